@@ -1,0 +1,171 @@
+"""Images or videos, their classes and their regions. Detections are a `Dataset` whose regions have scores."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from spanbox.core.arrays import Array, Floats, Ints, Mask, Objects, grouped, objects, offsets, ranges
+from spanbox.core.errors import Note, SpanboxError, require, some
+from spanbox.core.regions import Regions
+from spanbox.core.table import Table, column
+
+Id = int | str
+_SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
+
+
+def split_role(name: str) -> str:
+    """`train`, `val` or `test` for their usual spellings, such as `Training` and `val2017`; else the name."""
+    bare = name.strip().lower().rstrip("0123456789_-")
+    role = _SPLIT_SPELLINGS.get(bare, bare)
+    return role if role in ("train", "val", "test") else name
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Items(Table):
+    """One row for each image or video. Text that is unknown is empty, and a number that is unknown is 0."""
+
+    id: Objects = column(object, required=True)  # the user's own
+    name: Objects = column(object, required=True)  # the file name as the labels give it
+    size: Floats = column(np.float64, required=True)  # (rows, axes): width and height, or duration
+    path: Objects = column(object, required=True)  # the file that holds the pixels
+    extent: Ints = column(np.int64, required=True)  # (rows, 2): offset and length of base64 text in that file
+    split: Objects = column(object, required=True)
+    group: Objects = column(object, required=True)  # shared by all that were made from one source
+    frames: Ints = column(np.int64, required=True)
+    fps: Floats = column(np.float64, required=True)
+    extra: Objects | None = column(object, blank=None)  # a dict of the fields that spanbox only passes on
+    header: Objects | None = column(object, blank=None)  # what the image file says, once it has been inspected
+
+    @classmethod
+    def of(cls, ids: Iterable[Id], axes: int, **known: Any) -> "Items":
+        """Items of which only the ids and the given columns are known."""
+        column = objects(ids)
+        count = len(column)
+        blank = np.full(count, "", object)
+        unknown: dict[str, Any] = {
+            "name": known["name"] if "name" in known else objects(map(str, column)),
+            "size": np.zeros((count, axes)),
+            "extent": np.zeros((count, 2)),
+            "frames": np.zeros(count),
+            "fps": np.zeros(count),
+        } | dict.fromkeys(("path", "split", "group"), blank)
+        if "size" in known:
+            known["size"] = np.reshape(known["size"], (count, axes))
+        return cls(column, **(unknown | known))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Items, class names and regions."""
+
+    items: Items
+    classes: tuple[str, ...]
+    regions: Regions
+    class_ids: tuple[Id, ...] | None = None  # the user's own numbers for the classes
+    numbering: str = ""  # the format whose ids and class numbers these are
+    format: str = ""  # the one that it was read from
+    sources: tuple[str, ...] = ()  # the files and folders that it was read from
+    notes: tuple[Note, ...] = ()
+    extra: dict[str, Any] | None = None  # what a COCO file says of itself and its classes, such as licences
+
+    def __post_init__(self) -> None:
+        for what, index, count in (
+            ("item", self.regions.item, len(self.items)),
+            ("class", self.regions.label, len(self.classes)),
+        ):
+            # Kernels index by these columns without checks.
+            require(not len(index) or 0 <= index.min() <= index.max() < count, f"a region's {what} is out of range")
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.summary})"
+
+    @property
+    def axes(self) -> int:
+        return self.regions.axes
+
+    @property
+    def nouns(self) -> tuple[str, str]:
+        """What to call the items and the regions."""
+        return ("images", "boxes") if self.axes == 2 else ("videos", "spans")
+
+    @property
+    def summary(self) -> str:
+        items, regions = self.nouns
+        return f"{len(self.items):,} {items}, {len(self.regions):,} {regions}, {len(self.classes):,} classes"
+
+    @property
+    def source(self) -> str | None:
+        """The path to name in a message."""
+        return self.sources[0] if self.sources else None
+
+    @property
+    def splits(self) -> list[str]:
+        return list(dict.fromkeys(self.items.split.tolist()))
+
+    def regions_per_item(self, rows: Mask | None = None) -> Ints:
+        """How many regions, or how many of those in `rows`, each item has."""
+        return np.bincount(self.regions.item if rows is None else self.regions.item[rows], minlength=len(self.items))
+
+    def regions_per_class(self) -> Ints:
+        return np.bincount(self.regions.label, minlength=len(self.classes))
+
+    def noting(self, notes: Iterable[Note]) -> "Dataset":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def keep_regions(self, rows: Array) -> "Dataset":
+        return replace(self, regions=self.regions[rows])
+
+    def keep_items(self, keep: Mask) -> "Dataset":
+        """The items in the mask, with their regions in the order that they had."""
+        if keep.all():
+            return self
+        regions = self.regions[keep[self.regions.item]]
+        return replace(self, items=self.items[keep], regions=replace(regions, item=offsets(keep)[regions.item]))
+
+    def take_items(self, rows: Ints) -> "Dataset":
+        """The given items in that order, repeats too, with their regions grouped by item."""
+        order, starts = grouped(self.regions.item, len(self.items))
+        counts = np.diff(starts)[rows]
+        regions = replace(self.regions[order[ranges(starts[rows], counts)]], item=np.arange(len(rows)).repeat(counts))
+        return replace(self, items=self.items[rows], regions=regions)
+
+    def keep_classes(self, keep: Mask) -> "Dataset":
+        """The classes in the mask and their regions. The user's class numbers stay."""
+        regions = self.regions[keep[self.regions.label]]
+        kept = np.flatnonzero(keep).tolist()
+        return replace(
+            self,
+            classes=tuple(self.classes[label] for label in kept),
+            class_ids=self.class_ids and tuple(self.class_ids[label] for label in kept),
+            regions=replace(regions, label=offsets(keep)[regions.label]),
+        )
+
+    def with_classes(self, classes: Sequence[str]) -> "Dataset":
+        """The same regions, numbered by another list of class names."""
+        position = {name: label for label, name in enumerate(classes)}
+        label = np.array([position.get(name, -1) for name in self.classes], np.int64)[self.regions.label]
+        if (label < 0).any():
+            unknown = [self.classes[old] for old in np.unique(self.regions.label[label < 0])]
+            raise SpanboxError(f"classes {some(unknown)} are not among {some(classes)}", self.source)
+        return replace(self, classes=tuple(classes), class_ids=None, regions=replace(self.regions, label=label))
+
+    def in_split(self, name: str) -> Mask:
+        """Which items are in a split, by its name or a usual spelling of it."""
+        if name == "all" and name not in self.splits:
+            return np.ones(len(self.items), bool)
+        roles = ("train", "val") if name.lower() == "trainval" else (split_role(name).lower(),)
+        found = [name] if name in self.splits else [s for s in self.splits if split_role(s).lower() in roles]
+        if not found:
+            listed = [split for split in self.splits if split]
+            raise SpanboxError(f"there is no split {name!r}; the splits are: {some(listed)}", self.source)
+        return np.isin(self.items.split, found)
+
+    def subset(self, name: str | None) -> "Dataset":
+        """One split, or everything for `None`."""
+        return self if name is None else self.keep_items(self.in_split(name))
+
+    def in_training_split(self) -> Mask:
+        """The training split, or everything when the data is not split."""
+        return np.ones(len(self.items), bool) if len(self.splits) <= 1 else self.in_split("train")

@@ -1,0 +1,76 @@
+"""What the library tells its user: one error type, and notes on what it found along the way."""
+
+import importlib
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+
+StrPath = str | os.PathLike[str]
+EXAMPLES = 5
+
+
+class SpanboxError(ValueError):
+    """Unusable input or options. The message names the file, the line or record, and the cause."""
+
+    def __init__(self, cause: str, path: StrPath | None = None, where: int | str | None = None) -> None:
+        place = [os.fspath(path)] if path is not None else []
+        if where is not None:
+            place.append(where if isinstance(where, str) else f"line {where}")
+        super().__init__(f"{', '.join(place)}: {cause}" if place else cause)
+
+
+class Setback(SpanboxError):
+    """A failure of the machine and not of the input, such as a full disk. Running again may succeed."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the user should know, with how often it occurred. A fault makes `check` fail."""
+
+    text: str
+    count: int | None = None
+    examples: tuple[str, ...] = ()
+    fault: bool = False
+
+    def __str__(self) -> str:
+        if self.count is None:
+            return self.text
+        more = ", ..." if self.count > len(self.examples) else ""
+        return f"{self.text}: {self.count:,}" + (f" ({', '.join(self.examples)}{more})" if self.examples else "")
+
+
+def tally(text: str, cases: Iterable[object], *, fault: bool = False, shown: int | None = EXAMPLES) -> tuple[Note, ...]:
+    """A note that counts `cases` and shows the first few, or no note when there are none."""
+    names = list(map(str, cases))
+    return (Note(text, len(names), tuple(dict.fromkeys(names))[:shown], fault),) if names else ()
+
+
+def some(values: Sequence[object]) -> str:
+    """The first few values, for a message."""
+    more = f", ... ({len(values):,} in all)" if len(values) > EXAMPLES else ""
+    return ", ".join(repr(value) for value in values[:EXAMPLES]) + more if len(values) else "none"
+
+
+def choose(name: str, known: Iterable[str], what: str) -> str:
+    """`name` in lower case, or an error that lists the choices."""
+    choices = list(known)
+    if name.lower() not in choices:
+        raise SpanboxError(f"unknown {what} {name!r}; choose from {', '.join(choices)}")
+    return name.lower()
+
+
+def require(condition: object, cause: str) -> None:
+    """Refuse an option or argument unless `condition` holds."""
+    if not condition:
+        raise SpanboxError(cause)
+
+
+def optional_module(name: str, extra: str) -> ModuleType:
+    """Import a package that only one of spanbox's extras installs."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise SpanboxError(
+            f"this needs the '{extra}' extra ({error}); in spanbox's folder, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,73 @@
+"""Counts for each class, size and split."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import Note
+from spanbox.core.results import markdown_table
+from spanbox.formats.loading import Data, LoadOptions, load
+
+# Areas for boxes, as COCO has them, and seconds for spans.
+_SIZES = {2: {"small": 0, "medium": 32**2, "large": 96**2}, 1: {"under 2 s": 0, "2 to 30 s": 2, "over 30 s": 30}}
+
+
+@dataclass(frozen=True)
+class Counts:
+    items: int
+    regions: int
+    sizes: dict[str, int]
+
+
+@dataclass(frozen=True)
+class ClassCounts(Counts):
+    splits: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Stats(Counts):
+    nouns: tuple[str, str]
+    backgrounds: int
+    splits: dict[str, Counts]
+    classes: dict[str, ClassCounts]
+    notes: tuple[Note, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key not in ("nouns", "notes")}
+
+    def __str__(self) -> str:
+        header = [noun.capitalize() for noun in (*self.nouns, *self.sizes)]
+        splits = [[name, c.items, c.regions, *c.sizes.values()] for name, c in (*self.splits.items(), ("all", self))]
+        classes = [[name, c.items, c.regions, *c.sizes.values(), *c.splits.values()] for name, c in self.classes.items()]
+        return (
+            f"{markdown_table(['Split', *header], splits)}\n\n"
+            f"{markdown_table(['Class', *header, *self.splits], classes)}\n\n"
+            f"{len(self.classes):,} classes; {self.backgrounds:,} {self.nouns[0]} without {self.nouns[1]}"
+        )
+
+
+def stats(data: Data, **options: Unpack[LoadOptions]) -> Stats:
+    """Count a data set's items and regions. No image is opened, unless the format holds no sizes."""
+    dataset: Dataset = load(data, **options)
+    regions, sizes, classes = dataset.regions, _SIZES[dataset.axes], len(dataset.classes)
+    size = np.searchsorted(list(sizes.values())[1:], regions.object_area, side="right")
+
+    def by_size(counts: np.ndarray) -> dict[str, int]:
+        return dict(zip(sizes, counts.tolist(), strict=True))
+
+    splits, per_split = {}, {}
+    for split in dataset.splits if any(dataset.splits) else ():
+        inside, name = dataset.items.split == split, split or "(none)"
+        rows = inside[regions.item]
+        splits[name] = Counts(int(inside.sum()), int(rows.sum()), by_size(np.bincount(size[rows], minlength=3)))
+        per_split[name] = np.bincount(regions.label[rows], minlength=classes).tolist()
+    cells = np.bincount(regions.label * 3 + size, minlength=classes * 3).reshape(-1, 3)
+    items = np.bincount(np.unique(regions.item * classes + regions.label) % max(classes, 1), minlength=classes)
+    by_class = {
+        name: ClassCounts(int(items[c]), int(cells[c].sum()), by_size(cells[c]), {s: n[c] for s, n in per_split.items()})
+        for c, name in enumerate(dataset.classes)
+    }
+    empty = int((dataset.regions_per_item() == 0).sum())
+    return Stats(len(dataset.items), len(regions), by_size(cells.sum(0)), dataset.nouns, empty, splits, by_class, dataset.notes)

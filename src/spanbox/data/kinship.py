@@ -1,0 +1,106 @@
+"""Which images belong together: copies of one photo, augmented siblings, and groups that the user names."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from spanbox.core.arrays import Ints, factorize
+from spanbox.core.dataset import Items
+from spanbox.core.errors import SpanboxError, StrPath, some
+from spanbox.formats.tables import Sheet
+from spanbox.media.headers import ImageFile, image_files, whole_header
+from spanbox.media.names import stem
+from spanbox.runtime.progress import Progress, silent, tracked
+from spanbox.runtime.workers import batches, pool
+
+_EXPORTED_COPY = re.compile(r"(.+)\.rf\.\w+")  # how Roboflow names each augmented copy
+_GROUP_COLUMNS = {"name": ("name", "filename", "file", "image", "video", "id"), "group": ("group", "person", "subject")}
+
+
+@dataclass(frozen=True)
+class Kinship:
+    """Links are rows of two items."""
+
+    identical: Ints
+    similar: Ints  # and neither identical nor siblings
+    siblings: Ints
+    count: int
+
+    def families(self, *more: Ints) -> Ints:
+        return families(self.count, self.identical, self.similar, self.siblings, *more)
+
+
+def families(count: int, *links: Ints) -> Ints:
+    """A number for each item, shared by all that a chain of links joins."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first, second = np.concatenate(links).T
+    graph = coo_array((np.ones(len(first)), (first, second)), (count, count))
+    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+
+
+def links_by_key(keys: Sequence[object]) -> Ints:
+    """Link each item to the first with its key. An empty key links nothing."""
+    codes, _ = factorize([(row,) if key == "" else key for row, key in enumerate(keys)])
+    first = np.unique(codes, return_index=True)[1][codes]
+    later = np.flatnonzero(first != np.arange(len(keys)))
+    return np.column_stack([first[later], later])
+
+
+def kinship(items: Items, *, similar: bool = True, progress: Progress = silent) -> Kinship:
+    """Without pixels, only recorded groups and names tell."""
+    nothing = np.empty((0, 2), np.int64)
+    exported = [match[1] if (match := _EXPORTED_COPY.fullmatch(stem(name))) else "" for name in items.name]
+    if items.size.shape[1] == 1 or not any(items.path):
+        siblings = np.concatenate([links_by_key(items.group.tolist()), links_by_key(exported)])
+        return Kinship(nothing, nothing, siblings, len(items))
+
+    from spanbox.media.likeness import near_copies
+
+    with pool() as workers:
+        results = workers.map(_fingerprints, batches(list(zip(items.name, image_files(items), strict=True)), 16))
+        prints = list(tracked(chain.from_iterable(results), len(items), "Comparing images", progress))
+    digests = [digest for digest, _ in prints]
+    # A group is the digest of the first source, so a copy finds that source even in another data set.
+    groups = [group or digest for group, digest in zip(items.group, digests, strict=True)]
+    identical, siblings = links_by_key(digests), np.concatenate([links_by_key(groups), links_by_key(exported)])
+    known = families(len(items), identical, siblings)
+    alike = near_copies(np.array([small for _, small in prints])) if similar else nothing
+    return Kinship(identical, alike[known[alike[:, 0]] != known[alike[:, 1]]], siblings, len(items))
+
+
+def _fingerprints(batch: Sequence[tuple[str, ImageFile]]) -> list[tuple[str, np.ndarray]]:
+    from spanbox.data.rendering import content_digest
+    from spanbox.media.likeness import thumbnail
+
+    prints = []
+    for name, file in batch:
+        try:
+            data = file.read()
+            prints.append((content_digest(data), thumbnail(data, whole_header(data))))
+        except SpanboxError as error:
+            raise SpanboxError(str(error), name) from error
+    return prints
+
+
+def named_groups(names: Sequence[str], groups: StrPath) -> list[str]:
+    """Each name's group, from a table of `name, group`, or as the first match of a regular expression."""
+    if Path(groups).is_file():
+        sheet = Sheet.read(Path(groups), _GROUP_COLUMNS, lambda has: len(has) == 2, "name and group")
+        exact = dict(zip(sheet.text("name"), sheet.text("group"), strict=True))
+        by_stem = {stem(name): group for name, group in exact.items()}
+        found = [exact.get(name, by_stem.get(stem(name), "")) for name in names]
+    else:
+        try:
+            pattern = re.compile(str(groups))
+        except re.error as error:
+            raise SpanboxError(f"--groups is neither a file nor a regular expression ({error})") from error
+        found = [match[bool(pattern.groups)] or "" if (match := pattern.search(name)) else "" for name in names]
+    if missing := [name for name, group in zip(names, found, strict=True) if not group]:
+        raise SpanboxError(f"--groups {groups} gives no group for {some(missing)}")
+    return found

@@ -1,0 +1,62 @@
+"""Join data sets by class name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+from spanbox.core.arrays import objects, offsets
+from spanbox.core.dataset import Dataset, Items, split_role
+from spanbox.core.errors import Note, StrPath, require, tally
+from spanbox.core.regions import Regions
+from spanbox.data.building import Built, SaveOptions, convert, load_options
+from spanbox.data.cleaning import case_twins
+from spanbox.formats.loading import Data, load
+
+
+def merge(data: Sequence[Data], output: StrPath, **options: Unpack[SaveOptions]) -> Built:
+    """Write several data sets as one. Every image and region is kept; names and ids change only where they clash."""
+    return convert(merged([load(part, **load_options(options)) for part in data]), output, **options)
+
+
+def merged(parts: Sequence[Dataset]) -> Dataset:
+    require(len(parts) >= 2, "a merge needs at least two data sets")
+    require(len({part.axes for part in parts}) == 1, "boxes and spans cannot be merged")
+    first, notes = parts[0], [note for part in parts for note in part.notes]
+    classes = tuple(dict.fromkeys(name for part in parts for name in part.classes))
+    starts = offsets([len(part.items) for part in parts])
+    regions = Regions.join(
+        [
+            replace(part.with_classes(classes).regions, item=part.regions.item + start)
+            for part, start in zip(parts, starts, strict=False)
+        ]
+    )
+    items = Items.join([part.items for part in parts])
+
+    # `valid` joins `val`. Beside a training split, data without splits is training data.
+    spelling = {split_role(split): split for part in reversed(parts) for split in part.splits}
+    unsplit = [part.splits == [""] for part in parts for _ in range(len(part.items))]
+    if "train" in spelling and any(unsplit):
+        notes.append(Note(f"{first.nouns[0]} of data sets without splits, added to the training split", sum(unsplit)))
+    splits = (spelling.get("train" if loose else split_role(s), "") for s, loose in zip(items.split, unsplit, strict=True))
+
+    ids, taken = items.id.tolist(), set()
+    highest = max((id_ for id_ in ids if isinstance(id_, int)), default=0)
+    numeric = first.numbering == "coco" and all(isinstance(id_, int) for id_ in first.items.id)
+    changed = []
+    for row, id_ in enumerate(ids):
+        number = 1
+        while str(ids[row]) in taken or (numeric and isinstance(ids[row], str)):
+            number, highest = number + 1, highest + 1
+            ids[row] = highest if numeric else f"{id_}-{number}"
+        taken.add(str(ids[row]))
+        changed += [f"{id_} -> {ids[row]}"] * (ids[row] != id_)
+    notes += tally("ids changed, since they clash", changed)
+    notes += case_twins(classes)
+
+    class_ids = None
+    if first.class_ids and all(isinstance(id_, int) for id_ in first.class_ids):
+        top = max(map(int, first.class_ids))
+        class_ids = (*first.class_ids, *range(top + 1, top + 1 + len(classes) - len(first.classes)))
+    items = replace(items, id=objects(ids), split=objects(splits))
+    sources = tuple(source for part in parts for source in part.sources)
+    return replace(first, items=items, classes=classes, regions=regions, class_ids=class_ids, sources=sources, notes=tuple(notes))

@@ -1,0 +1,76 @@
+"""Split a data set so that every class has its share, and no family is on two sides."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+
+from spanbox.core.arrays import Ints, objects, offsets
+from spanbox.core.errors import Note, SpanboxError, StrPath, require, tally
+from spanbox.data.building import Built, SaveOptions, convert, load_options
+from spanbox.data.cleaning import inspected
+from spanbox.data.kinship import kinship, links_by_key, named_groups
+from spanbox.formats.loading import Data, load
+from spanbox.runtime.outputs import check_output
+from spanbox.runtime.progress import silent
+
+
+def split(
+    data: Data, output: StrPath, *, val: float = 0.1, test: float = 0.2, seed: int = 0, groups: StrPath | None = None,
+    near_copies: bool = True, **options: Unpack[SaveOptions],
+) -> Built:  # fmt: skip
+    """Write a data set with the splits `train`, `val` and `test`.
+
+    An image stays with its copies, its near copies, its augmented siblings and the rest of its `groups`.
+    """
+    require(val >= 0 and test >= 0 and 0 < val + test < 1, "--val and --test are shares that add up to less than 1")
+    dataset, progress = load(data, **load_options(options)), options.get("progress", silent)
+    check_output(output, force=options.get("force", False), inputs=dataset.sources, folder=True)
+    if dataset.axes == 2 and any(dataset.items.path):
+        dataset = inspected(dataset, skip_bad=options.get("skip_bad", False), progress=progress)
+    items, regions, noun = dataset.items, dataset.regions, dataset.nouns[0]
+    named = [] if groups is None else [links_by_key(named_groups(items.name.tolist(), groups))]
+    family = kinship(items, similar=near_copies, progress=progress).families(*named)
+    shares = {name: share for name, share in (("train", 1 - val - test), ("val", val), ("test", test)) if share}
+    side = stratify(family, regions.item, regions.label, list(shares.values()), seed)
+
+    sizes, largest = np.bincount(side, minlength=len(shares)), int(np.bincount(family).max(initial=0))
+    if not sizes.all():
+        raise SpanboxError(
+            f"{len(items):,} {noun} in {family.max(initial=-1) + 1:,} families that must stay together (the largest "
+            f"has {largest:,}) leave a split empty; --no-near-copies parts images that only look alike",
+            dataset.source,
+        )
+    notes = [Note(", ".join(f"{name}: {size:,} {noun}" for name, size in zip(shares, sizes, strict=True)))]
+    if largest > 1:
+        notes.append(Note(f"{noun} kept with their copies or group", int((np.bincount(family)[family] > 1).sum())))
+    if any(dataset.splits):
+        notes.append(Note("the splits that the data had are replaced"))
+    for position, name in enumerate(shares):
+        absent = np.setdiff1d(regions.label, regions.label[side[regions.item] == position])
+        notes += tally(f"classes too rare to appear in {name}", (dataset.classes[label] for label in absent))
+    dataset = replace(dataset, items=replace(items, split=objects(shares)[side]))
+    return convert(dataset.noting(notes), output, **options)
+
+
+def stratify(family: Ints, item: Ints, label: Ints, shares: Sequence[float], seed: int) -> Ints:
+    """Each item's side. Families with rare classes go first, each to the side that is furthest behind on its classes."""
+    count, classes = int(family.max(initial=-1)) + 1, int(label.max(initial=-1)) + 1
+    # The number of items is balanced as one more class, which every family has.
+    cells = np.concatenate([family[item] * (classes + 1) + label, family * (classes + 1) + classes])
+    cells, amount = np.unique(cells, return_counts=True)
+    owner, column = np.divmod(cells, classes + 1)
+    totals, starts = np.bincount(column, amount, classes + 1), offsets(np.bincount(owner, minlength=count))
+    urgency = amount / totals[column] * np.where(column == classes, 2, 1)
+    rarest = np.minimum.reduceat(totals[column], starts[:-1]) if count else np.empty(0)
+    order = np.lexsort([np.random.default_rng(seed % 2**64).random(count), rarest, -np.bincount(family)])
+
+    behind, side, parts = np.zeros((classes + 1, len(shares))), np.zeros(count, np.int64), np.array(shares)
+    for next_ in order.tolist():
+        rows = slice(starts[next_], starts[next_ + 1])
+        owed = behind[column[rows]] + amount[rows, None] * parts
+        side[next_] = chosen = (urgency[rows] @ owed).argmax()
+        owed[:, chosen] -= amount[rows]
+        behind[column[rows]] = owed
+    return side[family]

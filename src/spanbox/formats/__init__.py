@@ -1,0 +1,1 @@
+"""One module for each file format. Every format's conventions end here."""

@@ -1,0 +1,109 @@
+"""ActivityNet JSON: `{"database": {video: {"annotations": [...]}}}` for truth, `{"results": {video: [...]}}` else."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from spanbox.core.arrays import grouped, objects, offsets, owners
+from spanbox.core.dataset import Dataset, Items
+from spanbox.core.errors import Note, SpanboxError
+from spanbox.core.regions import Regions
+from spanbox.formats.files import parse_json, read_utf8
+from spanbox.formats.locate import locate
+from spanbox.formats.numbers import gather, tidy
+from spanbox.formats.reading import Reading, checked, flags, numbered_classes
+
+LABELS = "annotations.json"
+
+
+class _Span(msgspec.Struct, gc=False):
+    segment: tuple[float, float]
+    label: str | int | None = None
+    score: float = float("nan")
+    difficult: bool = False
+
+
+class _Video(msgspec.Struct):
+    annotations: list[_Span] = []
+    subset: str = ""
+    duration: float | None = None
+    fps: float | None = None
+    frames: int | None = None
+
+
+class _File(msgspec.Struct):
+    database: dict[str, msgspec.Raw] | None = None
+    results: dict[str, msgspec.Raw] | None = None
+
+
+def read(path: Path, reading: Reading) -> Dataset:
+    if path.is_dir():
+        path /= LABELS
+    file = parse_json(read_utf8(path), _File, path)
+    entries = file.database if file.database is not None else file.results
+    if entries is None:
+        raise SpanboxError("has neither `database` nor `results`", path)
+    ids = list(entries)
+    videos = [
+        parse_json(bytes(raw), _Video, path, f"video {id_}")
+        if file.database is not None
+        else _Video(parse_json(bytes(raw), list[_Span], path, f"video {id_}"))
+        for id_, raw in entries.items()
+    ]
+    counts = [len(video.annotations) for video in videos]
+    spans, item = list(chain.from_iterable(video.annotations for video in videos)), owners(counts)
+    score = gather(spans, "score")
+    scored = (reading.truth is not None and not reading.unnamed) or (len(score) and not np.isnan(score).any())
+    label, classes = numbered_classes(["proposal" if span.label is None else str(span.label) for span in spans])
+    regions = Regions.from_corners(
+        item,
+        label,
+        gather(spans, "segment", 2),
+        score=score if scored else None,
+        difficult=flags(gather(spans, "difficult", dtype=np.bool_)),
+    )
+    checked(regions, lambda row: (path, f"video {ids[item[row]]}, span {row - offsets(counts)[item[row]] + 1}"))
+    duration, fps = np.reshape([(video.duration or 0, video.fps or 0) for video in videos], (-1, 2)).T
+    frames = np.array([video.frames or 0 for video in videos])
+    known: dict[str, Any] = {"path": locate(ids, path, reading.media, videos=True)} if reading.details else {}
+    frames = np.where(frames > 0, frames, np.rint(duration * fps))
+    items = Items.of(ids, 1, size=duration, frames=frames, fps=fps, split=objects(v.subset for v in videos), **known)
+    return Dataset(items, classes, regions, numbering="activitynet")
+
+
+def _spans_by_video(dataset: Dataset) -> list[list[dict[str, Any]]]:
+    order, starts = grouped(dataset.regions.item, len(dataset.items))
+    regions = dataset.regions[order]
+    rows = zip(objects(dataset.classes)[regions.label], tidy(regions.corners), strict=True)
+    spans = [{"label": label, "segment": segment} for label, segment in rows]
+    if regions.score is not None:
+        for span, score in zip(spans, regions.score.tolist(), strict=True):
+            span["score"] = score
+    for row in np.flatnonzero(regions.ignored):
+        spans[row]["difficult"] = True
+    return [spans[starts[item] : starts[item + 1]] for item in range(len(dataset.items))]
+
+
+def results_text(found: Dataset) -> bytes:
+    results = dict(zip(map(str, found.items.id), _spans_by_video(found), strict=True))
+    return msgspec.json.encode({"version": "VERSION 1.3", "results": results, "external_data": {}})
+
+
+def truth_text(dataset: Dataset) -> bytes:
+    items = dataset.items
+    columns = {"duration": items.size[:, 0].tolist(), "frames": items.frames.tolist(), "fps": items.fps.tolist()}
+    database = {
+        str(id_): {"subset": items.split[row]}
+        | {name: values[row] for name, values in columns.items() if values[row]}
+        | {"annotations": spans}
+        for row, (id_, spans) in enumerate(zip(items.id, _spans_by_video(dataset), strict=True))
+    }
+    return msgspec.json.encode({"version": "VERSION 1.3", "taxonomy": [], "database": database})
+
+
+def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
+    (folder / LABELS).write_bytes(truth_text(dataset))
+    return ()

@@ -1,0 +1,302 @@
+"""COCO JSON: a data set, or a list of results. `bbox` is `[x, y, width, height]`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from spanbox.core.arrays import Array, Floats, Ints, Objects, factorize, objects
+from spanbox.core.dataset import Dataset, Id, Items
+from spanbox.core.errors import Note, SpanboxError, some
+from spanbox.core.outlines import Outlines
+from spanbox.core.regions import Regions
+from spanbox.formats.files import decoder, parse_json, read_utf8
+from spanbox.formats.locate import locate
+from spanbox.formats.numbers import gather, tidy
+from spanbox.formats.reading import Reading, checked, flags, refuse
+
+LABELS, IMAGES = "annotations.json", "images"
+_Box = tuple[float, float, float, float]
+_BETWEEN_RESULTS = re.compile(rb"\}\s*,\s*\{")
+_CHUNK_BYTES = 1 << 17
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str = ""
+    width: float | None = 0
+    height: float | None = 0
+    split: str | None = ""
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    bbox: _Box
+    id: Id | None = None
+    area: float | None = None
+    iscrowd: bool = False
+    difficult: bool = False
+    score: float | None = None
+
+
+class _Outlined(_Annotation, gc=False):
+    segmentation: list[list[float] | float] | dict[str, Any] | None = None
+
+
+class _Plain(_Outlined, gc=False, forbid_unknown_fields=True):
+    """An annotation with no field to pass on."""
+
+
+class _File(msgspec.Struct):
+    images: msgspec.Raw
+    categories: list[dict[str, Any]] = []
+    annotations: msgspec.Raw = msgspec.Raw(b"[]")
+    info: Any = None
+    licenses: Any = None
+
+
+class _Category(msgspec.Struct):
+    id: Id
+    name: str | int
+
+
+class _Typed(msgspec.Struct):
+    """The whole file in one pass, for scoring and for errors that give the record."""
+
+    images: list[_Image]
+    categories: list[_Category] = []
+    annotations: list[_Annotation] = []
+
+
+class _TypedOutlines(msgspec.Struct):
+    annotations: list[_Outlined] = []
+
+
+class _Result(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    bbox: _Box
+    score: float
+
+
+def read(path: Path, reading: Reading) -> Dataset:
+    data = read_utf8(path)
+    if re.match(rb"\s*\[", data):
+        return _read_results(data, path)
+    file = parse_json(data, _Typed, path)
+    categories = file.categories
+    if all(isinstance(category.id, int) for category in categories):
+        categories = sorted(categories, key=lambda category: category.id)
+    ids, class_ids = [image.id for image in file.images], [category.id for category in categories]
+    rows = file.annotations
+
+    def place(row: int) -> tuple[Path, str]:
+        return path, f"annotations[{row}]"
+
+    item = _positions([row.image_id for row in rows], ids, "image", path)
+    label = _positions([row.category_id for row in rows], class_ids, "category", path)
+    refuse(label < 0, lambda row: f"category {rows[row].category_id!r} is not declared", place)
+    unknown = [f"annotations[{row}]: image {rows[row].image_id!r}" for row in np.flatnonzero(item < 0)]
+    notes = reading.skipped("annotations of an image that is not listed", unknown, path)
+
+    regions = _regions(item, label, gather(rows, "bbox", 4))
+    area = np.array([row.area for row in rows], np.float64)
+    scored = reading.truth is not None or (bool(rows) and all(row.score is not None for row in rows))
+    regions = replace(
+        regions,
+        area=np.where(np.isnan(area), regions.volume, area),
+        crowd=flags(gather(rows, "iscrowd", dtype=np.bool_)),
+        difficult=flags(gather(rows, "difficult", dtype=np.bool_)),
+        id=objects(row.id for row in rows),
+        score=np.array([row.score for row in rows], np.float64) if scored else None,
+    )
+    items = Items.of(
+        ids,
+        2,
+        name=objects(image.file_name or str(image.id) for image in file.images),
+        size=[(image.width or 0, image.height or 0) for image in file.images],
+        split=objects(image.split or "" for image in file.images),
+    )
+    about = None
+    if reading.details:
+        items, regions, about = _with_details(items, regions, data, path)
+        items = replace(items, path=locate(items.name.tolist(), path, reading.media))
+    regions = checked(regions, place)
+    # Some exporters declare a name twice; the ids keep those classes apart.
+    uses = Counter(names := [str(category.name).strip() for category in categories])
+    classes = tuple(f"{name} ({id_})" if uses[name] > 1 else name for name, id_ in zip(names, class_ids, strict=True))
+    known = regions[item >= 0] if unknown else regions
+    return Dataset(items, classes, known, tuple(class_ids), "coco", notes=notes, extra=about)
+
+
+def _regions(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Regions:
+    low, size = np.ascontiguousarray(boxes[:, :2]), np.ascontiguousarray(boxes[:, 2:])
+    return Regions(item, label, low, low + size, stated_size=size, **columns)
+
+
+def _positions(used: list[Id], declared: list[Id], what: str, path: Path) -> Ints:
+    """Where each id is declared, or -1. `"7"` finds `7`."""
+    position = {str(id_): row for row, id_ in enumerate(declared)}
+    if len(position) < len(declared):
+        repeated = [id_ for id_, uses in Counter(map(str, declared)).items() if uses > 1]
+        raise SpanboxError(f"{what} ids are declared twice: {some(repeated)}", path)
+    codes, distinct = factorize(used)
+    return np.array([position.get(str(id_), -1) for id_ in distinct], np.int64)[codes]
+
+
+def _with_details(items: Items, regions: Regions, data: bytes, path: Path) -> tuple[Items, Regions, dict[str, Any]]:
+    """Add the outlines and all that is only passed on."""
+    file = parse_json(data, _File, path)
+    try:
+        rows, extra = decoder(list[_Plain]).decode(file.annotations), [None] * len(regions)
+    except msgspec.ValidationError:
+        rows = parse_json(data, _TypedOutlines, path).annotations
+        extra = other_fields(msgspec.json.decode(file.annotations), _Outlined.__struct_fields__)
+    outline = None
+    if any(row.segmentation for row in rows):
+        polygons = []
+        for index, shape in enumerate(row.segmentation or [] for row in rows):
+            if isinstance(shape, dict):  # a run-length mask
+                extra[index], shape = (extra[index] or {}) | {"segmentation": shape}, []
+            rings = [shape] if shape and isinstance(shape[0], float) else shape
+            if any(isinstance(ring, float) or len(ring) % 2 for ring in rings):
+                raise SpanboxError("a polygon is not a list of x, y pairs", path, f"annotations[{index}]")
+            polygons.append([ring for ring in rings if len(ring) >= 6])
+        outline = Outlines.from_lists(polygons)
+    categories = {str(c["name"]): other_fields([c], ("id", "name"))[0] for c in file.categories}
+    about = {"info": file.info, "licenses": file.licenses, "categories": categories}
+    image_extra = other_fields(msgspec.json.decode(file.images), _Image.__struct_fields__)
+    regions = replace(regions, outline=outline, extra=objects(extra) if any(extra) else None)
+    return replace(items, extra=objects(image_extra) if any(image_extra) else None), regions, about
+
+
+def other_fields(records: list[dict[str, Any]], known: Sequence[str]) -> list[Any]:
+    """What each record holds beside the known fields, or `None`."""
+    return [{key: value for key, value in record.items() if key not in known} or None for record in records]
+
+
+def _read_results(data: bytes, path: Path) -> Dataset:
+    try:
+        parts = [_result_columns(decoder(list[_Result]).decode(chunk)) for chunk in _chunks(data)]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # a fault, or a cut inside a nested value
+        parts = [_result_columns(parse_json(data, list[_Result], path))]
+    image_ids, class_ids, boxes, score = map(np.concatenate, zip(*parts, strict=True))
+    (item, ids), (label, classes) = _distinct(image_ids), _distinct(class_ids)
+    regions = checked(_regions(item, label, boxes, score=score), lambda row: (path, f"result [{row}]"))
+    return Dataset(Items.of(ids, 2), tuple(map(str, classes)), regions, tuple(classes), "results")
+
+
+def _chunks(data: bytes) -> Iterator[bytes]:
+    """The list as several short lists, so that the parsed objects stay in the cache and never pile up."""
+    start, opening = 0, b""
+    while cut := _BETWEEN_RESULTS.search(data, start + _CHUNK_BYTES):
+        yield b"".join([opening, memoryview(data)[start : cut.start() + 1], b"]"])
+        start, opening = cut.end() - 1, b"["
+    yield opening + data[start:]
+
+
+def _result_columns(rows: list[_Result]) -> tuple[Array, Array, Array, Array]:
+    image_ids, class_ids = [row.image_id for row in rows], [row.category_id for row in rows]
+    return _id_array(image_ids), _id_array(class_ids), gather(rows, "bbox", 4), gather(rows, "score")
+
+
+def _id_array(ids: list[Id]) -> Array:
+    try:
+        sum(ids)  # type: ignore[arg-type]  # NumPy would turn "007" into 7
+        return np.fromiter(ids, np.int64, len(ids))
+    except (TypeError, OverflowError):
+        return objects(ids)
+
+
+def _distinct(ids: Array) -> tuple[Ints, list[Id]]:
+    if ids.dtype == object or not len(ids) or ids.min() < 0 or ids.max() > 1 << 22:
+        return factorize(ids.tolist())
+    used = np.bincount(ids) > 0
+    return (np.cumsum(used) - 1)[ids], np.flatnonzero(used).tolist()
+
+
+def image_ids(dataset: Dataset) -> list[Id]:
+    """The user's own COCO ids, or else numbers from 1."""
+    return dataset.items.id.tolist() if dataset.numbering == "coco" else list(range(1, len(dataset.items) + 1))
+
+
+def category_ids(dataset: Dataset) -> list[Id]:
+    """The user's own ids. YOLO's numbers from 0 move up by one, since invented ids start at 1."""
+    ids: list[Any] = list(dataset.class_ids or range(1, len(dataset.classes) + 1))
+    return [id_ + 1 for id_ in ids] if dataset.numbering == "yolo" and 0 in ids else ids
+
+
+def _annotation_ids(own: Objects | None, total: int) -> list[Id]:
+    """The user's ids where they are distinct, and the next free numbers elsewhere."""
+    ids = [None] * total if own is None else own.tolist()
+    fresh = count(max((id_ for id_ in ids if isinstance(id_, int)), default=0) + 1)
+    seen: set[Id | None] = {None}
+    for row, id_ in enumerate(ids):
+        if id_ in seen:
+            ids[row] = next(fresh)
+        seen.add(id_)
+    return ids
+
+
+def _region_records(dataset: Dataset, ids: list[Id], class_ids: list[Id]) -> list[dict[str, Any]]:
+    regions = dataset.regions
+    boxes = tidy(np.hstack([regions.low, regions.size]))
+    rows = zip(objects(ids)[regions.item], objects(class_ids)[regions.label], boxes, strict=True)
+    records = [{"image_id": image, "category_id": category, "bbox": box} for image, category, box in rows]
+    if regions.score is not None:
+        for record, score in zip(records, regions.score.tolist(), strict=True):
+            record["score"] = score
+    return records
+
+
+def results_text(found: Dataset) -> bytes:
+    ids = found.items.id.tolist()
+    return msgspec.json.encode(_region_records(found, ids, category_ids(found)))
+
+
+def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
+    """`annotations.json` holds everything. Each split has a file of its own too, for tools that know no splits."""
+    items, regions, about = dataset.items, dataset.regions, dataset.extra or {}
+    ids, class_ids = image_ids(dataset), category_ids(dataset)
+    images = [
+        {"id": id_, "file_name": f"{IMAGES}/{name}", "width": width, "height": height}
+        | ({"split": split} if split else {})
+        for id_, name, split, (width, height) in zip(ids, items.name, items.split, tidy(items.size), strict=True)
+    ]
+    annotations = _region_records(dataset, ids, class_ids)
+    columns = _annotation_ids(regions.id, len(regions)), tidy(regions.object_area), regions.is_crowd.tolist()
+    for record, id_, area, crowd in zip(annotations, *columns, strict=True):
+        record["id"], record["area"], record["iscrowd"] = id_, area, int(crowd)
+    for row in np.flatnonzero(regions.is_difficult):
+        annotations[row]["difficult"] = 1
+    if regions.outline is not None:
+        for record, rings in zip(annotations, regions.outline.to_lists(), strict=True):
+            if rings:
+                record["segmentation"] = rings
+    for records, extras in ((images, items.extra), (annotations, regions.extra)):
+        for row in () if extras is None else np.flatnonzero(extras):
+            records[row] = extras[row] | records[row]  # type: ignore[index]
+    common = {
+        "info": about.get("info") or {},
+        "licenses": about.get("licenses") or [],
+        "categories": [
+            {"id": id_, "name": name} | (about.get("categories", {}).get(name) or {})
+            for id_, name in zip(class_ids, dataset.classes, strict=True)
+        ],
+    }
+    (folder / LABELS).write_bytes(msgspec.json.encode(common | {"images": images, "annotations": annotations}))
+    for split in filter(None, dataset.splits):
+        inside = items.split == split
+        part = {
+            "images": objects(images)[inside].tolist(),
+            "annotations": objects(annotations)[inside[regions.item]].tolist(),
+        }
+        (folder / f"{split}.json").write_bytes(msgspec.json.encode(common | part))
+    return ()

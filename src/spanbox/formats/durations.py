@@ -1,0 +1,152 @@
+"""How long videos are: from a table, from folders of frames, or from the video files."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from spanbox.core.arrays import Floats, Ints
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import SpanboxError, StrPath, some
+from spanbox.formats.files import kind_of, read_lines
+from spanbox.formats.numbers import to_float
+from spanbox.formats.reading import refuse
+from spanbox.formats.tables import SPREADSHEETS, Sheet
+from spanbox.media.names import VIDEO_SUFFIXES, files_below, stem, video_key
+from spanbox.runtime.workers import pool
+
+_SPELLINGS = {
+    "id": ("id", "videoid", "video", "videoname", "name", "filename", "file"),
+    "path": ("path", "framedir", "folder"),
+    "frames": ("frames", "framecount", "numframes", "nframes", "totalframes", "nbframes"),
+    "fps": ("fps", "framerate"),
+    "duration": ("duration", "videoduration", "seconds", "length"),
+}
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """What a source says about each video asked for; 0 or empty where it says nothing."""
+
+    found: np.ndarray
+    frames: Ints
+    fps: Floats
+    duration: Floats
+    paths: list[str]  # of the frame folders
+
+
+def lengths_of(ids: Sequence[str], source: StrPath) -> Lengths:
+    """Look videos up by name, less a `v_` prefix and a video extension."""
+    path = Path(source)
+    if not path.is_dir():
+        names, table, paths = _read_table(path)
+        rows = match_videos(ids, names, source)
+    else:
+        names = sorted(entry.path for entry in os.scandir(path.absolute()) if entry.is_dir() and entry.name[0] != ".")
+        rows = match_videos(ids, names, source)
+        table, paths = np.zeros((len(names), 3)), names
+        for row in rows[rows >= 0]:
+            table[row, 0] = sum(name.startswith("img_") for name in os.listdir(names[row]))  # noqa: PTH208
+        if not table.any():
+            names = files_below(path, VIDEO_SUFFIXES)
+            rows, table, paths = match_videos(ids, names, source), np.zeros((len(names), 3)), [""] * len(names)
+            table[rows[rows >= 0]] = probed([names[row] for row in rows[rows >= 0]])
+    frames, fps, duration = np.vstack([table, np.zeros(3)])[rows].T
+    np.divide(frames, fps, out=duration, where=(duration == 0) & (fps > 0))
+    np.divide(frames, duration, out=fps, where=(fps == 0) & (duration > 0))
+    frames = np.where(frames > 0, frames, np.rint(duration * fps)).astype(np.int64)
+    return Lengths((frames > 0) | (duration > 0), frames, fps, duration, [paths[row] if row >= 0 else "" for row in rows])
+
+
+def probed(files: Sequence[str]) -> Floats:
+    """Rows of frames, fps and duration."""
+    from spanbox.media.video import probe
+
+    with pool() as workers:
+        return np.reshape([(v.frames, v.frames / v.duration, v.duration) for v in workers.map(probe, files)], (-1, 3))
+
+
+def match_videos(ids: Sequence[str], names: Sequence[str], source: StrPath | None) -> Ints:
+    """The position of each id among `names`, or -1. A name that fits exactly comes before one that fits loosely."""
+    rows = np.full(len(ids), -1)
+    for simplify in (str, stem, video_key):
+        if (rows >= 0).all():
+            break
+        offered: dict[str, list[int]] = {}
+        for row, name in enumerate(names):
+            offered.setdefault(simplify(name), []).append(row)
+        for at in np.flatnonzero(rows < 0).tolist():
+            fits = offered.get(simplify(ids[at]), [-1])
+            if len({names[row] for row in fits if row >= 0}) > 1:
+                raise SpanboxError(f"several entries fit {ids[at]}: {some([names[row] for row in fits])}", source)
+            rows[at] = fits[0]
+    return rows
+
+
+def _read_table(path: Path) -> tuple[list[str], Floats, list[str]]:
+    """Names, rows of frames, fps and duration, and paths."""
+    if kind_of(path) not in (".csv", *SPREADSHEETS):
+        lines = [text for _, text in read_lines(path)]
+        seconds = np.array(list(map(to_float, lines[1::2])))
+        if len(lines) % 2 == 0 and len(lines) and (seconds >= 0).all():  # THUMOS: a name, then its duration
+            return lines[::2], np.column_stack([0 * seconds, 0 * seconds, seconds]), [""] * len(seconds)
+    wanted = "id and frames or duration"
+    sheet = Sheet.read(path, _SPELLINGS, lambda has: bool(has & {"id", "path"} and has & {"frames", "duration"}), wanted)
+    names = sheet.text("id" if "id" in sheet else "path")
+    table = np.column_stack([sheet.numbers(name, 0) for name in ("frames", "fps", "duration")])
+    refuse(((table < 0) | (table > 1e10)).any(1), "a length is negative or far too large", sheet.place)
+    refuse(table[:, 0] % 1 != 0, "the frame count is not a whole number", sheet.place)
+    first = {name: row for row, name in reversed(list(enumerate(names)))}
+    differs = (table != table[[first[name] for name in names]]).any(1)
+    refuse(differs, lambda row: f"{names[row]} is listed before with another length", sheet.place)
+    return names, table, sheet.text("path", required=False)
+
+
+def with_durations(dataset: Dataset, source: StrPath) -> Dataset:
+    """Take what `source` says of the videos' lengths, and keep the rest."""
+    items = dataset.items
+    lengths = lengths_of(list(map(str, items.id)), source)
+    frames = np.where(lengths.frames > 0, lengths.frames, items.frames)
+    duration = np.where(lengths.duration > 0, lengths.duration, items.size[:, 0])
+    fps = np.where(lengths.fps > 0, lengths.fps, items.fps)
+    np.divide(frames, fps, out=duration, where=(duration == 0) & (fps > 0))
+    items = replace(items, size=duration[:, None], frames=frames, fps=fps)
+    return replace(dataset, items=items, sources=(*dataset.sources, str(source)))
+
+
+def measured(dataset: Dataset) -> Dataset:
+    """Read the lengths that are still unknown from the video files at hand."""
+    items = dataset.items
+    rows = np.flatnonzero(((items.size[:, 0] == 0) | (items.frames == 0)) & (items.path != ""))
+    if not len(rows):
+        return dataset
+    table = np.column_stack([items.frames, items.fps, items.size[:, 0]])
+    table[rows] = np.where(table[rows] > 0, table[rows], probed(items.path[rows].tolist()))
+    return replace(dataset, items=replace(items, frames=table[:, 0], fps=table[:, 1], size=table[:, 2:]))
+
+
+def frame_rates(dataset: Dataset) -> Floats:
+    """Each video's frames per second, or 0."""
+    items, duration = dataset.items, dataset.items.size[:, 0]
+    return np.divide(items.frames, duration, out=items.fps.copy(), where=(items.fps == 0) & (duration > 0))
+
+
+def in_seconds(dataset: Dataset) -> Dataset:
+    """Spans that count frames, in seconds."""
+    if not frame_rates(dataset)[dataset.regions.item].all():
+        dataset = measured(dataset)
+    rates, regions = frame_rates(dataset), dataset.regions
+    if unknown := dataset.items.id[(rates == 0) & (dataset.regions_per_item() > 0)].tolist():
+        cause = f"times in frames need the frame rate of {some(unknown)}; add an fps column, --videos or --durations"
+        raise SpanboxError(cause, dataset.source)
+    names = dataset.items.id[regions.item]
+    cause = "these times look like seconds, but they were read as frames"
+    refuse((regions.corners % 1 != 0).any(1), cause, lambda row: (dataset.source or "", f"video {names[row]}"))
+    # Frame numbers that all stop where the duration in seconds does would cover the first 3% of each video.
+    duration = dataset.items.size[regions.item, 0]
+    if len(regions) >= 3 and duration.all() and rates.max() > 5 and 0.5 < (regions.high[:, 0] / duration).max() <= 1.01:
+        raise SpanboxError(cause, dataset.source, f"video {names[0]}")
+    rate = rates[regions.item, None]
+    return replace(dataset, regions=regions.moved(regions.low / rate, regions.high / rate), numbering="seconds")

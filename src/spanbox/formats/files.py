@@ -1,0 +1,96 @@
+"""Bytes, text and JSON from a file that may be compressed, with errors that name the place."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import IO, Any, TypeVar, cast
+
+import msgspec
+
+from spanbox.core.errors import SpanboxError, StrPath
+
+T = TypeVar("T")
+SIZE_LIMIT = 4 << 30  # for a file that is read whole, after decompression
+BOM = b"\xef\xbb\xbf"
+
+
+def kind_of(path: StrPath) -> str:
+    """The extension in lower case, less any `.gz`."""
+    return Path(str(path).lower().removesuffix(".gz")).suffix
+
+
+def bare_name(path: StrPath) -> str:
+    """The file name less its extension and any `.gz`."""
+    return Path(re.sub(r"(?i)\.gz$", "", str(path))).stem
+
+
+@contextmanager
+def opened(path: StrPath) -> Iterator[IO[bytes]]:
+    try:
+        with (gzip.open if str(path).lower().endswith(".gz") else open)(path, "rb") as file:
+            yield cast(IO[bytes], file)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise SpanboxError(f"the compressed file is cut off or damaged ({error})", path) from error
+    except OSError as error:
+        raise SpanboxError(f"cannot be read: {error.strerror}", path) from error
+
+
+def read_binary(path: StrPath) -> bytes:
+    with opened(path) as file:
+        if isinstance(file, gzip.GzipFile):
+            parts = [part for _, part in zip(range(1 + (SIZE_LIMIT >> 26)), iter(lambda: file.read(1 << 26), b""), strict=False)]
+            if sum(map(len, parts)) <= SIZE_LIMIT:
+                return b"".join(parts)
+        elif not file.seekable() or (file.seek(0, 2) <= SIZE_LIMIT and file.seek(0) == 0):
+            return file.read()
+    raise SpanboxError(f"is larger than the limit of {SIZE_LIMIT >> 30} GiB", path)
+
+
+def read_utf8(path: StrPath) -> bytes:
+    """A text file's bytes, less the byte-order mark."""
+    return checked_start(read_binary(path), path)
+
+
+def checked_start(data: bytes, path: StrPath) -> bytes:
+    if b"\0" in data[:64]:
+        raise SpanboxError("is not UTF-8 text; save it as UTF-8", path, 1)
+    return data.removeprefix(BOM)
+
+
+def as_text(data: bytes, path: StrPath, first_line: int = 1) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + data.count(b"\n", 0, error.start)
+        raise SpanboxError("is not UTF-8 text; save it as UTF-8", path, line) from error
+
+
+def read_text(path: StrPath) -> str:
+    return as_text(read_utf8(path), path)
+
+
+def read_lines(path: StrPath) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, with their numbers."""
+    return [(number, text) for number, line in enumerate(read_text(path).splitlines(), 1) if (text := line.strip())]
+
+
+@cache
+def decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape, strict=False)  # numbers may be written as strings
+
+
+def parse_json(data: bytes, shape: type[T], path: StrPath, line: int | str | None = None) -> T:
+    try:
+        return cast(T, decoder(shape).decode(data))  # type: ignore[arg-type]
+    except msgspec.ValidationError as error:
+        raise SpanboxError(str(error), path, line) from error
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        as_text(data, path, line if isinstance(line, int) else 1)
+        at = int(found[1]) if (found := re.search(r"\(byte (\d+)\)", str(error))) else len(data)
+        near = data[max(at - 30, 0) : at + 20].decode(errors="replace")
+        cause = "the JSON is cut off" if "truncated" in str(error) else f"{error}, near {near!r}"
+        raise SpanboxError(cause, path, line or data.count(b"\n", 0, at) + 1) from error

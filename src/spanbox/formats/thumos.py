@@ -1,0 +1,54 @@
+"""THUMOS: a folder of `Class_test.txt` files of `video start end`; results are `video start end class score`."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from spanbox.core.arrays import factorize, owners
+from spanbox.core.dataset import Dataset, Items
+from spanbox.core.errors import SpanboxError
+from spanbox.core.regions import Regions
+from spanbox.formats.locate import locate
+from spanbox.formats.reading import Reading, checked, flags, numbered_classes, one_split_each
+from spanbox.formats.tables import Sheet
+
+_CLASS_FILE = re.compile(r"(?i)([^.].*)_(train|val|validation|test)\.txt(\.gz)?")
+
+
+def class_files(folder: Path) -> list[Path]:
+    """The class files in a folder, or else in its subfolders."""
+    for pattern in ("*", "*/*"):
+        if found := sorted(file for file in folder.glob(pattern) if _CLASS_FILE.fullmatch(file.name)):
+            return found
+    return []
+
+
+def read(path: Path, reading: Reading) -> Dataset:
+    """`Ambiguous` is no class to find: its spans are marked difficult."""
+    if not path.is_dir():
+        return _read_results(path)
+    if not (files := class_files(path)):
+        raise SpanboxError("holds no files named like `Class_test.txt`", path)
+    sheets = [Sheet.of_words(file, ("video", "start", "end")) for file in files]
+    names = [match for file in files if (match := _CLASS_FILE.fullmatch(file.name))]
+    file_of = owners([len(sheet.lines) for sheet in sheets])
+    places = [sheet.place(row) for sheet in sheets for row in range(len(sheet.lines))]
+    videos = [video for sheet in sheets for video in sheet.text("video")]
+    item, ids = numbered_classes(videos)
+    label, classes = numbered_classes([name[1] for name in names])
+    ambiguous = np.array([name[1].lower() == "ambiguous" for name in names])
+    corners = np.concatenate([sheet.times("start", "end") for sheet in sheets])
+    regions = Regions.from_corners(item, label[file_of], corners, difficult=flags(ambiguous[file_of]))
+    splits, notes = one_split_each(ids, zip(item.tolist(), (names[file][2] for file in file_of), strict=True))
+    known = {"path": locate(ids, path.absolute(), reading.media, videos=True)} if reading.details else {}
+    items = Items.of(ids, 1, split=splits, **known)
+    return Dataset(items, classes, checked(regions, places.__getitem__), numbering="thumos", notes=notes)
+
+
+def _read_results(path: Path) -> Dataset:
+    sheet = Sheet.of_words(path, ("video", "start", "end", "class", "score"))
+    (item, ids), (label, classes) = factorize(sheet.text("video")), numbered_classes(sheet.text("class"))
+    regions = Regions.from_corners(item, label, sheet.times("start", "end"), score=sheet.numbers("score"))
+    numbers = tuple(map(int, classes)) if all(name.isdecimal() for name in classes) else None
+    return Dataset(Items.of(ids, 1), classes, checked(regions, sheet.place), numbers, "thumos results")

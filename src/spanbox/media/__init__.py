@@ -1,0 +1,1 @@
+"""Image and video headers, decoding, warping and hashing."""

@@ -1,0 +1,55 @@
+"""Decoding and encoding. Pixels are upright, in OpenCV's channel order, at the file's own depth."""
+
+import cv2
+import numpy as np
+
+from spanbox.core.arrays import Array, Pixels
+from spanbox.core.errors import SpanboxError
+from spanbox.media.headers import Header, ImageFile, whole_header
+
+JPEG_QUALITY = 95
+
+
+def decode(data: bytes, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> Array:
+    if flags != cv2.IMREAD_UNCHANGED:
+        flags |= cv2.IMREAD_IGNORE_ORIENTATION  # so that the header alone decides
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise SpanboxError("the image is damaged and cannot be decoded")
+    return pixels if header.suffix == ".tif" else upright(pixels, header.orientation)
+
+
+def upright(pixels: Array, orientation: int) -> Array:
+    """Undo an EXIF orientation."""
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
+
+
+def load_pixels(file: ImageFile, name: str | None = None, *, grey: bool = False) -> Pixels:
+    """An image as 8-bit BGR or grey, for a model or a report. Errors name the image."""
+    try:
+        data = file.read()
+        return decode(data, whole_header(data), cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR)
+    except SpanboxError as error:
+        raise SpanboxError(str(error), name or file.path) from error
+
+
+def encode(pixels: Array, suffix: str, quality: int = JPEG_QUALITY) -> bytes:
+    done, data = cv2.imencode(suffix, pixels, [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else [])
+    if not done:
+        raise SpanboxError(f"a picture of {pixels.shape[1]} x {pixels.shape[0]} cannot be saved as {suffix}")
+    return data.tobytes()
+
+
+def resized(pixels: Array, width: int, height: int) -> Array:
+    """Averages when it shrinks and interpolates when it grows."""
+    shrinks = width <= pixels.shape[1] and height <= pixels.shape[0]
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)

@@ -1,0 +1,1 @@
+"""Match detections to truth, and turn the matches into scores and thresholds."""

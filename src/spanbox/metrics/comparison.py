@@ -1,0 +1,155 @@
+"""Is one detector really better than another? A paired bootstrap over images or videos."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from spanbox.core.arrays import Floats, factorize
+from spanbox.core.dataset import Items
+from spanbox.core.errors import Note, require
+from spanbox.core.results import markdown_table, rounded
+from spanbox.metrics.curve import pooled_curves
+from spanbox.metrics.evaluation import Scoring, summarise
+from spanbox.metrics.matching import Matching
+from spanbox.metrics.precision import average_precision
+from spanbox.metrics.scores import Scores
+from spanbox.runtime.workers import in_shares
+
+FEWEST_ITEMS = 10  # with fewer, a bootstrap's intervals are far too narrow
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One detector's value less the first detector's, with its interval."""
+
+    measure: str  # `map` or `recall`
+    iou: float | None  # `None` for the mean over IoUs
+    target: float | None  # the precision at which the recall is taken
+    baseline: float
+    value: float
+    difference: float
+    low: float
+    high: float
+
+    @property
+    def name(self) -> str:
+        name = "MAP" if self.target is None else f"Rec@{self.target:g}"
+        return f"{name}, mean" if self.iou is None else f"{name}, IoU {self.iou:g}"
+
+    def cells(self) -> list[str]:
+        interval = f"{self.low:+.4f} to {self.high:+.4f}"
+        return [self.name, rounded(self.baseline), rounded(self.value), f"{self.difference:+.4f}", interval]
+
+
+@dataclass(frozen=True)
+class Challenger:
+    name: str
+    outcome: str  # `better`, `worse` or `unclear`, by mean MAP
+    verdict: str
+    differences: tuple[Difference, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each detector's scores, and how the others differ from the first."""
+
+    protocol: str
+    confidence: float
+    resamples: int
+    detectors: dict[str, Scores]
+    challengers: tuple[Challenger, ...]
+    notes: tuple[Note, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "protocol": self.protocol,
+            "confidence": self.confidence,
+            "resamples": self.resamples,
+            "detectors": [{"name": name} | scores.to_json() for name, scores in self.detectors.items()],
+            "comparisons": [asdict(challenger) for challenger in self.challengers],
+        }
+
+    def table(self, challenger: Challenger) -> tuple[list[str], list[list[str]]]:
+        """With many IoUs, only the first is shown beside the mean; the JSON has all."""
+        ious = list(dict.fromkeys(difference.iou for difference in challenger.differences))
+        shown = [d.cells() for d in challenger.differences if len(ious) <= 6 or d.iou in ious[:2]]
+        return ["Measure", next(iter(self.detectors)), challenger.name, "Difference", "Interval"], shown
+
+    def __str__(self) -> str:
+        parts = [f"{name}\n{scores}" for name, scores in self.detectors.items()]
+        heading = f"Paired bootstrap, {self.resamples:,} resamples, confidence {self.confidence:g}, {self.protocol}"
+        parts += [f"{heading}\n{markdown_table(*self.table(c))}" for c in self.challengers]
+        return "\n\n".join([*parts, "\n".join(challenger.verdict for challenger in self.challengers)])
+
+
+def resampled(matchings: Sequence[Matching], targets: Sequence[float], resamples: int, seed: int) -> Floats:
+    """MAP and the recall at each target, shaped `(1 + resamples, detectors, ious, 1 + targets)`.
+
+    The first sample is the data itself. Every detector sees the same samples, which is what pairs them.
+    """
+    unit, units = sampling_units(matchings[0].truth.items)
+    wanted = np.array(targets, np.float64)
+    # A resample may hold more hits than the data, so its curve must go on for longer.
+    curves = [pooled_curves(m, down_to=min(targets) / 2) if targets else [] for m in matchings]
+    values = np.full((1 + resamples, len(matchings), len(matchings[0].ious), 1 + len(targets)), np.nan)
+
+    def fill(start: int, end: int) -> None:
+        for sample in range(start, end):
+            drawn = np.random.default_rng([seed, sample]).integers(units, size=units) if sample else np.arange(units)
+            weights = np.bincount(drawn, minlength=units)[unit].astype(np.float64)
+            objects = matchings[0].objects_per_class(weights=weights)
+            present = np.flatnonzero(objects)
+            for detector, matching in enumerate(matchings if len(present) else ()):
+                values[sample, detector, :, 0] = average_precision(matching, 0, weights)[0][:, present].mean(1)
+                for row, curve in enumerate(curves[detector]):
+                    values[sample, detector, row, 1:] = curve.best_points(wanted, weights)[1] / objects.sum()
+
+    in_shares(fill, 1 + resamples)
+    return values[~np.isnan(values[:, 0, 0, 0])]
+
+
+def sampling_units(items: Items) -> tuple[np.ndarray, int]:
+    """Copies of one photo are not independent, so they are drawn together."""
+    unit, distinct = factorize([group or row for row, group in enumerate(items.group.tolist())])
+    return unit, len(distinct)
+
+
+def compare_matchings(matchings: dict[str, Matching], scoring: Scoring, resamples: int, seed: int) -> Comparison:
+    require(len(matchings) >= 2, "a comparison needs at least two detectors")
+    require(100 <= resamples <= 1_000_000 and seed >= 0, "give from 100 to 1,000,000 resamples, and a seed from 0")
+    (baseline, first), confidence = next(iter(matchings.items())), scoring.confidence or 0.95
+    require(
+        all(np.array_equal(m.truth.items.id, first.truth.items.id) for m in matchings.values()),
+        "the detectors ran on different splits; choose one with --subset",
+    )
+    values = resampled(list(matchings.values()), scoring.targets, resamples, seed)
+    tail = (1 - confidence) / 2 / (len(matchings) - 1)  # the risk is shared among the challengers
+    units, noun = sampling_units(first.truth.items)[1], first.truth.nouns[0]
+
+    def difference(samples: Floats, detector: int, iou: float | None, target: float | None) -> Difference:
+        gaps = samples[:, detector] - samples[:, 0]
+        numbers = samples[0, 0], samples[0, detector], gaps[0], *np.quantile(gaps[1:], [tail, 1 - tail])
+        return Difference("recall" if target else "map", iou and round(iou, 12), target, *map(float, numbers))
+
+    challengers = []
+    for detector, name in list(enumerate(matchings))[1:]:
+        mean = difference(values[..., 0].mean(2), detector, None, None)
+        details = [
+            difference(values[:, :, row, column], detector, iou, target)
+            for row, iou in enumerate(first.ious)
+            for column, target in enumerate((None, *scoring.targets))
+        ]
+        figures = f"mean MAP {mean.difference:+.4f} ({mean.low:+.4f} to {mean.high:+.4f})"
+        if units < FEWEST_ITEMS:
+            outcome, verdict = "unclear", f"{units} {noun} are too few to tell {name} from {baseline}."
+        elif mean.low > 0 or mean.high < 0:
+            outcome = "better" if mean.low > 0 else "worse"
+            verdict = f"{name} is {outcome} than {baseline}: {figures}."
+        else:
+            outcome, verdict = "unclear", f"No clear difference between {name} and {baseline}: {figures}."
+        challengers.append(Challenger(name, outcome, verdict, (mean, *details)))
+    scores = {name: summarise(matching, scoring) for name, matching in matchings.items()}
+    notes = tuple(dict.fromkeys(note for result in scores.values() for note in result.notes))
+    return Comparison(first.protocol.name, confidence, resamples, scores, tuple(challengers), notes)

@@ -1,0 +1,78 @@
+"""The precision-recall curve pooled over classes, and the best point on it for a wanted precision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spanbox.core.arrays import Array, Floats, Ints, Mask
+from spanbox.core.jit import kernel
+from spanbox.metrics.matching import Matching
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The detections that count, by falling score. Each distinct score is a point."""
+
+    row: Ints  # in the detections
+    item: Ints
+    score: Floats
+    hit: Mask
+
+    def __getitem__(self, rows: Array | slice) -> "Curve":
+        return Curve(self.row[rows], self.item[rows], self.score[rows], self.hit[rows])
+
+    def points(self) -> Ints:
+        """The last detection of each point."""
+        return np.flatnonzero(np.diff(self.score, append=-np.inf))
+
+    def until_last_hit(self) -> "Curve":
+        hits = np.flatnonzero(self.hit)
+        return self[: np.count_nonzero(self.score >= self.score[hits[-1]]) if len(hits) else 0]
+
+    def best_points(self, targets: Floats, weights: Floats) -> tuple[Ints, Floats, Floats]:
+        """For each target, the last point with a precision above it: its last detection (or -1), hits and size."""
+        return _best_points(self.item, self.score, self.hit, weights, targets)
+
+
+def pooled_curves(matching: Matching, group: int = 0, down_to: float = 0.0) -> list[Curve]:
+    """A curve for each IoU. With `down_to`, each ends at its last hit or once its precision cannot exceed that."""
+    m, bits = matching, [1 << bit for bit in range(len(matching.ious))]
+    # Past hits / down_to detections the precision is too low, even if every hit were among them.
+    lengths = [
+        int(np.count_nonzero(m.matched[group] & bit) / down_to) + 2 if down_to else len(m.ranked) for bit in bits
+    ]
+    counts = m.ranked_counts >> np.uint8(group) & np.uint8(1) > 0
+    listed = counts.copy()
+    listed[m.rank[m.hit[group] != 0]] = True
+    uncounted = np.count_nonzero(listed) - np.count_nonzero(counts)
+    ranks = np.flatnonzero(listed)[: max(lengths) + uncounted]
+    top = ranks[-1] + 1 if len(ranks) else 0
+    hit, matched, within = np.zeros(top, np.int64), np.zeros(top, np.int64), m.rank < top
+    hit[m.rank[within]], matched[m.rank[within]] = m.hit[group, within], m.matched[group, within]
+    rows, hit, false = m.ranked[ranks], hit[ranks], ~matched[ranks] * counts[ranks]
+    item, score = m.found.regions.item[rows], m.scores[rows]
+    curves = []
+    for bit, length in zip(bits, lengths, strict=True):
+        part = slice(length + uncounted)
+        curve = Curve(rows[part], item[part], score[part], hit[part] & bit != 0)
+        kept = curve.hit | (false[part] & bit != 0)
+        curve = curve if kept.all() else curve[np.flatnonzero(kept)]
+        # A curve ends at its last hit, unless that lies beyond the part at hand.
+        complete = down_to and np.count_nonzero(curve.hit) == np.count_nonzero(m.hit[group] & bit)
+        curves.append(curve.until_last_hit() if complete else curve)
+    return curves
+
+
+@kernel
+def _best_points(item: Ints, score: Floats, hit: Mask, weights: Floats, targets: Floats) -> tuple[Ints, Floats, Floats]:
+    last, best_hits, best_kept = np.full(len(targets), -1), np.zeros(len(targets)), np.zeros(len(targets))
+    hits = kept = 0.0
+    for row in range(len(item)):
+        hits += weights[item[row]] * hit[row]
+        kept += weights[item[row]]
+        if row + 1 == len(item) or score[row + 1] != score[row]:
+            precision = hits / kept
+            for target in range(len(targets)):
+                if precision > targets[target]:
+                    last[target], best_hits[target], best_kept[target] = row, hits, kept
+    return last, best_hits, best_kept

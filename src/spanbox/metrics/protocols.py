@@ -1,0 +1,53 @@
+"""A protocol is a handful of choices for the one matcher and the one curve."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from spanbox.core.errors import choose
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    ious: tuple[float, ...]
+    # best: a detection tries its best truth only. free: it takes the best free one. truth: each truth chooses in turn.
+    matching: Literal["best", "free", "truth"]
+    strict: bool  # a match needs more than the IoU, not just as much
+    envelope: bool  # each precision is raised to the best at any higher recall
+    recall_points: tuple[float, ...] = ()  # where the envelope is sampled; without any, AP is an area
+    ties_are_one_point: bool = False
+    ties_by_item: bool = False  # equal scores fall by the item's id, before file order
+    cap: int = 0  # detections that count in an item and class; 0 for all
+    ignored: Literal["absorb", "crowd", "ambiguous", "drop"] = "absorb"  # what difficult truths and crowds do
+
+
+_HALF_TO_95 = tuple(np.linspace(0.5, 0.95, 10).tolist())
+# The recall points keep the references' own rounding: exact tenths move an AP by 1.5e-3.
+_ELEVEN, _HUNDRED_AND_ONE = tuple(np.arange(0, 1.1, 0.1).tolist()), tuple(np.linspace(0, 1, 101).tolist())
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        Protocol("deteval", (0.3, 0.4, 0.5), "best", strict=True, envelope=False, ties_are_one_point=True),
+        Protocol("voc", (0.5,), "best", strict=True, envelope=True),
+        Protocol("voc07", (0.5,), "best", strict=True, envelope=True, recall_points=_ELEVEN),
+        Protocol(
+            "coco", _HALF_TO_95, "free", strict=False, envelope=True, recall_points=_HUNDRED_AND_ONE,
+            ties_by_item=True, cap=100, ignored="crowd",
+        ),
+        Protocol("activitynet", _HALF_TO_95, "free", strict=False, envelope=True, ignored="drop"),
+        Protocol(
+            "thumos", (0.3, 0.4, 0.5, 0.6, 0.7), "truth", strict=True, envelope=False, ties_by_item=True,
+            ignored="ambiguous",
+        ),
+    )
+}  # fmt: skip
+
+SIZE_GROUPS = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
+
+
+def protocol_named(name: str | None, axes: int) -> Protocol:
+    """The named protocol, or the default for boxes or spans."""
+    return PROTOCOLS[choose(name or ("deteval" if axes == 2 else "activitynet"), PROTOCOLS, "protocol")]

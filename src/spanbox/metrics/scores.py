@@ -1,0 +1,143 @@
+"""The result of scoring a detector, as values, text and JSON."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from spanbox.core.errors import Note
+from spanbox.core.results import markdown_table, rounded
+
+COCO_NAMES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
+MISTAKES = ("wrong class", "loose region", "duplicate", "background", "missed")
+
+
+@dataclass(frozen=True)
+class Point:
+    """Where to cut for a wanted precision. A detection is kept when its score is at least the threshold."""
+
+    target: float
+    threshold: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    safe_threshold: float | None = None
+    safe_recall: float | None = None
+    false_alarms_per_hour: float | None = None
+    safe_false_alarms_per_hour: float | None = None
+
+    def cells(self) -> list[str]:
+        return [rounded(self.threshold), rounded(self.precision), rounded(self.recall)]
+
+    def safe_cells(self, per_hour: bool) -> list[str]:
+        threshold = "-" if self.safe_threshold is None else repr(self.safe_threshold)
+        return [threshold, rounded(self.safe_recall)] + [rounded(self.safe_false_alarms_per_hour)] * per_hour
+
+
+@dataclass(frozen=True)
+class Row:
+    """The scores at one IoU."""
+
+    iou: float
+    map: float | None
+    ap: dict[str, float]
+    points: tuple[Point, ...]
+    class_points: dict[str, tuple[Point, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The scores on all objects, or on those of one size."""
+
+    objects: int
+    map: float | None
+    rows: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """One kind of mistake: how many there are at the threshold, and the MAP that mending them all would add."""
+
+    kind: str
+    false_alarms: int
+    misses: int
+    map_cost: float
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    iou: float
+    threshold: float | None
+    kinds: tuple[Mistake, ...]
+    confusions: tuple[tuple[str, str, int], ...]  # the true class, the class given instead, and how often
+
+    def __str__(self) -> str:
+        rows = [(kind.kind, kind.false_alarms, kind.misses, rounded(kind.map_cost)) for kind in self.kinds]
+        text = f"Mistakes at IoU {rounded(self.iou)}, counted at threshold {rounded(self.threshold)}\n"
+        text += markdown_table(("Kind", "False alarms", "Misses", "MAP lost"), rows)
+        if self.confusions:
+            text += "\n\nMost confused classes\n" + markdown_table(("Truth", "Taken for", "Times"), self.confusions)
+        return text
+
+
+@dataclass(frozen=True)
+class Scores(Table):
+    """What `evaluate` returns. `map` is the mean over the rows."""
+
+    protocol: str
+    confidence: float | None = None
+    hours: float | None = None
+    class_objects: dict[str, int] = field(default_factory=dict)
+    sizes: dict[str, Table] = field(default_factory=dict)
+    coco: tuple[float | None, ...] | None = None
+    mistakes: Breakdown | None = None
+    notes: tuple[Note, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        always = ("protocol", "objects", "map", "rows")
+        values = asdict(self) | {"notes": [str(note) for note in self.notes]}
+        return {key: values[key] for key in always} | {key: value for key, value in values.items() if value}
+
+    def __str__(self) -> str:
+        parts = [precision_table("overall", self)]
+        if self.confidence is not None:
+            parts.append(self._safe_table("IOU", [(rounded(row.iou), row.points) for row in self.rows]))
+        parts += [precision_table(name, table) for name, table in self.sizes.items()]
+        for row in self.rows:
+            if row.class_points:
+                header = ["Class", "Objects", "AP", *point_header(row.points)]
+                lines = [
+                    [name, self.class_objects[name], rounded(row.ap[name]), *(c for p in points for c in p.cells())]
+                    for name, points in row.class_points.items()
+                ]
+                parts.append(f"Results per class at IOU {rounded(row.iou)}\n{markdown_table(header, lines)}")
+                if self.confidence is not None:
+                    parts.append(self._safe_table("Class", list(row.class_points.items())))
+        if self.mistakes:
+            parts.append(str(self.mistakes))
+        if self.coco:
+            parts.append("COCO summary\n" + markdown_table(COCO_NAMES, [list(map(rounded, self.coco))]))
+        if self.protocol != "deteval" or self.confidence is not None:  # without either, the classic table stands alone
+            parts.append(f"Protocol {self.protocol}; mean MAP {rounded(self.map)}")
+        return "\n\n".join(parts)
+
+    def _safe_table(self, first: str, rows: list[tuple[str, tuple[Point, ...]]]) -> str:
+        per_hour = self.hours is not None
+        names = ("SafeTh", "Rec", "FA/h")[: 2 + per_hour]
+        header = [first, *(f"{name}@{point.target:g}" for point in rows[0][1] for name in names)]
+        lines = [[name, *(cell for point in points for cell in point.safe_cells(per_hour))] for name, points in rows]
+        text = f"Thresholds that hold on new data (confidence {self.confidence:g})\n{markdown_table(header, lines)}"
+        if any(point.safe_threshold is None and point.threshold is not None for _, points in rows for point in points):
+            text += "\nA dash under a precision that is reached above: too little data to promise it."
+        return text
+
+
+def point_header(points: tuple[Point, ...]) -> list[str]:
+    return [f"{name}@{point.target:g}" for point in points for name in ("Th", "Prec", "Rec")]
+
+
+def precision_cells(table: Table) -> tuple[list[str], list[list[str]]]:
+    """The precision table's header and rows."""
+    rows = [[rounded(row.iou), rounded(row.map), *(c for p in row.points for c in p.cells())] for row in table.rows]
+    return ["IOU", "MAP", *point_header(table.rows[0].points)], rows
+
+
+def precision_table(name: str, table: Table) -> str:
+    return f"Results on {name} objects ({table.objects})\n{markdown_table(*precision_cells(table))}"

@@ -1,0 +1,1 @@
+"""Whole-or-nothing outputs, workers and progress."""

@@ -1,0 +1,98 @@
+"""Threads by default, a Dask cluster on request. All work goes through `concurrent.futures.Executor`."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from spanbox.core.errors import Setback, SpanboxError, optional_module, require
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def cores() -> int:
+    """The cores that this process may use; `SPANBOX_THREADS` overrides the count."""
+    if (wanted := os.environ.get("SPANBOX_THREADS", "")).isdecimal() and int(wanted):
+        return int(wanted)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _kernel_threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), "spanbox")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_kernel_threads.cache_clear)  # a child has none of its parent's threads
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """Run short jobs that release the GIL side by side, and return their results."""
+    if len(jobs) <= 1 or cores() == 1:
+        return [job() for job in jobs]
+    futures = [_kernel_threads().submit(job) for job in jobs[1:]]
+    try:
+        # Whatever no thread has begun runs here, so a nested call cannot wait for itself.
+        return [jobs[0]()] + [job() if f.cancel() else f.result() for job, f in zip(jobs[1:], futures, strict=True)]
+    finally:
+        wait([future for future in futures if not future.cancel()])
+
+
+def in_shares(job: Callable[[int, int], R], total: int, least: int = 1) -> list[R]:
+    """Run `job(start, end)` on each core's share of `range(total)`, in shares of at least `least`."""
+    shares = max(min(cores(), total // max(least, 1)), 1)
+    bounds = [total * share // shares for share in range(shares + 1)]
+    return together(*(lambda start=start, end=end: job(start, end) for start, end in pairwise(bounds)))  # type: ignore[misc]
+
+
+def batches(values: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """An executor, and how many jobs keep it busy."""
+
+    executor: Executor
+    width: int
+
+    def map(self, function: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
+        """Results in order. Only a few jobs are in flight, so memory does not grow with their number."""
+        pending: deque[Future[R]] = deque()
+        try:
+            for job in jobs:
+                pending.append(self.executor.submit(function, job))
+                if len(pending) > 4 * self.width:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+@contextmanager
+def pool(workers: int | None = None, cluster: str | None = None) -> Iterator[Pool]:
+    """Threads on this machine, or the workers of the Dask scheduler at `cluster`."""
+    require(workers is None or workers >= 1, "--workers must be at least 1")
+    if cluster is None:
+        with ThreadPoolExecutor(workers or cores()) as threads:
+            yield Pool(threads, workers or cores())
+        return
+    distributed = optional_module("distributed", "cluster")
+    try:
+        client = distributed.Client(cluster, timeout=10, set_as_default=False)
+        client.wait_for_workers(1, timeout=60)
+    except (OSError, ValueError) as error:
+        raise SpanboxError(f"no Dask scheduler with workers answers at {cluster}: {error}") from error
+    with client:
+        try:
+            yield Pool(client.get_executor(pure=False), workers or sum(client.nthreads().values()))
+        except distributed.KilledWorker as error:
+            raise Setback(f"the cluster's workers keep dying; run it again to resume ({error})") from error
