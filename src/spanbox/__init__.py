@@ -1,0 +1,6 @@
+"""Prepare data, propose regions, train fast CPU models and score any detector, on boxes and spans."""
+
+import lazy_loader
+
+# The public names stand in __init__.pyi. Each is imported on first use, so a light command stays light.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -15,6 +15,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def summing_kernel(function: Function) -> Function:
+    """A kernel that may add up in any order, which lets its sums use vector instructions."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})(function))
+
+
 def inlined(function: Function) -> Function:
     """A helper that is compiled into the kernels that call it."""
     return cast(Function, numba.njit(error_model="numpy", forceinline=True)(function))

@@ -77,7 +77,7 @@ def planned(dataset: Dataset, training: Mask, recipe: Recipe, seed: int) -> tupl
 
     def count(name: str, sources: Ints) -> StepCount:
         uses = np.bincount(sources, minlength=len(dataset.items))[dataset.regions.item]
-        return StepCount(name, len(sources), int(uses.sum()), np.count_nonzero(np.bincount(dataset.regions.label, uses)))
+        return StepCount(name, len(sources), int(uses.sum()), len(np.unique(dataset.regions.label[uses > 0])))
 
     counts = [count("input", np.flatnonzero(training))]
     for step in (step for step in recipe.steps if isinstance(step, Filter)):

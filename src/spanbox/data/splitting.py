@@ -62,7 +62,7 @@ def stratify(family: Ints, item: Ints, label: Ints, shares: Sequence[float], see
     cells, amount = np.unique(cells, return_counts=True)
     owner, column = np.divmod(cells, classes + 1)
     totals, starts = np.bincount(column, amount, classes + 1), offsets(np.bincount(owner, minlength=count))
-    urgency = amount / totals[column] * np.where(column == classes, 2, 1)
+    urgency = amount / totals[column] * np.where(column == classes, max(classes, 2), 1)
     rarest = np.minimum.reduceat(totals[column], starts[:-1]) if count else np.empty(0)
     order = np.lexsort([np.random.default_rng(seed % 2**64).random(count), rarest, -np.bincount(family)])
 

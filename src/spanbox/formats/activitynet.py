@@ -43,13 +43,15 @@ def read(path: Path, reading: Reading) -> Dataset:
     if path.is_dir():
         path /= LABELS
     file = parse_json(read_utf8(path), _File, path)
-    entries = file.database if file.database is not None else file.results
+    # A converted proposal list has both.
+    is_truth = file.database is not None and (reading.truth is None or file.results is None)
+    entries = file.database if is_truth else file.results
     if entries is None:
         raise SpanboxError("has neither `database` nor `results`", path)
     ids = list(entries)
     videos = [
         parse_json(bytes(raw), _Video, path, f"video {id_}")
-        if file.database is not None
+        if is_truth
         else _Video(parse_json(bytes(raw), list[_Span], path, f"video {id_}"))
         for id_, raw in entries.items()
     ]
@@ -71,7 +73,7 @@ def read(path: Path, reading: Reading) -> Dataset:
     known: dict[str, Any] = {"path": locate(ids, path, reading.media, videos=True)} if reading.details else {}
     frames = np.where(frames > 0, frames, np.rint(duration * fps))
     items = Items.of(ids, 1, size=duration, frames=frames, fps=fps, split=objects(v.subset for v in videos), **known)
-    return Dataset(items, classes, regions, numbering="activitynet")
+    return Dataset(items, classes, regions, numbering="activitynet" if is_truth else "activitynet results")
 
 
 def _spans_by_video(dataset: Dataset) -> list[list[dict[str, Any]]]:
@@ -87,12 +89,15 @@ def _spans_by_video(dataset: Dataset) -> list[list[dict[str, Any]]]:
     return [spans[starts[item] : starts[item + 1]] for item in range(len(dataset.items))]
 
 
+def _results(found: Dataset) -> dict[str, Any]:
+    return {"results": dict(zip(map(str, found.items.id), _spans_by_video(found), strict=True)), "external_data": {}}
+
+
 def results_text(found: Dataset) -> bytes:
-    results = dict(zip(map(str, found.items.id), _spans_by_video(found), strict=True))
-    return msgspec.json.encode({"version": "VERSION 1.3", "results": results, "external_data": {}})
+    return msgspec.json.encode({"version": "VERSION 1.3"} | _results(found))
 
 
-def truth_text(dataset: Dataset) -> bytes:
+def truth_text(dataset: Dataset, found: Dataset | None = None) -> bytes:
     items = dataset.items
     columns = {"duration": items.size[:, 0].tolist(), "frames": items.frames.tolist(), "fps": items.fps.tolist()}
     database = {
@@ -101,7 +106,7 @@ def truth_text(dataset: Dataset) -> bytes:
         | {"annotations": spans}
         for row, (id_, spans) in enumerate(zip(items.id, _spans_by_video(dataset), strict=True))
     }
-    return msgspec.json.encode({"version": "VERSION 1.3", "taxonomy": [], "database": database})
+    return msgspec.json.encode({"version": "VERSION 1.3", "taxonomy": [], "database": database} | (_results(found) if found else {}))
 
 
 def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:

@@ -45,6 +45,19 @@ def align(found: Dataset, truth: Dataset, *, classes: StrPath | None = None, ski
     return Dataset(truth.items, all_classes, regions, None, truth.numbering, found.format, found.sources, notes + guesses)
 
 
+def in_truth_units(listed: Dataset, truth: Dataset, *, skip_unknown: bool = False) -> Dataset:
+    """A proposal list's spans, whatever their unit, on the truth's videos and in its unit."""
+    regions, rows = listed.regions, match_items(listed, truth)
+    if listed.numbering != "ssn" or truth.numbering == "ssn units":
+        lengths = np.append(truth.items.size[:, 0], 1)[rows]
+        if not lengths.all():
+            unknown = some(listed.items.id[lengths == 0].tolist())
+            raise SpanboxError(f"the list is not in seconds, so {unknown} need durations; give --durations", truth.source)
+        scale = (lengths / np.maximum(listed.items.size[:, 0], 1e-9))[regions.item, None]
+        regions = regions.moved(regions.low * scale, regions.high * scale)
+    return align(replace(listed, regions=regions), truth, skip_unknown=skip_unknown, named=False)
+
+
 def match_items(found: Dataset, truth: Dataset) -> Ints:
     """The truth's row for each item of `found`, or -1, by the one way of naming that finds the most."""
     ids, names = list(map(str, found.items.id)), found.items.name.tolist()

@@ -60,6 +60,16 @@ def lengths_of(ids: Sequence[str], source: StrPath) -> Lengths:
     return Lengths((frames > 0) | (duration > 0), frames, fps, duration, [paths[row] if row >= 0 else "" for row in rows])
 
 
+def listed_videos(source: StrPath) -> list[str]:
+    """The ids of all videos in a table, a folder of frame folders or a folder of videos."""
+    path = Path(source)
+    if not path.is_dir():
+        return list(dict.fromkeys(map(stem, _read_table(path)[0])))
+    if videos := files_below(path, VIDEO_SUFFIXES):
+        return list(dict.fromkeys(map(stem, videos)))
+    return sorted(folder.name for folder in path.iterdir() if any(folder.glob("img_*")))
+
+
 def probed(files: Sequence[str]) -> Floats:
     """Rows of frames, fps and duration."""
     from spanbox.media.video import probe

@@ -8,7 +8,7 @@ from typing import TypedDict, Unpack
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, StrPath, choose
 from spanbox.formats import activitynet, coco, recognise, sheet, ssn, thumos, tsv, voc, yolo
-from spanbox.formats.align import align
+from spanbox.formats.align import align, in_truth_units
 from spanbox.formats.durations import in_seconds, with_durations
 from spanbox.formats.manifest import read_manifest, restored
 from spanbox.formats.reading import Reading
@@ -54,12 +54,7 @@ def load(data: Data, **options: Unpack[LoadOptions]) -> Dataset:
     if isinstance(data, Dataset):
         return data
     dataset = _read(data, None, options)
-    if dataset.axes == 1:
-        if (durations := options.get("durations")) is not None:
-            dataset = with_durations(dataset, durations)
-        if _counts_frames(dataset, options):
-            dataset = in_seconds(dataset)
-    return dataset
+    return _in_seconds(dataset, options) if dataset.axes == 1 else dataset
 
 
 def load_detections(
@@ -71,11 +66,24 @@ def load_detections(
     With `unnamed`, they are proposals, which need neither classes nor scores.
     """
     found = data if isinstance(data, Dataset) else _read(data, truth, options | {"details": False}, unnamed)
+    if found.numbering.startswith("ssn"):
+        return in_truth_units(found, truth, skip_unknown=skip_unknown)
     if not isinstance(data, Dataset) and not len(found.regions):  # an empty file does not say how many axes it has
         found = replace(found, items=truth.items, regions=replace(truth.regions[:0], score=found.regions.low[:, 0]))
     in_frames = found.axes == 1 and _counts_frames(found, options)
     found = align(found, truth, classes=options.get("classes"), skip_unknown=skip_unknown, named=not unnamed)
     return in_seconds(found) if in_frames else found
+
+
+def load_spans(source: StrPath, **options: Unpack[LoadOptions]) -> Dataset:
+    """Truth or proposals, whichever the file holds, for a file that stands alone."""
+    return _in_seconds(_read(source, None, options, unnamed=True), options)
+
+
+def _in_seconds(dataset: Dataset, options: LoadOptions) -> Dataset:
+    if (durations := options.get("durations")) is not None:
+        dataset = with_durations(dataset, durations)
+    return in_seconds(dataset) if _counts_frames(dataset, options) else dataset
 
 
 def _counts_frames(dataset: Dataset, options: LoadOptions) -> bool:
@@ -114,7 +122,7 @@ def _read(source: StrPath, truth: Dataset | None, options: LoadOptions, unnamed:
         unnamed,
     )
     dataset = (READERS if truth is None else _RESULT_READERS)[format](path, reading)
-    if truth is None and dataset.numbering.endswith("results") and options.get("details", True):
+    if truth is None and not unnamed and dataset.numbering.endswith("results"):
         raise SpanboxError("holds detections, not a data set; the truth comes first", source)
     if manifest and manifest.format.startswith(format) and dataset.axes == 2:
         dataset = restored(dataset, manifest)

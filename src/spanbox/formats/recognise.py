@@ -5,10 +5,11 @@ from pathlib import Path
 
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, some
-from spanbox.formats import thumos, tsv, voc, yolo
+from spanbox.formats import sheet, thumos, tsv, voc, yolo
 from spanbox.formats.files import checked_start, kind_of, opened, read_utf8
 from spanbox.formats.tables import SPREADSHEETS
 from spanbox.media.names import files_below, folded, stem
+from spanbox.runtime.outputs import MANIFEST
 
 _BY_EXTENSION = {".yaml": "yolo", ".yml": "yolo", ".xml": "voc", ".csv": "csv"} | dict.fromkeys(SPREADSHEETS, "csv")
 
@@ -60,3 +61,12 @@ def of_folder(folder: Path, truth: Dataset | None) -> tuple[str, Path]:
     if (truth is not None and not any(folder.iterdir())) or (folder / "labels").is_dir():
         return "yolo", folder
     raise SpanboxError("holds no labels in a format that spanbox reads; --format names one", folder)
+
+
+def holds_labels(folder: Path) -> bool:
+    """Whether a folder is a data set, and not just pictures."""
+    try:
+        format, path = of_folder(folder, None)
+    except SpanboxError:
+        return (folder / MANIFEST).is_file()
+    return format != "csv" or path.name == sheet.LABELS  # a stray table, of groups say, does not make it one

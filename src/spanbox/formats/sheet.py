@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, factorize, objects
+from spanbox.core.arrays import Array, Floats, Ints, factorize, objects
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import Note, SpanboxError
 from spanbox.core.regions import Regions
@@ -43,6 +43,7 @@ _SPELLINGS = {
         "split": "split subset set",
         "difficult": "difficult diff",
         "crowd": "iscrowd crowd isgroupof",
+        "proposal": "isproposal",  # a converted proposal list has truths and proposals
     }.items()
 }
 _WANTED = "filename, class, xmin, ymin, xmax, ymax (boxes) or video, start, end, label (spans)"
@@ -71,6 +72,9 @@ def read(path: Path, reading: Reading) -> Dataset:
         timeless = np.array(list(map(bool, whole.cells["class"])), bool)
         timeless[filled] = False
         refuse(timeless, "the start and the end are empty", whole.place)
+    if "proposal" in whole:
+        wanted = whole.numbers("proposal", 0) == (reading.truth is not None)
+        filled = [row for row in filled if wanted[row]]
     sheet = whole if len(filled) == len(row_item) else whole.rows(filled)
 
     corners = sheet.times(*columns) if axes == 1 else np.column_stack([sheet.numbers(name) for name in columns])
@@ -123,7 +127,7 @@ def _per_item(sheet: Sheet, name: str, item: Ints, items: int) -> Floats:
     return result
 
 
-def table_text(dataset: Dataset, names: list[str] | None = None) -> bytes:
+def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array) -> bytes:
     """A row for each region, and one with no region for each item that has none."""
     items, regions = dataset.items, dataset.regions
     empty = np.flatnonzero(dataset.regions_per_item() == 0)
@@ -145,8 +149,9 @@ def table_text(dataset: Dataset, names: list[str] | None = None) -> bytes:
     else:
         columns = {"video": files, **dict(zip(_TIMES, corners, strict=True)), "label": classes}
         columns |= {"video_duration": next(sizes)} if items.size.any() else {}
+        columns |= {"fps": of_items(items.fps.tolist())} if items.fps.any() else {}
         columns |= {"frame_count": of_items(items.frames.tolist())} if items.frames.any() else {}
-    for name, values in (("score", regions.score), ("difficult", regions.difficult), ("iscrowd", regions.crowd)):
+    for name, values in ({"score": regions.score, "difficult": regions.difficult, "iscrowd": regions.crowd} | more).items():
         if values is not None:
             columns[name] = of_regions((values * 1).tolist())
     if any(items.split):

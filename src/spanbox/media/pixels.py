@@ -37,7 +37,8 @@ def load_pixels(file: ImageFile, name: str | None = None, *, grey: bool = False)
     """An image as 8-bit BGR or grey, for a model or a report. Errors name the image."""
     try:
         data = file.read()
-        return decode(data, whole_header(data), cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR)
+        pixels = decode(data, whole_header(data), cv2.IMREAD_ANYCOLOR if grey else cv2.IMREAD_COLOR)
+        return greyed(pixels) if grey else pixels
     except SpanboxError as error:
         raise SpanboxError(str(error), name or file.path) from error
 
@@ -53,3 +54,10 @@ def resized(pixels: Array, width: int, height: int) -> Array:
     """Averages when it shrinks and interpolates when it grows."""
     shrinks = width <= pixels.shape[1] and height <= pixels.shape[0]
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def greyed(pixels: Array, *, rgb: bool = False) -> Array:
+    """Grey from any channels. The sum is rounded the same way whether a picture comes from a file or an array."""
+    if pixels.ndim == 2:
+        return pixels
+    return cv2.cvtColor(np.ascontiguousarray(pixels[..., :3]), cv2.COLOR_RGB2GRAY if rgb else cv2.COLOR_BGR2GRAY)

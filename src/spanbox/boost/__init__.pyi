@@ -1,0 +1,10 @@
+from .applying import evaluate as evaluate
+from .applying import predict as predict
+from .bsip_flags import bsip as bsip
+from .estimator import ComparisonBoostClassifier as ComparisonBoostClassifier
+from .exporting import export as export
+from .model import Model as Model
+from .model import load_model as load_model
+from .packing import pack as pack
+from .training import train as train
+from .samples import load_samples as load_samples

@@ -1,0 +1,144 @@
+"""Full binary trees of tests `a - b > threshold` as flat arrays, and the kernels that run them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spanbox.core.arrays import Array, Floats, Ints, Pixels
+from spanbox.core.jit import inlined, kernel
+from spanbox.formats.model_file import ModelFile
+from spanbox.formats.rounds import NEARNESS
+from spanbox.runtime.workers import in_shares
+
+DEPTH_LIMIT = 8
+GAIN_ONE = 1 << 24  # normalisation is in fixed point, so that C and ONNX give the very same pixels
+_TILE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Node `n` has the children `2n + 1` (test false) and `2n + 2` (test true). A score is the sum of its leaves."""
+
+    nodes: Array  # int32 (trees, nodes, 3): pixel a, pixel b, threshold; pixels count row by row
+    leaves: Floats  # (trees, nodes + 1, outputs); two classes share one output
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    @property
+    def depth(self) -> int:
+        return int(self.nodes.shape[1]).bit_length()
+
+    @classmethod
+    def of_trees(cls, trees: Sequence[tuple[Array, Floats]]) -> "Forest":
+        return cls(np.array([nodes for nodes, _ in trees], np.int32), np.array([leaves for _, leaves in trees]))
+
+    @classmethod
+    def of_rounds(cls, rounds: Array, width: int) -> "Forest":
+        """Stumps as trees of depth 2: each asks whether `a - b` lies in a range, and votes plus or minus alpha."""
+        nearness = np.array([0, *NEARNESS])[rounds["type"]]
+        above, up_to = np.where(rounds["type"] > 0, (-nearness - 1, nearness), [[0], [255]])
+        nodes = np.empty((len(rounds), 3, 3), np.int32)
+        nodes[..., 0], nodes[..., 1] = (rounds[pixel] @ [[width], [1]] for pixel in "ab")
+        nodes[..., 2] = np.column_stack([above, up_to, up_to])
+        votes = rounds["alpha"] * (1 - 2 * rounds["parity"])
+        return cls(nodes, (votes[:, None] * [-1.0, -1, 1, -1])[..., None])
+
+    @classmethod
+    def from_file(cls, file: ModelFile, pixels: int, outputs: int, prefix: str = "") -> "Forest":
+        """Kernels trust these arrays, so every index is checked here."""
+        nodes, leaves = file.array(f"{prefix}nodes", np.int32, 3), file.array(f"{prefix}leaves", np.float64, 3)
+        trees, size, _ = nodes.shape
+        full = trees > 0 and size + 1 in (2**depth for depth in range(1, DEPTH_LIMIT + 1))
+        file.require(full and nodes.shape[2] == 3 and leaves.shape == (trees, size + 1, outputs), "the trees' shape")
+        file.require(0 <= nodes[..., :2].min() <= nodes[..., :2].max() < pixels, "a test lies outside the image")
+        file.require((np.abs(leaves) < 1e200).all(), "a leaf is not a usable number")
+        return cls(nodes, leaves)
+
+    def arrays(self, prefix: str = "") -> dict[str, Array]:
+        """For the file, in the narrowest types that lose nothing."""
+        fits = np.abs(self.leaves).max() < 1e30 and (self.leaves.astype(np.float32) == self.leaves).all()
+        nodes = self.nodes.astype(np.int16) if self.nodes.max() < 2**15 else self.nodes
+        return {f"{prefix}nodes": nodes, f"{prefix}leaves": self.leaves.astype(np.float32) if fits else self.leaves}
+
+    def scores(self, images: Pixels, std: int = 0) -> Floats:
+        """`(n, outputs)`, for images that are first normalised to `std` unless that is 0."""
+        flat, scores = _rows(images), np.zeros((len(images), self.leaves.shape[2]))
+        if len(flat) <= _TILE:
+            _scores(flat, std, self.nodes, self.leaves, self.depth, scores)
+        else:
+            in_shares(lambda a, b: _scores(flat[a:b], std, self.nodes, self.leaves, self.depth, scores[a:b]), len(flat), _TILE)
+        return scores
+
+
+def _rows(images: Pixels) -> Pixels:
+    return np.ascontiguousarray(images).reshape(len(images), int(np.prod(images.shape[1:])) if not len(images) else -1)
+
+
+def normalised(images: Pixels, std: int) -> Pixels:
+    """Each image with mean 128 and the standard deviation `std`, or as it is for 0."""
+    flat = _rows(images)
+    result = np.empty_like(flat)
+    _normalise(flat, std, result)
+    return result.reshape(images.shape)
+
+
+@kernel
+def _normalise(flat: Pixels, std: int, result: Pixels) -> None:
+    count = flat.shape[1]
+    for row in range(len(flat)):
+        image, out, total, squares = flat[row], result[row], 0, 0
+        for at in range(count):
+            total += np.int64(image[at])
+            squares += np.int64(image[at]) * np.int64(image[at])
+        gain = std * GAIN_ONE // max(np.int64(np.sqrt(count * squares - total * total)), 1)
+        # These are whole numbers below 2^53 over a power of two, so float64 is exact here.
+        slope, start = count * gain / GAIN_ONE, 128.5 - total * gain / GAIN_ONE
+        if std == 0:
+            slope, start = 1.0, 0.0
+        for at in range(count):
+            out[at] = np.uint8(np.int32(min(max(image[at] * slope + start, 0.0), 255.0)))
+
+
+@inlined
+def step(pixels: Pixels, origin: int, nodes: Array, tree: int, node: int) -> int:
+    """The child that the image at `origin` goes to. Unsigned indices spare Numba its check for negative ones."""
+    t, n = np.uint64(tree), np.uint64(node)
+    a, b = pixels[np.uint64(origin + nodes[t, n, 0])], pixels[np.uint64(origin + nodes[t, n, 1])]
+    return int(2 * node + 1 + (np.int64(a) - np.int64(b) > nodes[t, n, 2]))
+
+
+@kernel
+def _scores(flat: Pixels, std: int, nodes: Array, leaves: Floats, depth: int, scores: Floats) -> None:
+    tile, node = np.empty((min(_TILE, len(flat)), flat.shape[1]), np.uint8), np.empty(_TILE, np.int64)
+    pixels, size, first_leaf = tile.ravel(), flat.shape[1], nodes.shape[1]
+    for start in range(0, len(flat), _TILE):
+        count = min(_TILE, len(flat) - start)
+        _normalise(flat[start : start + count], std, tile)
+        out = scores[start : start + count]
+        for tree in range(len(nodes)):
+            # Level by level over many images, so that no test waits for the one before it.
+            for row in range(count):
+                node[row] = step(pixels, row * size, nodes, tree, 0)
+            for _ in range(depth - 1):
+                for row in range(count):
+                    node[row] = step(pixels, row * size, nodes, tree, node[row])
+            if out.shape[1] == 1:
+                for row in range(count):
+                    out[row, 0] += leaves[tree, np.uint64(node[row] - first_leaf), 0]
+            else:
+                for row in range(count):
+                    for output in range(out.shape[1]):
+                        out[row, output] += leaves[tree, np.uint64(node[row] - first_leaf), output]
+
+
+@kernel
+def route(pixels: Pixels, origins: Ints, nodes: Array, depth: int) -> Ints:
+    """The leaf of one tree, shaped `(1, nodes, 3)`, that the image at each origin reaches."""
+    reached = np.zeros(len(origins), np.int64)
+    for start in range(0, len(origins), _TILE):
+        for _ in range(depth):
+            for row in range(start, min(start + _TILE, len(origins))):
+                reached[row] = step(pixels, origins[row], nodes, 0, reached[row])
+    return reached - nodes.shape[1]

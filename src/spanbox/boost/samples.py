@@ -1,0 +1,174 @@
+"""Small labelled pictures, from a `.vec` file, an `.npz` file, a folder for each class or a single image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from spanbox.core.arrays import Array, Ints, Pixels
+from spanbox.core.errors import Note, SpanboxError, StrPath, require, some
+from spanbox.formats.files import kind_of
+from spanbox.formats.npz import ArrayStore
+from spanbox.formats.reading import numbered_classes, skip_or_refuse
+from spanbox.formats.vec import read_vec
+from spanbox.media.headers import ImageFile
+from spanbox.media.names import IMAGE_SUFFIXES, files_below
+from spanbox.runtime.progress import Progress, silent, tracked
+from spanbox.runtime.workers import batches, pool
+
+Label = int | str
+Size = tuple[int, int]  # width and height
+SIDE_LIMIT = 255
+USUAL_SIDE = 24
+_OWN_SIZE_UP_TO = 32 * 32
+
+
+@dataclass(frozen=True)
+class Samples:
+    kind: str  # `vec`, `npz` or `pictures`
+    images: Pixels  # (n, height, width)
+    labels: Ints | None
+    classes: tuple[Label, ...]
+    names: Sequence[str] = ()
+    groups: Array | None = None
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def size(self) -> Size:
+        return self.images.shape[2], self.images.shape[1]
+
+
+def parse_size(size: str | int | Size | None) -> Size | None:
+    """From `WIDTHxHEIGHT`, or from one side."""
+    if size is None:
+        return None
+    parts = list(map(str, size)) if isinstance(size, tuple) else str(size).lower().split("x")
+    valid = len(parts) <= 2 and all(part.strip().isdecimal() and 2 <= int(part) <= SIDE_LIMIT for part in parts)
+    require(valid, f"the size must be WIDTHxHEIGHT, each from 2 to {SIDE_LIMIT}, not {size!r}")
+    return int(parts[0]), int(parts[-1])
+
+
+def load_samples(
+    source: StrPath, size: Size | None = None, *, skip_bad: bool = False, progress: Progress = silent
+) -> Samples:
+    """Pictures and arrays are made grey and brought to `size`. A `.vec` file is taken as it is."""
+    path = Path(source)
+    if not path.exists():
+        raise SpanboxError("no such file or folder", source)
+    if path.is_dir() or kind_of(path) in IMAGE_SUFFIXES:
+        return _read_pictures(path, size, skip_bad, progress)
+    if kind_of(path) in (".npz", ".npy"):
+        return _read_arrays(path, size)
+    images, labels = read_vec(path)
+    if size not in (None, images.shape[:0:-1]):
+        raise SpanboxError(f"holds images of {images.shape[2]} x {images.shape[1]}, not {size[0]} x {size[1]}", path)  # type: ignore[index]
+    return Samples("vec", images, labels, (0, 1))
+
+
+def as_images(values: Array, source: StrPath | None = None) -> Pixels:
+    """8-bit images from any numbers that are such. Other ranges are refused, since no guess at them is safe."""
+    if values.dtype != np.uint8:
+        if values.dtype.kind not in "iuf" or not ((values >= 0) & (values <= 255)).all():
+            raise SpanboxError("pixels must be numbers from 0 to 255", source)
+        if values.dtype.kind == "f" and values.max(initial=0) <= 1 and (values % 1).any():
+            raise SpanboxError("pixels must be from 0 to 255, but these are from 0 to 1; multiply by 255", source)
+        values = np.rint(values).astype(np.uint8)
+    return values
+
+
+def fitted(images: Sequence[Array] | Array, size: Size, *, rgb: bool = True) -> Pixels:
+    """Grey and of one size. Training, packing and prediction all prepare pictures here."""
+    if isinstance(images, np.ndarray) and images.shape[1:] == size[::-1]:
+        return images
+    from spanbox.media.pixels import greyed, resized
+
+    return np.array([resized(greyed(image, rgb=rgb), *size) for image in images], np.uint8).reshape(-1, *size[::-1])
+
+
+def default_size(sizes: Array) -> Size:
+    """Small pictures of one size keep it. Others get about 24 x 24 pixels, in their usual shape."""
+    if (sizes == sizes[0]).all() and sizes[0].prod() <= _OWN_SIZE_UP_TO:
+        return int(sizes[0, 0]), int(sizes[0, 1])
+    stretch = np.sqrt(np.clip(np.median(sizes[:, 0] / sizes[:, 1]), 1 / 9, 9))
+    return round(USUAL_SIDE * stretch), round(USUAL_SIDE / stretch)
+
+
+def image_arrays(store: ArrayStore) -> Pixels:
+    """The images in an `.npz` file, grey or RGB."""
+    key = _key(store, ("x", "images", "data", "arr_0")) or (next(iter(store)) if len(store) == 1 else None)
+    if key is None:
+        raise SpanboxError(f"needs its images as `X` and their labels as `y`, but has {some(list(store))}", store.path)
+    images = as_images(store[key], store.path)
+    if images.ndim not in (3, 4) or images.shape[3:] not in ((), (1,), (3,), (4,)) or not images.size:
+        raise SpanboxError(f"`{key}` must have the shape (n, height, width), not {images.shape}", store.path)
+    return images[..., 0] if images.shape[3:] == (1,) else images
+
+
+def array_column(store: ArrayStore, keys: Sequence[str], count: int) -> Array | None:
+    if (key := _key(store, keys)) is None:
+        return None
+    values = store[key]
+    if values.size != count:
+        raise SpanboxError(f"`{key}` has {values.size:,} values for {count:,} images", store.path)
+    if values.dtype.kind == "f" and not (values % 1 == 0).all():
+        raise SpanboxError(f"`{key}` must hold whole numbers or text", store.path)
+    return values.ravel().astype(np.int64 if values.dtype.kind in "biuf" else str)
+
+
+def _key(store: ArrayStore, usual: Sequence[str]) -> str | None:
+    return next((key for wanted in usual for key in store if key.lower() == wanted), None)
+
+
+def _read_arrays(path: Path, size: Size | None) -> Samples:
+    store = ArrayStore(path)
+    images = image_arrays(store)
+    images = fitted(images, size or default_size(np.array([images.shape[2:0:-1]])))
+    groups = array_column(store, ("groups", "group"), len(images))
+    if (values := array_column(store, ("y", "labels", "target", "arr_1"), len(images))) is None:
+        return Samples("npz", images, None, (), groups=groups)
+    classes, labels = np.unique(values, return_inverse=True)
+    return Samples("npz", images, labels, tuple(classes.tolist()), groups=groups)
+
+
+def _read_pictures(path: Path, size: Size | None, skip_bad: bool, progress: Progress) -> Samples:
+    from spanbox.media.pixels import load_pixels
+
+    files = files_below(path, IMAGE_SUFFIXES) if path.is_dir() else [str(path)]
+    if size is None:
+        sizes = [header[:2] for file in files[:: len(files) // 200 + 1] if (header := _header(file))]
+        size = default_size(np.array(sizes or [(USUAL_SIDE, USUAL_SIDE)]))
+
+    def prepare(file: str) -> Pixels | SpanboxError:
+        try:
+            return fitted([load_pixels(ImageFile(file), grey=True)], size)[0]  # type: ignore[no-any-return]
+        except SpanboxError as error:
+            return error
+
+    with pool() as workers:
+        results = chain.from_iterable(workers.map(lambda batch: list(map(prepare, batch)), batches(files, 32)))
+        prepared = dict(zip(files, tracked(results, len(files), "Reading pictures", progress), strict=True))
+    notes = skip_or_refuse("unusable images", [e for e in prepared.values() if isinstance(e, SpanboxError)], path, skip_bad)
+    images = {file: image for file, image in prepared.items() if not isinstance(image, SpanboxError)}
+    if not images:
+        raise SpanboxError("holds no images", path)
+    names = [Path(file).relative_to(path).as_posix() if path.is_dir() else path.name for file in images]
+    labels, classes = numbered_classes([name.partition("/")[0] for name in names])
+    if not all("/" in name for name in names):
+        return Samples("pictures", np.array(list(images.values())), None, (), names, notes=notes)
+    return Samples("pictures", np.array(list(images.values())), labels, classes, names, notes=notes)
+
+
+def _header(file: str) -> tuple[int, int] | None:
+    try:
+        return ImageFile(file).header()[:2]
+    except SpanboxError:  # reported when the picture is read
+        return None
+
+
+def require_labels(samples: Samples, source: StrPath) -> Ints:
+    if samples.labels is None:
+        hint = "put every picture in a folder named after its class" if samples.kind == "pictures" else "add `y`"
+        raise SpanboxError(f"has no labels; {hint}", source)
+    return samples.labels

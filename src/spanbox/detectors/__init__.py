@@ -1,0 +1,1 @@
+"""Things that are trained on a data set and then find regions."""

@@ -1,0 +1,129 @@
+"""The trained detector: a cascade for each class, run over an image pyramid."""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import msgspec
+import numpy as np
+
+from spanbox.boost.forest import Forest
+from spanbox.core.arrays import Pixels
+from spanbox.core.dataset import Id, Items
+from spanbox.core.errors import StrPath, require
+from spanbox.core.overlap import best_overlap, suppress
+from spanbox.core.regions import Regions
+from spanbox.detectors.base import Detecting
+from spanbox.detectors.cascade.scanning import Cascade, Window
+from spanbox.formats.model_file import ModelFile, write_model_file
+from spanbox.media.headers import image_files
+from spanbox.media.pixels import load_pixels, resized
+from spanbox.runtime.progress import tracked
+from spanbox.runtime.workers import pool
+
+KIND = "cascade"
+SMALLEST_ZOOM = 0.25
+_SAME_OBJECT = 0.3
+
+
+class Settings(msgspec.Struct, frozen=True):
+    classes: tuple[str, ...]
+    class_ids: tuple[Id, ...] | None
+    colour: bool
+    windows: tuple[Window, ...]
+
+
+class Pyramid:
+    """A picture at any smaller size, each made from the nearest halving of it."""
+
+    def __init__(self, pixels: Pixels) -> None:
+        self._octaves = {0: pixels}
+
+    def level(self, zoom: float) -> tuple[Pixels, np.ndarray]:
+        """The picture made smaller by about `zoom`, shaped `(h, w, channels)`, and the exact zoom on each axis."""
+        full = np.array(self._octaves[0].shape[1::-1])
+        width, height = np.maximum(np.rint(full / zoom), 1).astype(int).tolist()
+        octave = max(int(math.log2(zoom) + 0.3), 0)
+        for halving in range(len(self._octaves), octave + 1):  # threads that race here store the same picture
+            last = self._octaves[halving - 1]
+            self._octaves[halving] = resized(last, max(last.shape[1] // 2, 1), max(last.shape[0] // 2, 1))
+        level = cv2.resize(self._octaves[octave], (width, height), interpolation=cv2.INTER_LINEAR)
+        return np.asarray(level, np.uint8).reshape(height, width, -1), full / (width, height)
+
+
+@dataclass(frozen=True, eq=False)
+class CascadeDetector:
+    classes: tuple[str, ...]
+    class_ids: tuple[Id, ...] | None
+    colour: bool
+    cascades: tuple[Cascade, ...]
+    axes = 2
+
+    def detect(self, items: Items, options: Detecting) -> Regions:
+        files = image_files(items)
+
+        def in_item(item: int) -> Regions:
+            pixels = load_pixels(files[item], items.name[item], grey=not self.colour)
+            found = self.find(pixels, options.min_size, options.scale_step)
+            return replace(found, item=found.item + item)
+
+        with pool() as workers:
+            parts = list(tracked(workers.map(in_item, range(len(items))), len(items), "Detecting", options.progress))
+        return Regions.join([Regions.empty(2, score=np.empty(0)), *parts])
+
+    def find(self, pixels: Pixels, min_size: float | None = None, scale_step: float = 1.1) -> Regions:
+        """The objects in one upright picture, grey or BGR. `min_size` is the shorter side of the smallest window."""
+        require(1.01 <= scale_step <= 4, "--scale-step must be from 1.01 to 4")
+        require(pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,)), "a picture is uint8, grey or BGR")
+        if self.colour != (pixels.ndim == 3):
+            pixels = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR if self.colour else cv2.COLOR_BGR2GRAY), np.uint8)
+        windows = [cascade.window for cascade in self.cascades]
+        least = [min_size / min(w.width, w.height) if min_size else w.smallest for w in windows]
+        require(min(least) >= SMALLEST_ZOOM, "--min-size is too small for this model's window")
+        most = [min(w.largest, pixels.shape[1] / w.width, pixels.shape[0] / w.height) for w in windows]
+        pyramid, zoom = Pyramid(pixels), min(least)
+        rows = [np.empty((0, 6))]
+        while zoom <= max(most):
+            level, exact = pyramid.level(zoom)
+            for label, cascade in enumerate(self.cascades):
+                if least[label] / scale_step < zoom <= most[label]:
+                    corners, scores = cascade.scan(level)
+                    strength = (scores - cascade.thresholds[-1]).clip(1e-6) / cascade.window.typical
+                    rows.append(np.column_stack([cascade.window.boxes(corners, exact), strength, 0 * scores + label]))
+            zoom *= scale_step
+        table = np.concatenate(rows)
+        return _merged(Regions.from_corners(np.zeros(len(table)), table[:, 5], table[:, :4], score=table[:, 4]))
+
+    def save(self, path: StrPath) -> None:
+        arrays = {}
+        for label, cascade in enumerate(self.cascades):
+            arrays |= cascade.forest.arrays(f"{label}.") | {f"{label}.thresholds": cascade.thresholds}
+        windows = tuple(cascade.window for cascade in self.cascades)
+        write_model_file(path, KIND, Settings(self.classes, self.class_ids, self.colour, windows), arrays)
+
+
+def _merged(windows: Regions) -> Regions:
+    """Each best window absorbs those around it. True objects pass at many places and scales, so strengths add up."""
+    assert windows.score is not None
+    peaks = windows[suppress(windows, _SAME_OBJECT)]
+    peak, iou = best_overlap(windows, peaks, same_class=True)
+    support, weight = windows.score * (iou > 0.45), windows.score**2 * (iou > 0.45)
+    sums = [np.bincount(peak, weight * column, len(peaks)) for column in (*windows.corners.T, 1)]
+    strength = np.bincount(peak, support, len(peaks))
+    corners = (np.column_stack(sums[:4]) / sums[4][:, None]).round(2)
+    found = Regions.from_corners(peaks.item, peaks.label, corners, score=(strength / (strength + 2)).round(6))
+    return found[suppress(found, _SAME_OBJECT)]
+
+
+def load(file: ModelFile) -> CascadeDetector:
+    settings = file.settings(Settings)
+    file.require(len(settings.windows) == len(settings.classes) == len(settings.class_ids or settings.classes) > 0, "its classes")
+    cascades = []
+    for label, w in enumerate(settings.windows):
+        sane = 2 <= w.width <= 255 >= w.height >= 2 and 0 <= w.margin < 0.5 and w.smallest >= SMALLEST_ZOOM and w.typical > 0
+        file.require(sane, "a window")
+        forest = Forest.from_file(file, w.width * w.height * (3 if settings.colour else 1), 1, f"{label}.")
+        thresholds = file.array(f"{label}.thresholds", np.float64, 1)
+        file.require(len(thresholds) == len(forest) and np.isfinite(thresholds).all(), "the thresholds")
+        cascades.append(Cascade(w, forest, thresholds))
+    return CascadeDetector(settings.classes, settings.class_ids, settings.colour, tuple(cascades))

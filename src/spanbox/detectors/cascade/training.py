@@ -1,0 +1,148 @@
+"""Train a cascade in stages: gentle boosting on the objects against the false alarms that the last stage left."""
+
+import time
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from spanbox.boost.forest import Forest, normalised
+from spanbox.boost.growing import Views, grow
+from spanbox.boost.model import USUAL_STD
+from spanbox.core.arrays import Array, Floats, Pixels, factorize
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import require
+from spanbox.detectors.base import Training
+from spanbox.detectors.cascade.material import Material, backgrounds, false_alarms, jittered, of_crops, of_dataset
+from spanbox.detectors.cascade.model import CascadeDetector
+from spanbox.detectors.cascade.scanning import Cascade
+from spanbox.runtime.workers import Pool, pool
+
+TREES = 1000  # for each class, unless the time runs out first
+_DEPTH = 4
+_SHRINKAGE = 0.5
+_HELD_OUT = 0.1  # of the objects: they set the thresholds, since trees know their own examples too well
+_LOSS = 0.015
+_MOST_EXAMPLES = 80_000
+_WINDOWS_PER_NEGATIVE = 10_000  # mining gives up after this many for each one wanted
+
+
+def train(data: Dataset | Path, options: Training) -> CascadeDetector:
+    """`data` is a data set of boxes, or crops."""
+    progress = options.progress
+    require(isinstance(data, Dataset) or options.backgrounds, "crops need --backgrounds: pictures without the object")
+    material = of_dataset(data, progress) if isinstance(data, Dataset) else of_crops(data, progress)
+    if options.backgrounds is not None:
+        material.scenes += backgrounds(options.backgrounds, material.colour, progress)
+    cascades, classes = [], len(material.classes)
+    with pool() as workers:
+        for label in range(classes):
+            deadline = time.monotonic() + (options.deadline - time.monotonic()) / (classes - label)
+            cascades.append(_Trainer(material, label, options, workers, deadline).run())
+    return CascadeDetector(material.classes, material.class_ids, material.colour, tuple(cascades))
+
+
+@dataclass
+class _Trainer:
+    material: Material
+    label: int
+    options: Training
+    workers: Pool
+    deadline: float
+
+    def __post_init__(self) -> None:
+        self.window, self.random = self.material.windows[self.label], np.random.default_rng([self.options.seed, self.label])
+        # With several classes, one may be the mirror image of another.
+        self.mirror = len(self.material.classes) == 1 if self.options.mirror is None else self.options.mirror
+        self.trees: list[tuple[Array, Floats]] = []
+        self.thresholds: list[float] = []
+
+    @property
+    def cascade(self) -> Cascade:
+        """The trees so far. Before the first, every window passes."""
+        trees = self.trees or [(np.zeros((1, 3)), np.zeros((2, 1)))]
+        return Cascade(self.window, Forest.of_trees(trees), np.array(self.thresholds or [-1.0]))
+
+    def run(self) -> Cascade:
+        wanted, name, started = self.options.steps or TREES, self.material.classes[self.label], time.monotonic()
+        positives, held_out = self._positives()
+        held_scores, lost, negatives, stride = np.zeros(len(held_out)), 0.0, positives[:0], 8
+        while len(self.trees) < wanted and (not self.trees or time.monotonic() < self.deadline):
+            mined, pass_rate = self._mine(len(positives) - len(negatives), stride)
+            negatives, stride = np.concatenate([negatives, mined]), 8 if pass_rate > 0.02 else 2
+            require(len(negatives) or self.trees, f"found no background to learn from for {name!r}; add --backgrounds")
+            if not len(negatives):
+                break
+            first, images = len(self.trees), np.concatenate([positives, negatives])
+            size = min(int(np.clip(first * 0.6, 3, 128)), wanted - first)
+            scores = self._boost(images, len(positives), size)
+
+            views = Views.of(held_out)
+            for number, (nodes, leaves) in enumerate(self.trees[first:], first):
+                held_scores += leaves[views.leaves(nodes), 0]
+                # Each threshold gives up a few held-out windows, most of them early, where rejection saves the most.
+                alive = np.sort(held_scores[held_scores > -np.inf])
+                lost += _LOSS / (number + 4) * len(held_scores)
+                self.thresholds.append(alive[max(int(lost) - (len(held_scores) - len(alive)), 0)] - 1e-3)
+                held_scores[held_scores < self.thresholds[-1]] = -np.inf
+            negatives = negatives[scores[len(positives) :] >= self.thresholds[-1]][-len(positives) // 2 :]
+            done = max(len(self.trees) / wanted, (time.monotonic() - started) / max(self.deadline - started, 1e-3))
+            self.options.progress("Training", self.label + min(done, 1), len(self.material.classes))
+        self.window = msgspec.structs.replace(self.window, typical=float(np.median(held_scores) - self.thresholds[-1]))
+        self.options.progress("Training", self.label + 1, len(self.material.classes))
+        return self.cascade
+
+    def _positives(self) -> tuple[Pixels, Pixels]:
+        """Jittered windows to train on and to hold out. A short run gets fewer."""
+        examples = self.material.examples[self.label]
+        family, families = factorize([example.family for example in examples])
+        held = self.random.permutation(len(families))[family] < max(_HELD_OUT * len(families), 1)
+        order = self.random.permutation(len(examples))
+        sides = [[examples[row] for row in order if held[row] == side] or examples for side in (False, True)]
+        affordable = min((self.deadline - time.monotonic()) * 400, (self.options.steps or TREES) * 100)
+        total = int(np.clip(min(len(examples) * 100, affordable), 1000, _MOST_EXAMPLES))
+        cuts = (jittered(side, self.window, n, self.mirror, self.random) for side, n in zip(sides, (total, total // 6), strict=True))
+        return normalised(next(cuts), USUAL_STD), normalised(next(cuts), USUAL_STD)
+
+    def _mine(self, wanted: int, stride: int) -> tuple[Pixels, float]:
+        """New false alarms, spread over many scenes, and the share of windows that were such."""
+        scenes, cascade, seed = self.material.scenes, self.cascade, [self.options.seed, self.label, len(self.trees)]
+        limit = time.monotonic() + (self.deadline - time.monotonic()) / 4
+
+        def search(job: int) -> tuple[Pixels, int]:
+            random = np.random.default_rng([*seed, job])
+            scene = scenes[random.integers(len(scenes))]
+            return false_alarms(scene, cascade, self.label, self.mirror, stride, wanted // 300 + 5, random)
+
+        found, total, tried = [], 0, 0
+        for cuts, windows in self.workers.map(search, count()):
+            found.append(cuts)
+            total, tried = total + len(cuts), tried + max(windows, 3000)
+            late = time.monotonic() > limit and (total or self.trees)
+            if total >= wanted or tried > wanted * _WINDOWS_PER_NEGATIVE or late:
+                break
+        return normalised(np.concatenate(found), USUAL_STD), total / tried
+
+    def _boost(self, images: Pixels, positives: int, trees: int) -> Floats:
+        """Add trees, and return the images' scores. Objects and false alarms each carry half the weight."""
+        views, sign = Views.of(images), np.where(np.arange(len(images)) < positives, 1.0, -1.0)
+        scores = self.cascade.forest.scores(images)[:, 0]
+        for _ in range(trees):
+            weight = np.empty(len(images))
+            for side in (slice(positives), slice(positives, None)):
+                loss = -sign[side] * scores[side]
+                # Capped, so that a few wrong labels cannot take all the weight.
+                weight[side] = np.exp(np.minimum(loss - np.quantile(loss[::7], 0.99), 1))
+                weight[side] /= weight[side].sum()
+            early = len(self.trees) < 32  # the first trees decide the speed, so they get a wider search
+            nodes = grow(views, sign[:, None], weight, _DEPTH, self.random, 8000 if early else 4000, 6000 if early else 2000)
+            leaf = views.leaves(nodes)
+            pull, mass = (np.bincount(leaf, values, len(nodes) + 1) for values in (weight * sign, weight))
+            leaves = (_SHRINKAGE * pull / (mass + 2e-3)).astype(np.float32).astype(np.float64)
+            scores += leaves[leaf]
+            self.trees.append((nodes, leaves[:, None]))
+            if time.monotonic() > self.deadline:
+                break
+        return scores

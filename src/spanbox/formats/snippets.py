@@ -1,0 +1,58 @@
+"""Arrays with a row for each snippet, one for each video: features or scores."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from spanbox.core.arrays import Array
+from spanbox.core.dataset import Items
+from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.formats.durations import match_videos
+from spanbox.formats.files import parse_json, read_utf8
+from spanbox.formats.manifest import Versioned, require_version
+from spanbox.runtime.outputs import MANIFEST, is_unfinished
+
+VERSION = 1
+
+
+class Extraction(msgspec.Struct, frozen=True):
+    """How features are made from a video. A model keeps this, so that it can run on a bare one."""
+
+    backbone: str
+    rate: float  # snippets a second
+    image_size: int
+
+
+class FeatureManifest(msgspec.Struct):
+    version: int
+    format: str
+    extraction: Extraction
+    durations: dict[str, float]
+
+
+def read_feature_manifest(folder: StrPath) -> FeatureManifest | None:
+    """What `spanbox features` recorded, if it wrote this folder."""
+    if is_unfinished(Path(folder)):
+        raise SpanboxError("is the work of a run that has not ended; run that command again to finish it", folder)
+    if not (path := Path(folder) / MANIFEST).is_file():
+        return None
+    require_version(parse_json(data := read_utf8(path), Versioned, path).version, VERSION, path)
+    return parse_json(data, FeatureManifest, path)
+
+
+def snippet_arrays(items: Items, store: Mapping[str, Array], what: str) -> Iterator[Array]:
+    """Each video's array. One named `VIDEO/features` or `VIDEO/scores` counts as the video's too."""
+    keys, source = list(store), getattr(store, "path", None)
+    rows = match_videos(list(map(str, items.id)), [key.removesuffix(f"/{what}") for key in keys], source)
+    if (rows < 0).any():
+        missing = ", ".join(map(str, items.id[rows < 0]))
+        raise SpanboxError(f"the {what} are missing for {(rows < 0).sum():,} videos: {missing}", source)
+    for id_, row in zip(items.id, rows, strict=True):
+        values = np.asarray(store[keys[row]])
+        if values.ndim not in (1, 2) or not values.size or values.dtype.kind not in "biuf":
+            raise SpanboxError(f"the {what} must be numbers of shape (snippets, channels), not {values.shape}", source, f"video {id_}")
+        if not np.isfinite(values).all():
+            raise SpanboxError(f"the {what} hold NaN or infinity", source, f"video {id_}")
+        yield values.reshape(len(values), -1)

@@ -1,0 +1,108 @@
+"""Convert and label proposal lists, and other tools' proposals."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import SpanboxError, StrPath, require, some
+from spanbox.core.regions import Regions
+from spanbox.core.results import Written
+from spanbox.formats import recognise
+from spanbox.formats.align import match_items
+from spanbox.formats.durations import frame_rates, measured
+from spanbox.formats.files import kind_of
+from spanbox.formats.loading import Data, LoadOptions, load, load_detections, load_spans
+from spanbox.formats.ssn import ProposalList, read_list
+from spanbox.proposals.checking import unit_fault
+from spanbox.proposals.labelling import labelled
+from spanbox.proposals.lists import as_list, check_list_output, numbered_truths, output_format, write
+from spanbox.proposals.units import in_unit, unit_named, without_missing
+
+
+def convert(
+    source: ProposalList | StrPath, output: StrPath, *, unit: str | None = None, frames: StrPath | None = None,
+    fps: float | None = None, to: str | None = None, classes: StrPath | None = None, skip_missing: bool = False,
+    force: bool = False,
+) -> Written:  # fmt: skip
+    """Write a list in another unit, or as ActivityNet JSON or CSV; or make a list from those.
+
+    Without `unit`, a list goes to frames when `frames` is given, and else keeps its own.
+    """
+    check_list_output(output, force, None if isinstance(source, ProposalList) else source, frames, classes)
+    if output_format(output, to) != "ssn":
+        require(unit is None or unit_named(unit) == "seconds", "ActivityNet JSON and CSV are always in seconds")
+        unit = "seconds"
+    if not isinstance(source, ProposalList) and not is_list(source):
+        truth, proposals = spans_alone(source, durations=frames)
+        return write(as_list(truth, proposals.regions, unit, fps, classes), output, to)
+    listed = trusted_list(source, classes)
+    if unit or frames:
+        listed = in_unit(listed, unit or "frames", frames=frames, fps=fps, skip_missing=skip_missing)
+    return write(listed, output, to)
+
+
+def label(
+    source: ProposalList | StrPath, output: StrPath, *, truth: Data | None = None, subset: str | None = None,
+    unit: str | None = None, fps: float | None = None, skip_missing: bool = False, force: bool = False,
+    **options: Unpack[LoadOptions],
+) -> Written:  # fmt: skip
+    """Recompute each proposal's class, IoU and overlap, against the list's own truths or against `truth`."""
+    paths = [path for path in (source, truth) if not isinstance(path, ProposalList | Dataset)]
+    check_list_output(output, force, *paths, options.get("durations"), classes := options.get("classes"))
+    unit = unit if output_format(output, None) == "ssn" else "seconds"
+    given = None if truth is None else measured(load(truth, **options)).subset(subset)
+    if not isinstance(source, ProposalList) and not is_list(source):
+        if given is None:
+            given, proposals = spans_alone(source, **options)
+        else:
+            proposals = load_detections(source, given, skip_unknown=skip_missing, unnamed=True)
+        return write(as_list(given.noting(proposals.notes), proposals.regions, unit, fps, classes), output)
+    listed = trusted_list(source, classes)
+    if given is not None:
+        listed = _with_truths(listed, given, classes, skip_missing)
+    listed = replace(listed, proposals=labelled(listed.proposals, listed.truths))
+    return write(in_unit(listed, unit, frames=options.get("durations"), fps=fps) if unit else listed, output)
+
+
+def is_list(path: StrPath) -> bool:
+    """A damaged list is still a list, so that its reader can say what is wrong."""
+    return kind_of(path) not in (".json", ".csv", ".xlsx") and (not Path(path).is_file() or recognise.of_file(Path(path)) in ("ssn", "tsv", "csv"))
+
+
+def trusted_list(source: ProposalList | StrPath, classes: StrPath | None = None) -> ProposalList:
+    """A list, unless it would be misread."""
+    listed = source if isinstance(source, ProposalList) else read_list(source, classes)
+    if fault := unit_fault(listed):
+        raise SpanboxError(fault, listed.source)
+    return listed
+
+
+def spans_alone(source: StrPath, **options: Unpack[LoadOptions]) -> tuple[Dataset, Dataset]:
+    """The truth and the proposals of a JSON or CSV file, either of which may be empty. Scores mark proposals."""
+    spans = measured(load_spans(source, **options))
+    if spans.axes != 1:
+        raise SpanboxError("holds boxes, and proposals are spans", source)
+    only_proposals = spans.numbering.endswith("results") or spans.classes == ("proposal",)
+    if only_proposals or (spans.regions.score is not None and (spans.regions.score != 1).any()):
+        return replace(spans, classes=(), class_ids=None, regions=Regions.empty(1)), spans
+    found = load_detections(source, spans, unnamed=True)
+    return spans, found.keep_regions(np.full(len(found.regions), found.regions.score is not None))
+
+
+def _with_truths(listed: ProposalList, truth: Dataset, classes: StrPath | None, skip_missing: bool) -> ProposalList:
+    rows = match_items(listed.as_dataset(listed.truths), truth)
+    listed = without_missing(listed, rows >= 0, truth.source, skip_missing)
+    truth = truth.take_items(rows[rows >= 0])
+    length = truth.items.size[:, 0]
+    scale = np.divide(listed.units, length, out=frame_rates(truth) * listed.in_frames, where=length > 0)
+    if truth.numbering != "ssn units":
+        scale[listed.in_seconds] = 1
+    if unknown := truth.items.id[(scale == 0) & (truth.regions_per_item() > 0)].tolist():
+        raise SpanboxError(f"the list is not in seconds, so {some(unknown)} need durations; give --durations", truth.source)
+    truths, names = numbered_truths(truth, classes)
+    corners = truths.corners * scale[truths.item, None]
+    corners = np.where(listed.in_frames[truths.item, None], np.trunc(corners + 1e-9), corners)
+    return replace(listed, truths=Regions.from_corners(truths.item, truths.label, corners), names=names)

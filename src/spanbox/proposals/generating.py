@@ -1,0 +1,83 @@
+"""Make a labelled proposal list from annotations."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from spanbox.core.arrays import Array
+from spanbox.core.dataset import Dataset, Items
+from spanbox.core.errors import SpanboxError, StrPath, tally
+from spanbox.core.regions import Regions
+from spanbox.core.results import Written
+from spanbox.data.cleaning import clipped
+from spanbox.formats.durations import lengths_of, listed_videos, match_videos, measured, with_durations
+from spanbox.formats.loading import Data, LoadOptions, load
+from spanbox.formats.locate import locate
+from spanbox.formats.npz import ArrayStore
+from spanbox.formats.recognise import holds_labels
+from spanbox.formats.snippets import snippet_arrays
+from spanbox.proposals.lists import as_list, check_list_output, output_format, write
+from spanbox.proposals.windows import LENGTHS, sliding_windows
+from spanbox.runtime.progress import Progress, silent, tracked
+
+
+def generate(
+    truth: Data, output: StrPath, *, scores: StrPath | Mapping[str, Array] | None = None, subset: str | None = None,
+    overlap: float = 0.7, lengths: Sequence[float] = LENGTHS, unit: str | None = None, fps: float | None = None,
+    skip_missing: bool = False, force: bool = False, progress: Progress = silent, **options: Unpack[LoadOptions],
+) -> Written:  # fmt: skip
+    """Write sliding windows, or actionness groups of per-snippet `scores`, labelled against `truth`.
+
+    Videos in `videos` or `durations` that have no annotations get proposals too. `truth` may be a bare folder of videos.
+    """
+    paths = [path for path in (truth, scores) if not isinstance(path, Dataset | Mapping)]
+    check_list_output(output, force, *paths, options.get("durations"), options.get("classes"))
+    if not isinstance(truth, Dataset) and Path(truth).is_dir() and not holds_labels(Path(truth)):
+        dataset, options["videos"] = Dataset(Items.of([], 1), (), Regions.empty(1), sources=(str(truth),)), truth
+    else:
+        dataset = load(truth, **options)
+    if dataset.axes != 1 or dataset.numbering == "ssn units":
+        raise SpanboxError("proposals are generated from spans in seconds", dataset.source)
+    dataset = _with_unlabelled(dataset, options) if subset is None else dataset.subset(subset)
+    dataset = measured(dataset)
+    if skip_missing:
+        known = dataset.items.size[:, 0] > 0
+        dataset = dataset.keep_items(known).noting(tally("videos left out, of unknown length", dataset.items.id[~known], shown=None))
+    if not len(dataset.items):
+        raise SpanboxError("names no video", dataset.source)
+    dataset = clipped(dataset)
+    if scores is None:
+        proposals = sliding_windows(dataset.items.size[:, 0], lengths, overlap, min((1, *lengths)))
+    else:
+        proposals = _grouped(dataset, scores if isinstance(scores, Mapping) else ArrayStore(scores), progress)
+    as_ssn = output_format(output, None) == "ssn"
+    listed = as_list(dataset, proposals, unit if as_ssn else "seconds", fps, options.get("classes"))
+    if listed.in_frames.all() and (source := options.get("durations")) is not None:  # SSN opens the id as a folder
+        folders = lengths_of(listed.ids, source).paths
+        listed = replace(listed, ids=tuple(folder or id_ for folder, id_ in zip(folders, listed.ids, strict=True)))
+    return write(listed, output)
+
+
+def _with_unlabelled(dataset: Dataset, options: LoadOptions) -> Dataset:
+    videos, durations = options.get("videos"), options.get("durations")
+    if (source := videos or durations) is None:
+        return dataset
+    names = listed_videos(source)
+    extra = np.delete(np.array([*names, ""], object), [-1, *match_videos(list(map(str, dataset.items.id)), names, source)])
+    known = {"path": locate(extra.tolist(), Path(videos), videos, videos=True)} if videos else {}
+    added = Dataset(Items.of(extra, 1, **known), (), Regions.empty(1))
+    items = Items.join([dataset.items, (with_durations(added, durations) if durations else added).items])
+    return replace(dataset, items=items).noting(tally("videos without annotations, listed without truths", extra))
+
+
+def _grouped(dataset: Dataset, scores: Mapping[str, Array], progress: Progress) -> Regions:
+    from spanbox.proposals.grouping import actionness, grouped_spans
+
+    parts, items = [], dataset.items
+    for item, values in enumerate(tracked(snippet_arrays(items, scores, "scores"), len(items), "Grouping", progress)):
+        spans, step = grouped_spans(actionness(values)), items.size[item, 0] / len(values)
+        parts.append(replace(spans, item=spans.item + item, low=spans.low * step, high=spans.high * step))
+    return Regions.join(parts)

@@ -1,0 +1,27 @@
+"""How many truths a set of proposals finds."""
+
+from typing import Unpack
+
+from spanbox.core.errors import StrPath
+from spanbox.formats.loading import Data, LoadOptions, load, load_detections
+from spanbox.formats.ssn import ProposalList
+from spanbox.metrics.evaluation import in_one_split
+from spanbox.metrics.recall import Recall, average_recall
+from spanbox.proposals.converting import is_list, spans_alone, trusted_list
+
+
+def recall(
+    source: ProposalList | StrPath, *, truth: Data | None = None, subset: str | None = None, skip_unknown: bool = False,
+    **options: Unpack[LoadOptions],
+) -> Recall:  # fmt: skip
+    """Average recall of a list, or of proposals in any detection format, against `truth` or their own truths."""
+    listed = trusted_list(source) if isinstance(source, ProposalList) or is_list(source) else None
+    if truth is not None:
+        given = load(truth, **options)
+        found = listed.as_dataset(listed.proposals) if listed else source
+        proposals = load_detections(found, given, skip_unknown=skip_unknown, unnamed=True)  # type: ignore[arg-type]
+    elif listed:
+        given, proposals = listed.as_dataset(listed.truths), listed.as_dataset(listed.proposals)
+    else:
+        given, proposals = spans_alone(source, **options)  # type: ignore[arg-type]
+    return average_recall(*in_one_split(given, proposals, subset))
