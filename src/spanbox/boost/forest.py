@@ -62,6 +62,17 @@ class Forest:
         nodes = self.nodes.astype(np.int16) if self.nodes.max() < 2**15 else self.nodes
         return {f"{prefix}nodes": nodes, f"{prefix}leaves": self.leaves.astype(np.float32) if fits else self.leaves}
 
+    def pixel_weights(self, pixels: int) -> Floats:
+        """How much each pixel matters: each test counts by how far apart the leaves below it lie on its two sides."""
+        weights, values = np.zeros(pixels), self.leaves
+        for level in reversed(range(self.depth)):
+            gap = np.abs(values[:, ::2] - values[:, 1::2]).sum(2) / 2**level
+            tests = self.nodes[:, 2**level - 1 : 2 ** (level + 1) - 1]
+            gap *= tests[..., 0] != tests[..., 1]  # a node that too few samples reached tests nothing
+            weights += sum(np.bincount(tests[..., side].ravel(), gap.ravel(), pixels) for side in range(2))
+            values = (values[:, ::2] + values[:, 1::2]) / 2
+        return weights
+
     def scores(self, images: Pixels, std: int = 0) -> Floats:
         """`(n, outputs)`, for images that are first normalised to `std` unless that is 0."""
         flat, scores = _rows(images), np.zeros((len(images), self.leaves.shape[2]))

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from spanbox.core.dataset import Id, Items
+from spanbox.core.dataset import Items
 from spanbox.core.errors import StrPath, require
 from spanbox.core.regions import Regions
 from spanbox.runtime.progress import Progress, silent
@@ -58,9 +58,6 @@ class Detector(Protocol):
 
     @property
     def classes(self) -> tuple[str, ...]: ...
-
-    @property
-    def class_ids(self) -> tuple[Id, ...] | None: ...
 
     def detect(self, items: Items, options: Detecting) -> Regions: ...
 

@@ -1,13 +1,14 @@
 """Arrays with a row for each snippet, one for each video: features or scores."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from spanbox.core.arrays import Array
-from spanbox.core.dataset import Items
+from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.formats.durations import match_videos
 from spanbox.formats.files import parse_json, read_utf8
@@ -56,3 +57,13 @@ def snippet_arrays(items: Items, store: Mapping[str, Array], what: str) -> Itera
         if not np.isfinite(values).all():
             raise SpanboxError(f"the {what} hold NaN or infinity", source, f"video {id_}")
         yield values.reshape(len(values), -1)
+
+
+def with_feature_durations(dataset: Dataset, features: StrPath) -> Dataset:
+    """Fill in the durations that the labels lack from those that `spanbox features` recorded."""
+    if (manifest := read_feature_manifest(features)) is None:
+        return dataset
+    items = dataset.items
+    rows = match_videos(list(map(str, items.id)), list(manifest.durations), features)
+    recorded = np.array([*manifest.durations.values(), 0])[rows, None]
+    return replace(dataset, items=replace(items, size=np.where(items.size > 0, items.size, recorded)))

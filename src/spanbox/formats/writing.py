@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from spanbox.core.dataset import Dataset
-from spanbox.core.errors import Note, StrPath, choose
+from spanbox.core.errors import Note, StrPath, choose, require
 from spanbox.formats import activitynet, coco, sheet, tsv, voc, yolo
 from spanbox.formats.files import kind_of
+from spanbox.formats.subtitles import subtitle_text
 from spanbox.runtime.outputs import write_whole
 
 
@@ -45,13 +46,15 @@ def layout_for(dataset: Dataset, to: str | None) -> Layout:
     return layouts[choose(to or default, layouts, f"format for {dataset.nouns[1]}")]
 
 
-def detection_writer(path: StrPath, axes: int) -> Callable[[Dataset], bytes]:
+def detection_writer(path: StrPath, dataset: Dataset) -> Callable[[Dataset], bytes]:
     """By extension: COCO results, TSV or CSV for boxes; ActivityNet JSON, CSV or subtitles for spans."""
     writers: dict[str, Callable[[Dataset], bytes]] = {".csv": sheet.table_text}
-    if axes == 2:
+    if dataset.axes == 2:
         writers |= {".json": coco.results_text, ".tsv": tsv.results_text}
     else:
-        writers |= {".json": activitynet.results_text}
+        subtitles = {".srt": partial(subtitle_text, web=False), ".vtt": partial(subtitle_text, web=True)}
+        require(kind_of(path) not in subtitles or len(dataset.items) == 1, "subtitles are for one video at a time")
+        writers |= {".json": activitynet.results_text} | subtitles
     return writers[choose(kind_of(path), writers, "extension for detections")]
 
 

@@ -1,7 +1,9 @@
 """The result of scoring a detector, as values, text and JSON."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from spanbox.core.errors import Note
 from spanbox.core.results import markdown_table, rounded
@@ -68,13 +70,17 @@ class Breakdown:
     kinds: tuple[Mistake, ...]
     confusions: tuple[tuple[str, str, int], ...]  # the true class, the class given instead, and how often
 
+    @property
+    def heading(self) -> str:
+        return f"Mistakes at IoU {rounded(self.iou)}, counted at the threshold of best F1 ({rounded(self.threshold)})"
+
+    def cells(self) -> list[tuple[list[str], list[list[Any]]]]:
+        rows = [[kind.kind, kind.false_alarms, kind.misses, rounded(kind.map_cost)] for kind in self.kinds]
+        confusions = ["Most confused: truth", "Taken for", "Times"], list(map(list, self.confusions))
+        return [(["Kind", "False alarms", "Misses", "MAP lost"], rows), *([confusions] if self.confusions else [])]
+
     def __str__(self) -> str:
-        rows = [(kind.kind, kind.false_alarms, kind.misses, rounded(kind.map_cost)) for kind in self.kinds]
-        text = f"Mistakes at IoU {rounded(self.iou)}, counted at threshold {rounded(self.threshold)}\n"
-        text += markdown_table(("Kind", "False alarms", "Misses", "MAP lost"), rows)
-        if self.confusions:
-            text += "\n\nMost confused classes\n" + markdown_table(("Truth", "Taken for", "Times"), self.confusions)
-        return text
+        return f"{self.heading}\n" + "\n\n".join(markdown_table(*table) for table in self.cells())
 
 
 @dataclass(frozen=True)
@@ -92,22 +98,17 @@ class Scores(Table):
 
     def to_json(self) -> dict[str, Any]:
         always = ("protocol", "objects", "map", "rows")
-        values = asdict(self) | {"notes": [str(note) for note in self.notes]}
+        values = msgspec.to_builtins(self) | {"notes": [str(note) for note in self.notes]}
         return {key: values[key] for key in always} | {key: value for key, value in values.items() if value}
 
     def __str__(self) -> str:
         parts = [precision_table("overall", self)]
         if self.confidence is not None:
-            parts.append(self._safe_table("IOU", [(rounded(row.iou), row.points) for row in self.rows]))
+            parts.append(self._safe_table("IOU", self.points_by_iou))
         parts += [precision_table(name, table) for name, table in self.sizes.items()]
         for row in self.rows:
             if row.class_points:
-                header = ["Class", "Objects", "AP", *point_header(row.points)]
-                lines = [
-                    [name, self.class_objects[name], rounded(row.ap[name]), *(c for p in points for c in p.cells())]
-                    for name, points in row.class_points.items()
-                ]
-                parts.append(f"Results per class at IOU {rounded(row.iou)}\n{markdown_table(header, lines)}")
+                parts.append(f"Results per class at IOU {rounded(row.iou)}\n{markdown_table(*self.class_cells(row))}")
                 if self.confidence is not None:
                     parts.append(self._safe_table("Class", list(row.class_points.items())))
         if self.mistakes:
@@ -118,12 +119,25 @@ class Scores(Table):
             parts.append(f"Protocol {self.protocol}; mean MAP {rounded(self.map)}")
         return "\n\n".join(parts)
 
-    def _safe_table(self, first: str, rows: list[tuple[str, tuple[Point, ...]]]) -> str:
+    @property
+    def points_by_iou(self) -> list[tuple[str, tuple[Point, ...]]]:
+        return [(rounded(row.iou), row.points) for row in self.rows]
+
+    def class_cells(self, row: Row) -> tuple[list[str], list[list[Any]]]:
+        return ["Class", "Objects", "AP", *point_header(row.points)], [
+            [name, self.class_objects[name], rounded(row.ap[name]), *(cell for p in points for cell in p.cells())]
+            for name, points in row.class_points.items()
+        ]
+
+    def safe_cells(self, first: str, rows: list[tuple[str, tuple[Point, ...]]]) -> tuple[list[str], list[list[Any]]]:
         per_hour = self.hours is not None
-        names = ("SafeTh", "Rec", "FA/h")[: 2 + per_hour]
+        names = ("SafeTh", "SafeRec", "FA/h")[: 2 + per_hour]
         header = [first, *(f"{name}@{point.target:g}" for point in rows[0][1] for name in names)]
-        lines = [[name, *(cell for point in points for cell in point.safe_cells(per_hour))] for name, points in rows]
-        text = f"Thresholds that hold on new data (confidence {self.confidence:g})\n{markdown_table(header, lines)}"
+        return header, [[name, *(cell for p in points for cell in p.safe_cells(per_hour))] for name, points in rows]
+
+    def _safe_table(self, first: str, rows: list[tuple[str, tuple[Point, ...]]]) -> str:
+        text = f"Thresholds that hold on new data (confidence {self.confidence:g})\n"
+        text += markdown_table(*self.safe_cells(first, rows))
         if any(point.safe_threshold is None and point.threshold is not None for _, points in rows for point in points):
             text += "\nA dash under a precision that is reached above: too little data to promise it."
         return text

@@ -12,7 +12,7 @@ from spanbox.core.results import Checkup
 from spanbox.formats.ssn import ProposalList, read_list
 from spanbox.proposals.labelling import labelled
 
-_UNSEEN_ROUNDING = 0.06  # what rounding to frames can do to an IoU in a list that no longer shows its frames
+_UNSEEN_ROUNDING = 0.06  # real lists were rounded to frames at an earlier rate, which they no longer show
 
 
 def unit_fault(listed: ProposalList) -> str | None:
@@ -74,7 +74,7 @@ def _stale_labels(listed: ProposalList) -> tuple[Mask, Mask]:
     fresh = labelled(stored, truths)
     assert stored.iou is not None and stored.overlap is not None and fresh.iou is not None and fresh.overlap is not None
     step = np.where(listed.in_frames, 1, np.where(listed.in_seconds, 1 / listed.fps, 1e-4))[stored.item]
-    slack = 3 * step / np.maximum(stored.volume, 1e-9) + 2e-4 + _UNSEEN_ROUNDING * ~listed.in_frames[stored.item]
+    slack = 3 * step / np.maximum(stored.volume, 1e-9) + 2e-4 + _UNSEEN_ROUNDING
     # Rounding may change which truth is best, so the stored class need only have a truth that is as good.
     in_own_class = best_overlap(stored, truths, same_class=True)[1]
     one_truth = np.bincount(overlapping(stored, truths).query, minlength=len(stored)) == 1

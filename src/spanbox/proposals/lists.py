@@ -1,5 +1,6 @@
 """Between proposal lists and data sets of spans in seconds, and from either to a file."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -25,8 +26,10 @@ def numbered_truths(truth: Dataset, classes: StrPath | None) -> tuple[Regions, t
     ignored = truth.regions.ignored
     only_ignored = {truth.classes[label] for label in np.setdiff1d(truth.regions.label, truth.regions.label[~ignored])}
     names = sorted(set(truth.classes) - only_ignored) if classes is None else list(read_class_list(classes).values())
-    if truth.numbering.startswith("ssn") and classes is None:
+    if classes is None and truth.numbering.startswith("ssn"):
         names = list(truth.classes)
+    elif classes is None and all(re.fullmatch(r"[1-9]\d{0,3}", name) for name in names):  # a list's own numbers
+        names = [str(number + 1) for number in range(max(map(int, names), default=0))]
     regions = truth.keep_regions(~ignored).with_classes(names).regions
     return Regions(regions.item, regions.label + 1, regions.low, regions.high), tuple(names)
 
@@ -51,7 +54,7 @@ def as_list(
         proposals = proposals[grouped(proposals.item, len(items))[0]]
     proposals, ones = labelled(proposals, truths), np.ones(len(items))
     units, scale, fps_line = {
-        "frames": (count, count / duration, ones),
+        "frames": (count, np.where(np.abs(duration * rate - count) < 0.02, rate, count / duration), ones),
         "normalized": (ones, 1 / duration, ones),
         "seconds": (duration_holding(duration, count, rate.round(DECIMALS).clip(1e-4)), ones, rate.round(DECIMALS)),
     }[unit]
@@ -59,7 +62,9 @@ def as_list(
     def moved(regions: Regions) -> Regions:
         factor = scale[regions.item, None]
         low, high = regions.low * factor, regions.high * factor
-        return regions.moved(np.trunc(low), np.trunc(high)) if unit == "frames" else regions.moved(low, high)
+        if unit == "frames":  # a time that came from a frame number must give that number back
+            low, high = np.trunc(low + 1e-6), np.trunc(high + 1e-6)
+        return regions.moved(low, high)
 
     ids = tuple(map(str, items.id))
     return ProposalList(ids, units.astype(np.float64), fps_line, moved(truths), moved(proposals), names, notes=truth.notes)

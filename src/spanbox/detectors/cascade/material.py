@@ -9,7 +9,7 @@ import numpy as np
 
 from spanbox.boost.samples import array_column, image_arrays
 from spanbox.core.arrays import Floats, Pixels, grouped
-from spanbox.core.dataset import Dataset, Id
+from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.core.overlap import overlapping
 from spanbox.core.regions import Regions
@@ -49,7 +49,6 @@ class Material:
     windows: list[Window]
     examples: list[list[Example]]
     colour: bool
-    class_ids: tuple[Id, ...] | None = None
     scenes: list[Scene] = field(default_factory=list)
 
 
@@ -92,7 +91,7 @@ def of_dataset(dataset: Dataset, progress: Progress) -> Material:
     sizes, ignored = regions.size, regions.ignored
     windows = [_window(sizes[(regions.label == c) & ~ignored], _MARGIN, seen_in_scenes=True) for c in range(len(dataset.classes))]
     colour = _is_colourful([load_pixels(file) for file in files[:: len(files) // 15 + 1]])
-    material = Material(dataset.classes, windows, [[] for _ in windows], colour, dataset.class_ids)
+    material = Material(dataset.classes, windows, [[] for _ in windows], colour)
     every = int(items.size.prod(1).sum() * (4 if colour else 1.33) / _SCENE_BYTES) + 1
     order, starts = grouped(regions.item, len(items))
 

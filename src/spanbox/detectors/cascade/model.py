@@ -9,7 +9,7 @@ import numpy as np
 
 from spanbox.boost.forest import Forest
 from spanbox.core.arrays import Pixels
-from spanbox.core.dataset import Id, Items
+from spanbox.core.dataset import Items
 from spanbox.core.errors import StrPath, require
 from spanbox.core.overlap import best_overlap, suppress
 from spanbox.core.regions import Regions
@@ -28,7 +28,6 @@ _SAME_OBJECT = 0.3
 
 class Settings(msgspec.Struct, frozen=True):
     classes: tuple[str, ...]
-    class_ids: tuple[Id, ...] | None
     colour: bool
     windows: tuple[Window, ...]
 
@@ -54,7 +53,6 @@ class Pyramid:
 @dataclass(frozen=True, eq=False)
 class CascadeDetector:
     classes: tuple[str, ...]
-    class_ids: tuple[Id, ...] | None
     colour: bool
     cascades: tuple[Cascade, ...]
     axes = 2
@@ -99,7 +97,7 @@ class CascadeDetector:
         for label, cascade in enumerate(self.cascades):
             arrays |= cascade.forest.arrays(f"{label}.") | {f"{label}.thresholds": cascade.thresholds}
         windows = tuple(cascade.window for cascade in self.cascades)
-        write_model_file(path, KIND, Settings(self.classes, self.class_ids, self.colour, windows), arrays)
+        write_model_file(path, KIND, Settings(self.classes, self.colour, windows), arrays)
 
 
 def _merged(windows: Regions) -> Regions:
@@ -117,7 +115,7 @@ def _merged(windows: Regions) -> Regions:
 
 def load(file: ModelFile) -> CascadeDetector:
     settings = file.settings(Settings)
-    file.require(len(settings.windows) == len(settings.classes) == len(settings.class_ids or settings.classes) > 0, "its classes")
+    file.require(len(settings.windows) == len(settings.classes) > 0, "its classes")
     cascades = []
     for label, w in enumerate(settings.windows):
         sane = 2 <= w.width <= 255 >= w.height >= 2 and 0 <= w.margin < 0.5 and w.smallest >= SMALLEST_ZOOM and w.typical > 0
@@ -126,4 +124,4 @@ def load(file: ModelFile) -> CascadeDetector:
         thresholds = file.array(f"{label}.thresholds", np.float64, 1)
         file.require(len(thresholds) == len(forest) and np.isfinite(thresholds).all(), "the thresholds")
         cascades.append(Cascade(w, forest, thresholds))
-    return CascadeDetector(settings.classes, settings.class_ids, settings.colour, tuple(cascades))
+    return CascadeDetector(settings.classes, settings.colour, tuple(cascades))

@@ -41,7 +41,7 @@ def train(data: Dataset | Path, options: Training) -> CascadeDetector:
         for label in range(classes):
             deadline = time.monotonic() + (options.deadline - time.monotonic()) / (classes - label)
             cascades.append(_Trainer(material, label, options, workers, deadline).run())
-    return CascadeDetector(material.classes, material.class_ids, material.colour, tuple(cascades))
+    return CascadeDetector(material.classes, material.colour, tuple(cascades))
 
 
 @dataclass
@@ -84,7 +84,7 @@ class _Trainer:
                 held_scores += leaves[views.leaves(nodes), 0]
                 # Each threshold gives up a few held-out windows, most of them early, where rejection saves the most.
                 alive = np.sort(held_scores[held_scores > -np.inf])
-                lost += _LOSS / (number + 4) * len(held_scores)
+                lost += _LOSS / (number + 4) / (1 + number / 40) * len(held_scores)
                 self.thresholds.append(alive[max(int(lost) - (len(held_scores) - len(alive)), 0)] - 1e-3)
                 held_scores[held_scores < self.thresholds[-1]] = -np.inf
             negatives = negatives[scores[len(positives) :] >= self.thresholds[-1]][-len(positives) // 2 :]

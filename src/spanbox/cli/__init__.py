@@ -1,0 +1,75 @@
+"""The `spanbox` command: parse options, call the library, print."""
+
+import gc
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from spanbox.core.errors import SpanboxError
+
+_GROUPS = {
+    "data": "Build, convert, split, merge, check and look at data sets.",
+    "proposals": "Convert, label, generate and check temporal proposal lists.",
+    "boost": "Train and use classifiers of boosted pixel comparisons.",
+}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("spanbox")
+
+
+def application() -> App:
+    from spanbox.cli import boost, data, detectors, proposals, scoring
+
+    app = App(
+        "spanbox",
+        help="Prepare data, propose regions, train fast CPU models and score any detector.\n\nExample: spanbox demo",
+        version=_version,
+        default_parameter=Parameter(negative=()),
+        help_format="plaintext",
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for name, module in (("data", data), ("proposals", proposals), ("boost", boost)):
+        group = App(name, help=f"{_GROUPS[name]}\n\nExample: {module.EXAMPLE}")
+        app.command(group)
+        for command in module.COMMANDS:
+            group.command(command)
+    for command in (*scoring.COMMANDS, *detectors.COMMANDS, boost.bsip):
+        app.command(command)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit status: 0 done, 1 a check found faults, 2 unusable input or options, 130 interrupted."""
+    from spanbox.cli.terminal import BAR
+
+    try:
+        with BAR:
+            return int(application()(arguments, exit_on_error=False, print_error=False) or 0)
+    except KeyboardInterrupt as interrupt:
+        print(f"spanbox: {str(interrupt) or 'interrupted'}", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader of our output has gone, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (SpanboxError, CycloptsError, OSError, MemoryError) as error:
+        print(f"spanbox: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 2
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # idle BLAS threads would spin on the cores that we need
+    gc.set_threshold(200_000)  # starting up makes many objects and no garbage
+    log = logging.getLogger("spanbox")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    status = run(sys.argv[1:])
+    gc.freeze()  # nor is there a need to collect them on the way out
+    sys.exit(status)

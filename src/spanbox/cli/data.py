@@ -1,0 +1,101 @@
+"""`spanbox data`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import spanbox
+from spanbox.cli.options import SOURCE, TARGET, Force, Groups, Json, Output, Seed, Source, Subset, Target
+from spanbox.cli.terminal import BAR, show
+
+EXAMPLE = "spanbox data check train.json"
+
+
+def build(
+    data: Path, /, *, output: Output, recipe: str, seed: Seed = 0, subset: Subset = None, json: Json = False,
+    target: Target = TARGET, source: Source = SOURCE,
+) -> int:  # fmt: skip
+    """Filter and augment the training split by a recipe.
+
+    Example: spanbox data build train.json -o augmented --recipe rotate10-turns
+
+    Args:
+        recipe: filter, rotate10, rotate10-turns, rotate15-turns, or a TOML file.
+    """
+    options = target.options | source.options
+    return show(spanbox.data.build(data, output, recipe, seed=seed, subset=subset, progress=BAR, **options), json)
+
+
+def convert(data: Path, /, *, output: Output, json: Json = False, target: Target = TARGET, source: Source = SOURCE) -> int:
+    """Write a data set in another format.
+
+    Example: spanbox data convert VOC2007 -o voc-as-yolo --to yolo
+    """
+    return show(spanbox.data.convert(data, output, progress=BAR, **target.options, **source.options), json)
+
+
+def split(
+    data: Path, /, *, output: Output, val: float = 0.1, test: float = 0.2, groups: Groups = None,
+    near_copies: Annotated[bool, Parameter(negative="--no-near-copies")] = True, seed: Seed = 0, json: Json = False,
+    target: Target = TARGET, source: Source = SOURCE,
+) -> int:  # fmt: skip
+    """Split by class into train, val and test, with no copy of an image on two sides.
+
+    Example: spanbox data split all.json -o split --val 0.1 --test 0.2
+
+    Args:
+        val: The share for validation.
+        test: The share for testing.
+        near_copies: Keep images that look the same together, not only identical ones.
+    """
+    options = {"val": val, "test": test, "groups": groups, "near_copies": near_copies} | target.options | source.options
+    return show(spanbox.data.split(data, output, seed=seed, progress=BAR, **options), json)
+
+
+def merge(*data: Path, output: Output, json: Json = False, target: Target = TARGET, source: Source = SOURCE) -> int:
+    """Join data sets by class name.
+
+    Example: spanbox data merge first.json second/data.yaml -o both
+    """
+    return show(spanbox.data.merge(data, output, progress=BAR, **target.options, **source.options), json)
+
+
+def check(data: Path, /, *, labels_only: bool = False, json: Json = False, source: Source = SOURCE) -> int:
+    """Find bad labels, bad images, copies and leaks. The exit status is 1 if there are faults.
+
+    Example: spanbox data check train.json
+
+    Args:
+        labels_only: Do not look at the images or videos.
+    """
+    return show(spanbox.data.check(data, labels_only=labels_only, progress=BAR, **source.options), json)
+
+
+def stats(data: Path, /, *, json: Json = False, source: Source = SOURCE) -> int:
+    """Count by class, size and split.
+
+    Example: spanbox data stats data.yaml
+    """
+    return show(spanbox.data.stats(data, **source.options), json)
+
+
+def preview(
+    data: Path, /, *, output: Output = Path("preview.png"), recipe: str | None = None, proposals: Path | None = None,
+    count: int | None = None, subset: Subset = None, seed: Seed = 0, force: Force = False, json: Json = False,
+    source: Source = SOURCE,
+) -> int:  # fmt: skip
+    """Draw a contact sheet with the boxes, or timelines of the spans.
+
+    Example: spanbox data preview train.json -o sheet.png --recipe rotate10
+
+    Args:
+        recipe: Show what this recipe would make.
+        proposals: Proposals or detections to draw under the spans.
+        count: How many to show: 20 images or 8 videos by default.
+    """
+    options = {"recipe": recipe, "proposals": proposals, "count": count, "subset": subset} | source.options
+    return show(spanbox.preview(data, output, seed=seed, force=force, progress=BAR, **options), json)
+
+
+COMMANDS = build, convert, split, merge, check, stats, preview

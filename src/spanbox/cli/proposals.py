@@ -1,0 +1,115 @@
+"""`spanbox proposals`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import spanbox
+from spanbox.cli.options import SOURCE, Force, Json, MaybeOutput, Output, Seed, Source, Subset, numbers
+from spanbox.cli.terminal import BAR, show
+
+EXAMPLE = "spanbox proposals generate actions.csv --videos clips -o list.txt"
+List = Annotated[Path, Parameter(name="LIST")]
+Unit = Annotated[str | None, Parameter(help="frames, seconds or normalized.")]
+Fps = Annotated[float | None, Parameter(help="The frame rate, where nothing else gives one.")]
+Truth = Annotated[Path | None, Parameter(help="Annotations to use in place of the list's own truths.")]
+SkipMissing = Annotated[bool, Parameter(help="Go on without the videos that cannot be found, and list them.")]
+Classes = Annotated[Path | None, Parameter(help="A file of class names, one a line.")]
+
+
+def convert(
+    proposals: List, /, *, output: Output, unit: Unit = None,
+    frames: Annotated[Path | None, Parameter(name=["--frames", "--videos", "--durations"])] = None, fps: Fps = None,
+    to: str | None = None, classes: Classes = None, skip_missing: SkipMissing = False, force: Force = False,
+    json: Json = False,
+) -> int:  # fmt: skip
+    """Change a list's unit, or convert it to or from ActivityNet JSON and CSV.
+
+    Example: spanbox proposals convert normalized.txt -o frames.txt --frames rgb
+
+    Args:
+        frames: A folder of frame folders, a folder of videos, or a table of id and frames.
+        to: ssn, activitynet or csv. By default as the extension says.
+    """
+    result = spanbox.proposals.convert(
+        proposals, output, unit=unit, frames=frames, fps=fps, to=to, classes=classes, skip_missing=skip_missing, force=force
+    )
+    return show(result, json)
+
+
+def generate(
+    truth: Path, /, *, output: Output, scores: Path | None = None, overlap: float = 0.7,
+    lengths: str = "1,2,4,8,16,32,64,128", unit: Unit = None, fps: Fps = None, subset: Subset = None,
+    skip_missing: SkipMissing = False, force: Force = False, json: Json = False, source: Source = SOURCE,
+) -> int:  # fmt: skip
+    """Make a labelled list from annotations, by sliding windows or by grouping actionness scores.
+
+    Example: spanbox proposals generate actions.csv --videos clips -o list.txt
+
+    Args:
+        scores: Per-snippet scores to group: an .npz file or a folder of .npy files.
+        overlap: Of neighbouring windows.
+        lengths: Of the windows, in seconds.
+    """
+    result = spanbox.proposals.generate(
+        truth, output, scores=scores, overlap=overlap, lengths=numbers(lengths, "--lengths"), unit=unit, fps=fps,
+        subset=subset, skip_missing=skip_missing, force=force, progress=BAR, **source.options,
+    )  # fmt: skip
+    return show(result, json)
+
+
+def label(
+    proposals: List, /, *, output: Output, truth: Truth = None, subset: Subset = None, unit: Unit = None, fps: Fps = None,
+    skip_missing: SkipMissing = False, force: Force = False, json: Json = False, source: Source = SOURCE,
+) -> int:  # fmt: skip
+    """Recompute each proposal's class, IoU and overlap.
+
+    Example: spanbox proposals label their-proposals.json --truth actions.json -o list.txt
+    """
+    result = spanbox.proposals.label(
+        proposals, output, truth=truth, subset=subset, unit=unit, fps=fps, skip_missing=skip_missing, force=force,
+        **source.options,
+    )  # fmt: skip
+    return show(result, json)
+
+
+def check(proposals: List, /, *, classes: Classes = None, json: Json = False) -> int:
+    """Find what a trainer would misread. The exit status is 1 if there are faults.
+
+    Example: spanbox proposals check list.txt
+    """
+    return show(spanbox.proposals.check(proposals, classes=classes), json)
+
+
+def recall(
+    proposals: List, /, *, truth: Truth = None, subset: Subset = None, skip_unknown: bool = False, json: Json = False,
+    source: Source = SOURCE,
+) -> int:  # fmt: skip
+    """Average recall against the number of proposals, and its AUC.
+
+    Example: spanbox proposals recall list.txt
+
+    Args:
+        skip_unknown: Leave out proposals for videos that the truth does not list.
+    """
+    return show(spanbox.proposals.recall(proposals, truth=truth, subset=subset, skip_unknown=skip_unknown, **source.options), json)
+
+
+def sample(
+    proposals: List, /, *, output: MaybeOutput = None, epochs: int = 1, incomplete_overlap: float = 0.7, seed: Seed = 0,
+    force: Force = False, json: Json = False,
+) -> int:  # fmt: skip
+    """Count the foreground, incomplete and background pools, and draw training samples as CSV.
+
+    Example: spanbox proposals sample list.txt -o samples.csv --epochs 10
+
+    Args:
+        epochs: How many samples to draw of each video.
+        incomplete_overlap: The least overlap of an incomplete proposal; SSN uses 0.01 for THUMOS.
+    """
+    result = spanbox.proposals.sample(proposals, output, epochs=epochs, incomplete_overlap=incomplete_overlap, seed=seed, force=force)
+    return show(result, json)
+
+
+COMMANDS = convert, generate, label, check, recall, sample

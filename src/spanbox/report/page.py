@@ -1,0 +1,68 @@
+"""A report as plain values, and as one self-contained HTML file or as Markdown."""
+
+import base64
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from spanbox.core.results import markdown_table
+
+Cells = tuple[Sequence[str], Sequence[Sequence[object]]]  # a header and rows
+
+
+@dataclass(frozen=True)
+class Bar:
+    lane: int
+    left: float  # in percent
+    width: float
+    colour: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    text: str
+    picture: str = ""
+    bars: Sequence[Bar] = ()
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    texts: Sequence[str] = ()
+    tables: Sequence[Cells] = ()
+    sortable: bool = False
+    picture: str = ""  # from `embedded`
+    picture_file: str = ""  # the same picture for Markdown, which cannot embed it
+    gallery: Sequence[Card] = ()
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    lead: str
+    sections: Sequence[Section]
+
+    def html(self) -> bytes:
+        source = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
+        return jinja2.Template(source, autoescape=True, trim_blocks=True).render(page=self).lstrip().encode()
+
+    def markdown(self) -> bytes:
+        parts = [f"# {_plain(self.title)}", _plain(self.lead)]
+        for section in self.sections:
+            parts += [f"## {_plain(section.title)}", *map(_plain, section.texts)]
+            parts += [markdown_table(header, [list(map(_plain, row)) for row in rows]) for header, rows in section.tables]
+            parts += [f"![]({section.picture_file})"] * bool(section.picture_file)
+        return "\n\n".join(parts).encode() + b"\n"
+
+
+def _plain(text: object) -> str:
+    return re.sub(r"[<\[\]`*]", r"\\\g<0>", " ".join(str(text).split()))
+
+
+def embedded(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"

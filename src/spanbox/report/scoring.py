@@ -1,0 +1,114 @@
+"""The pages of `eval` and `compare`."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from spanbox.core.arrays import Ints, Pixels
+from spanbox.core.errors import SpanboxError
+from spanbox.core.regions import Regions
+from spanbox.core.results import rounded
+from spanbox.media.headers import image_files
+from spanbox.media.pixels import load_pixels
+from spanbox.metrics.comparison import Comparison
+from spanbox.metrics.curve import pooled_curves
+from spanbox.metrics.matching import Matching
+from spanbox.metrics.mistakes import break_down, main_iou
+from spanbox.metrics.scores import COCO_NAMES, MISTAKES, Scores, precision_cells
+from spanbox.report.charts import precision_recall
+from spanbox.report.page import Bar, Card, Page, Section, embedded
+from spanbox.report.pictures import Mark, close_up, encoded
+
+_SHOWN = 24
+_FOUND, _TRUE = "#e6194b", "#2e9e44"
+
+
+def _curves(results: Mapping[str, tuple[Matching, int, Scores]]) -> Section:
+    curves = {name: (pooled_curves(m)[row], scores.rows[row].points) for name, (m, row, scores) in results.items()}
+    chart = precision_recall(curves, next(iter(results.values()))[2].objects)
+    text = "All classes pooled. A dot is the threshold for a wanted precision, and a diamond the one that holds."
+    return Section("Precision and recall", [text], picture=embedded(chart, "svg+xml"))
+
+
+def scores_page(matching: Matching, scores: Scores) -> Page:
+    """`scores` must hold the results for each class."""
+    truth, main = matching.truth, main_iou(matching)
+    row, mistakes = scores.rows[main], break_down(matching)
+    sections = [Section("Precision table", [str(note) for note in scores.notes], [precision_cells(scores)])]
+    if scores.confidence is not None:
+        text = f"Each reaches its precision on new data with confidence {scores.confidence:g}. A dash: too little data."
+        sections.append(Section("Thresholds that hold", [text], [scores.safe_cells("IOU", scores.points_by_iou)]))
+    if scores.coco:
+        sections.append(Section("COCO summary", tables=[(COCO_NAMES, [list(map(rounded, scores.coco))])]))
+    drawn = sorted({0, main, len(scores.rows) // 2, len(scores.rows) - 1})
+    sections.append(_curves({f"IoU {scores.rows[at].iou:g}": (matching, at, scores) for at in drawn}))
+    sections += [
+        Section(f"{name.capitalize()} objects ({table.objects:,})", tables=[precision_cells(table)])
+        for name, table in scores.sizes.items()
+    ]
+    header, rows = scores.class_cells(row)
+    if scores.confidence is not None:
+        safe_header, safe_rows = scores.safe_cells("", list(row.class_points.items()))
+        header, rows = header + safe_header[1:], [cells + safe[1:] for cells, safe in zip(rows, safe_rows, strict=True)]
+    sections.append(Section(f"Classes at IoU {row.iou:g}", ["Click a heading to sort."], [(header, rows)], sortable=True))
+    sections.append(Section("Why it fails", [mistakes.summary.heading], mistakes.summary.cells()))
+
+    # The largest misses of each class in turn: they are the hardest to excuse.
+    order = np.argsort(-truth.regions.volume[mistakes.misses], kind="stable")
+    labels = truth.regions.label[mistakes.misses[order]]
+    by_class = np.argsort(labels, kind="stable")
+    turn = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    misses = order[by_class[np.argsort(turn, kind="stable")]]
+    legend = ["Red is a detection, green is the truth."]
+    for title, regions, rows_, kinds in (
+        ("Most confident false alarms", matching.found.regions, mistakes.false_alarms, mistakes.false_kinds),
+        ("Misses", truth.regions, mistakes.misses[misses], mistakes.miss_kinds[misses]),
+    ):
+        cards = list(_cards(matching, regions[rows_[:_SHOWN]], kinds, regions is truth.regions, mistakes.summary.threshold))
+        pictured = any(card.picture or card.bars for card in cards)
+        texts = legend if pictured else ["The images are not at hand; --images names their folder." if cards else "None."]
+        sections.append(Section(title, texts, gallery=cards))
+    lead = f"Mean MAP {rounded(scores.map)} on {scores.objects:,} objects in {len(truth.items):,} {truth.nouns[0]}, protocol {scores.protocol}."
+    return Page(f"Scores of {matching.found.source or 'a detector'}", lead, sections)
+
+
+def _cards(matching: Matching, shown: Regions, kinds: Ints, are_truths: bool, threshold: float | None) -> Iterator[Card]:
+    truth, found, files = matching.truth, matching.found, image_files(matching.truth.items[shown.item])
+    pixels_of = lru_cache(2)(load_pixels)
+    for row, (item, corners, file) in enumerate(zip(shown.item, shown.corners, files, strict=True)):
+        others = found.regions[(found.regions.item == item) & (matching.scores >= (threshold or 0))] if are_truths else truth.regions[truth.regions.item == item]
+        score = "" if are_truths or shown.score is None else f" {shown.score[row]:.3g}"
+        name, own, other = found.classes[shown.label[row]] + score, *((_TRUE, _FOUND) if are_truths else (_FOUND, _TRUE))
+        touching = ((others.low < shown.high[row]) & (others.high > shown.low[row])).all(1)
+        near = others[touching] if truth.axes == 2 else others
+        marks = [Mark(corners, name, own), *(Mark(box, found.classes[c], other) for box, c in zip(near.corners, near.label, strict=True))]
+        place = " to ".join(f"{value:.1f} s" for value in corners) if truth.axes == 1 else ""
+        title, text = f"{name}: {MISTAKES[kinds[row]]}", f"{truth.items.name[item]} {place}"
+        if truth.axes == 1:
+            yield Card(title, text, bars=_bars(marks, are_truths))
+            continue
+        try:
+            pixels: Pixels = pixels_of(file)
+            yield Card(title, text, embedded(encoded(close_up(pixels, [marks[0]._replace(text=""), *marks[1:8]], 170)), "jpeg"))
+        except SpanboxError:
+            yield Card(title, f"{text} at {', '.join(f'{value:.0f}' for value in corners)}")
+
+
+def _bars(marks: list[Mark], first_is_truth: bool) -> list[Bar]:
+    """The first span with as much again on each side. Truths lie in the upper lane."""
+    length = max(marks[0].box[1] - marks[0].box[0], 1e-6)
+    bars = []
+    for number, mark in enumerate(marks):
+        left, right = np.clip((mark.box - marks[0].box[0] + length) / (3 * length) * 100, 0, 100).round(2).tolist()
+        if right > left:
+            bars.append(Bar(int((number == 0) != first_is_truth), left, round(right - left, 2), mark.colour, mark.text))
+    return bars
+
+
+def comparison_page(matchings: Mapping[str, Matching], comparison: Comparison) -> Page:
+    method = f"Paired bootstrap, {comparison.resamples:,} resamples, confidence {comparison.confidence:g}."
+    sections = [Section(c.name, [c.verdict, method], [comparison.table(c)]) for c in comparison.challengers]
+    sections.append(_curves({name: (m, main_iou(m), comparison.detectors[name]) for name, m in matchings.items()}))
+    sections += [Section(f"Precision table of {name}", tables=[precision_cells(s)]) for name, s in comparison.detectors.items()]
+    return Page(f"Comparison, protocol {comparison.protocol}", " ".join(c.verdict for c in comparison.challengers), sections)

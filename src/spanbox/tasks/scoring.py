@@ -1,0 +1,97 @@
+"""Score one detector, or compare several."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from spanbox.core.dataset import Dataset, Items
+from spanbox.core.regions import Regions
+from spanbox.core.errors import StrPath
+from spanbox.formats.durations import measured
+from spanbox.formats.loading import Data, LoadOptions, load, load_detections
+from spanbox.metrics.comparison import Comparison, compare_matchings
+from spanbox.metrics.evaluation import Numbers, Scoring, summarise
+from spanbox.metrics.scores import Scores
+from spanbox.runtime.outputs import check_output, write_whole
+
+
+class ScoreOptions(LoadOptions, total=False):
+    protocol: str | None
+    iou: Numbers | None
+    precision: Numbers
+    confidence: float | None
+    sizes: bool
+    per_class: bool
+    mistakes: bool
+    subset: str | None
+    pred_format: str | None
+    skip_unknown: bool
+    html: StrPath | None
+    force: bool
+
+
+def evaluate(truth: Data, found: Data, **options: Unpack[ScoreOptions]) -> Scores:
+    """Score detections, as data sets or as paths in any formats.
+
+    Options: `protocol` (`deteval` for boxes, `activitynet` for spans), `iou`, the wanted `precision` (0.8, 0.9, 0.95),
+    a `confidence` for safe thresholds, `sizes`, `per_class`, `mistakes`, `subset`, `pred_format`, `skip_unknown`,
+    `html` for a page (with `force`), and those of `load`.
+    """
+    scoring, known, (detections,) = _loaded(truth, [found], options)
+    matching = scoring.match(known, detections)
+    scores = summarise(matching, scoring)
+    if (html := options.get("html")) is not None:
+        from spanbox.report.scoring import scores_page
+
+        detailed = scores if scoring.per_class else summarise(matching, replace(scoring, per_class=True, mistakes=False))
+        write_whole(html, scores_page(matching, detailed).html())
+    return scores
+
+
+def compare(
+    truth: Data, found: Sequence[Data] | Mapping[str, Data], *, resamples: int = 1000, seed: int = 0,
+    **options: Unpack[ScoreOptions],
+) -> Comparison:  # fmt: skip
+    """Score several detectors as `evaluate` does, and test each against the first with a paired bootstrap."""
+    named = found if isinstance(found, Mapping) else dict(zip(_names(found), found, strict=True))
+    scoring, known, detections = _loaded(truth, list(named.values()), options)
+    matchings = {name: scoring.match(known, each) for name, each in zip(named, detections, strict=True)}
+    comparison = compare_matchings(matchings, scoring, resamples, seed)
+    if (html := options.get("html")) is not None:
+        from spanbox.report.scoring import comparison_page
+
+        write_whole(html, comparison_page(matchings, comparison).html())
+    return comparison
+
+
+def _loaded(truth: Data, found: Sequence[Data], options: ScoreOptions) -> tuple[Scoring, Dataset, list[Dataset]]:
+    given: dict[str, Any] = dict(options)
+    scoring = Scoring(**{spec.name: given.pop(spec.name) for spec in fields(Scoring) if spec.name in given})
+    html, force = given.pop("html", None), given.pop("force", False)
+    format, skip_unknown = given.pop("pred_format", None), given.pop("skip_unknown", False)
+    if html is not None:
+        inputs = [data.source if isinstance(data, Dataset) else data for data in (truth, *found)]
+        check_output(html, force=force, inputs=inputs)
+    needs_pixels = html is not None or given.get("videos") or any(not isinstance(f, Dataset) and Path(f).is_dir() for f in found)
+    known = load(truth, **{"details": bool(needs_pixels)} | given)  # type: ignore[arg-type]
+    if known.axes == 1 and given.get("videos"):
+        known = measured(known)
+    shared = {key: given[key] for key in ("classes", "time_unit") if key in given}
+    return scoring, known, [load_detections(each, known, format=format, skip_unknown=skip_unknown, **shared) for each in found]
+
+
+def _names(found: Sequence[Data]) -> list[str]:
+    """File names where those tell the detectors apart, else paths, else numbered."""
+    paths = [(each.source or "detector") if isinstance(each, Dataset) else str(each) for each in found]
+    numbered = [f"{path} ({number})" for number, path in enumerate(paths, 1)]
+    return next(names for names in ([Path(path).name for path in paths], paths, numbered) if len(set(names)) == len(names))
+
+
+def load_kernels() -> None:
+    """Score one box, so that the kernels are in memory before the real detections are."""
+    box = Regions.from_corners(np.zeros(1), np.zeros(1), np.array([[0, 0, 1, 1]]), score=np.ones(1))
+    one = Dataset(Items.of([1], 2), ("box",), box)
+    evaluate(one, one, confidence=0.95)
