@@ -18,8 +18,10 @@ from .tasks.viewing import show_model as show_model
 from .tasks.detecting import train as train
 from .tasks.detecting import detect as detect
 from .tasks.detecting import load_detector as load_detector
-from .tasks.demo import demo as demo
+from .study.demo import demo as demo
 from .formats.ssn import ProposalList as ProposalList
 from .formats.ssn import read_list as read_list
 from .formats.vec import read_vec as read_vec
 from .formats.vec import write_vec as write_vec
+from .features.extraction import extract_features as extract_features
+from .study.running import run_study as run_study

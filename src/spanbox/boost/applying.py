@@ -76,8 +76,12 @@ def _recognised_training_part(model: Model, name: StandardName | None, labels: I
     with np.errstate(invalid="ignore", divide="ignore"):
         sides = np.stack([first, cells.sum(0) - first], 1)
         accuracy = (sides[..., 0] + sides[..., 3]) / sides.sum(-1)
-        as_bsip_has_it = (sides[..., 0] / (sides[..., 0] + sides[..., 2]) + sides[..., 3] / (sides[..., 1] + sides[..., 3])) / 2
-    fits = np.flatnonzero(np.isclose([accuracy, as_bsip_has_it], model.curve[-1], 0, 1e-9, equal_nan=True).all(-1).any(0))
+        as_bsip_has_it = (
+            sides[..., 0] / (sides[..., 0] + sides[..., 2]) + sides[..., 3] / (sides[..., 1] + sides[..., 3])
+        ) / 2
+    fits = np.flatnonzero(
+        np.isclose([accuracy, as_bsip_has_it], model.curve[-1], 0, 1e-9, equal_nan=True).all(-1).any(0)
+    )
     if len(fits) and fits[0] < len(splits):
         return splits[0]
     # Several fit when the model is perfect on both sides, and then nothing is known.

@@ -20,7 +20,10 @@ def bsip(
     require(train in (0, 1) and balanced in (0, 1), "--train and --balanced must be 0 or 1")
     require(0.5 * train <= percent_trainset <= 1, f"--percent_trainset must be from {0.5 * train:g} to 1")
     require(0.01 <= percent_classifiers <= 1, "--percent_classifiers must be from 0.01 to 1")
-    require((num_classifiers is None and not train) or 1 <= (num_classifiers or 0) <= 1000, "--num_classifiers must be from 1 to 1000")
+    require(
+        (num_classifiers is None and not train) or 1 <= (num_classifiers or 0) <= 1000,
+        "--num_classifiers must be from 1 to 1000",
+    )
     require(save_period >= 1, "--save_period must be at least 1")
     require(train or model_filename, "evaluation needs --model_filename; training needs --train 1")
     images, labels = read_vec(data_filename)
@@ -55,4 +58,6 @@ def bsip(
         raise KeyboardInterrupt(f"stopped after {len(trainer.rounds)} rounds; wrote {output}") from None
     write_rounds(output, rounds := trainer.rounds)
     unused = (Note("training names its model as BSIP does, so --model_filename is not used"),) if model_filename else ()
-    return scored(Model.of_rounds(rounds, (width, height)), model=output, rounds=len(rounds), notes=trainer.notes + unused)
+    return scored(
+        Model.of_rounds(rounds, (width, height)), model=output, rounds=len(rounds), notes=trainer.notes + unused
+    )

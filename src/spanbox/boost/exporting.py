@@ -36,7 +36,9 @@ def _c_source(model: Model, name: str) -> bytes:
     import jinja2
 
     def literal(text: object) -> str:
-        escaped = (chr(byte) if re.match(r"[\w .-]", chr(byte), re.ASCII) else f"\\{byte:03o}" for byte in str(text).encode())
+        escaped = (
+            chr(byte) if re.match(r"[\w .-]", chr(byte), re.ASCII) else f"\\{byte:03o}" for byte in str(text).encode()
+        )
         return f'"{"".join(escaped)}"'
 
     nodes, leaves = model.forest.arrays().values()
@@ -55,7 +57,9 @@ def _c_source(model: Model, name: str) -> bytes:
         index_type="short" if nodes.dtype == np.int16 else "long",
         leaf_type="float" if single else "double",
         nodes=[", ".join(map(str, tree.ravel().tolist())) for tree in nodes],
-        leaves=[", ".join(f"{value:.8e}f" if single else repr(value) for value in tree.ravel().tolist()) for tree in leaves],
+        leaves=[
+            ", ".join(f"{value:.8e}f" if single else repr(value) for value in tree.ravel().tolist()) for tree in leaves
+        ],
     )
     return text.encode()
 
@@ -98,7 +102,11 @@ def _onnx_graph(model: Model) -> bytes:
 
     value = onnx.helper.make_tensor_value_info
     results = [value("label", types.INT64, ["n"]), value("probabilities", types.FLOAT, ["n", len(model.classes)])]
-    graph = onnx.helper.make_graph(operations, "spanbox", [value("images", types.UINT8, ["n", height, width])], results, constants)
-    proto = onnx.helper.make_model(graph, producer_name="spanbox", ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    graph = onnx.helper.make_graph(
+        operations, "spanbox", [value("images", types.UINT8, ["n", height, width])], results, constants
+    )
+    proto = onnx.helper.make_model(
+        graph, producer_name="spanbox", ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)]
+    )
     onnx.helper.set_model_props(proto, {"classes": json.dumps(model.classes)})
     return bytes(proto.SerializeToString())

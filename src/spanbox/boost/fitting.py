@@ -74,7 +74,11 @@ class Fitting:
         except KeyboardInterrupt:
             if not (stopped := bool(len(trainer.rounds))):
                 raise
-        return Model.of_rounds(trainer.rounds, (images.shape[2], images.shape[1]), classes, self.std), trainer.notes, stopped
+        return (
+            Model.of_rounds(trainer.rounds, (images.shape[2], images.shape[1]), classes, self.std),
+            trainer.notes,
+            stopped,
+        )
 
     def _trees(
         self, images: Pixels, labels: Ints, classes: tuple[Label, ...], training: Mask, family: Ints | None,

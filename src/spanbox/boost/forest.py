@@ -79,7 +79,9 @@ class Forest:
         if len(flat) <= _TILE:
             _scores(flat, std, self.nodes, self.leaves, self.depth, scores)
         else:
-            in_shares(lambda a, b: _scores(flat[a:b], std, self.nodes, self.leaves, self.depth, scores[a:b]), len(flat), _TILE)
+            in_shares(
+                lambda a, b: _scores(flat[a:b], std, self.nodes, self.leaves, self.depth, scores[a:b]), len(flat), _TILE
+            )
         return scores
 
 

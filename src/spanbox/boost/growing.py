@@ -48,7 +48,9 @@ def grow(
     """
     ladder = np.cumsum(weight, dtype=np.float64)
     samples = min(samples, 2 * len(weight))
-    drawn = np.searchsorted(ladder, (np.arange(samples) + random.random()) * (ladder[-1] / samples)).clip(max=len(weight) - 1)
+    drawn = np.searchsorted(ladder, (np.arange(samples) + random.random()) * (ladder[-1] / samples)).clip(
+        max=len(weight) - 1
+    )
     direction = gradient[drawn] / np.maximum(np.abs(gradient[drawn]).max(1, keepdims=True), 1e-30)
     nodes, node = np.zeros((2**depth - 1, 3), np.int32), np.zeros(samples, np.int64)
     for level in range(depth):
@@ -84,7 +86,9 @@ def _targets(direction: Array, bounds: Ints, random: np.random.Generator) -> Flo
 def _pairs(shape: tuple[int, int, int], count: int, random: np.random.Generator) -> tuple[Ints, Ints]:
     """Half of the pairs lie close together, as edges do, and half anywhere."""
     first, anywhere = random.integers(0, shape, (2, count, 3))
-    near = first + np.rint(random.normal(0, 1, (count, 3)) * [max(shape[0] / 8, 1), max(shape[1] / 8, 1), 0.6]).astype(int)
+    near = first + np.rint(random.normal(0, 1, (count, 3)) * [max(shape[0] / 8, 1), max(shape[1] / 8, 1), 0.6]).astype(
+        int
+    )
     second = np.where(np.arange(count)[:, None] % 2, near, anywhere)
     return np.ravel_multi_index(tuple(first.T), shape), np.ravel_multi_index(tuple(second.T), shape, "clip")
 
@@ -146,5 +150,9 @@ def _best_splits(by_pixel: Pixels, targets: Array, bounds: Ints, a: Ints, b: Int
                     gain = _gain(above, count, total, size)
                     if count > 0 and gain > best:
                         best = gain  # the threshold lies midway in the gap between two samples
-                        chosen[node, 0], chosen[node, 1], chosen[node, 2] = a[pair], b[pair], (at + previous - 1) // 2 - 255
+                        chosen[node, 0], chosen[node, 1], chosen[node, 2] = (
+                            a[pair],
+                            b[pair],
+                            (at + previous - 1) // 2 - 255,
+                        )
                     above, count, previous = above + histogram[at, 0], count + histogram[at, 1], at

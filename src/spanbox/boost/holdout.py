@@ -29,7 +29,9 @@ def sample_families(images: Pixels, groups: Array | None = None) -> Ints:
     if min(images.shape[1:]) < 8:
         return families(len(images), *links)
     exact = families(len(images), *links)
-    near = families(len(images), *links, near_copies(np.array(list(map(shrunk, images))), _COPY_CORRELATION, turns=False))
+    near = families(
+        len(images), *links, near_copies(np.array(list(map(shrunk, images))), _COPY_CORRELATION, turns=False)
+    )
     # Drawn or very plain pictures can chain into one family that holds a whole class; such likeness is no copying.
     chained = (np.bincount(near) > max(50, len(images) // 10))[near]
     return np.unique(np.where(chained, -1 - exact, near), return_inverse=True)[1]

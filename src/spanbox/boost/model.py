@@ -100,7 +100,12 @@ def load_model(path: StrPath, size: Size | None = None) -> Model:
         raise SpanboxError(f"is a {file.kind} detector, not a classifier; use `spanbox detect`", path)
     settings = file.settings(Settings)
     sides, classes = (settings.width, settings.height), len(settings.classes)
-    file.require(1 <= min(sides) <= max(sides) <= SIDE_LIMIT and classes >= 2 and 0 <= settings.std <= 127 >= settings.picture_std >= 0, "its settings")
+    file.require(
+        1 <= min(sides) <= max(sides) <= SIDE_LIMIT
+        and classes >= 2
+        and 0 <= settings.std <= 127 >= settings.picture_std >= 0,
+        "its settings",
+    )
     forest = Forest.from_file(file, settings.width * settings.height, classes if classes > 2 else 1)
     curve = file.array("curve", np.float64, 2)
     file.require(curve.shape[1] == 2, "its learning curve")
@@ -111,10 +116,14 @@ def _load_bin(path: StrPath, size: Size | None) -> Model:
     rounds, name = read_rounds(path), StandardName.of(path)
     named = name and (name.width, name.height)
     if named and size and named != size:
-        raise SpanboxError(f"is named as a model of {named[0]} x {named[1]}, but the images are {size[0]} x {size[1]}", path)
+        raise SpanboxError(
+            f"is named as a model of {named[0]} x {named[1]}, but the images are {size[0]} x {size[1]}", path
+        )
     if (size := named or size) is None:
         raise SpanboxError("a .bin file does not record its image size; give --size WIDTHxHEIGHT", path)
     outside = (np.maximum(rounds["a"], rounds["b"]) >= size[::-1]).any(1)
     if outside.any():
-        raise SpanboxError(f"compares a pixel outside images of {size[0]} x {size[1]}", path, f"round {outside.argmax() + 1}")
+        raise SpanboxError(
+            f"compares a pixel outside images of {size[0]} x {size[1]}", path, f"round {outside.argmax() + 1}"
+        )
     return Model.of_rounds(rounds, size).trained_on_normalised(USUAL_STD)

@@ -44,11 +44,15 @@ def pack(
     check_output(output, force=force, inputs=[data, groups])
     shape, skip_bad = parse_size(size), options.get("skip_bad", False)
     assert shape is not None
-    if kind_of(data) in (".npz", ".vec") or (Path(data).is_dir() and not options.get("format") and not holds_labels(Path(data))):
+    if kind_of(data) in (".npz", ".vec") or (
+        Path(data).is_dir() and not options.get("format") and not holds_labels(Path(data))
+    ):
         samples = load_samples(data, shape, skip_bad=skip_bad, progress=progress)
         named = groups_of(samples, groups)
     else:
-        samples = _boxes(ready(load(data, **options), skip_bad=skip_bad, progress=progress), shape, groups, seed, progress)
+        samples = _boxes(
+            ready(load(data, **options), skip_bad=skip_bad, progress=progress), shape, groups, seed, progress
+        )
         named = samples.groups
     classes, own_labels = list(map(str, samples.classes)), require_labels(samples, data)
     if positive not in classes:
@@ -100,14 +104,23 @@ def _boxes(dataset: Dataset, size: Size, groups: StrPath | None, seed: int, prog
         low = np.random.default_rng(seed % 2**64).random(tries.low.shape) * (items.size[tries.item] - tries.size)
         tries = Regions(tries.item, np.full(len(tries), len(classes)), low, low + tries.size)
         empty = tries[best_overlap(tries, dataset.regions)[1] < 0.1]
-        regions, classes = Regions.join([regions, empty[:: max(len(empty) // len(regions), 1)]]), (*classes, _BACKGROUND)
+        regions, classes = (
+            Regions.join([regions, empty[:: max(len(empty) // len(regions), 1)]]),
+            (*classes, _BACKGROUND),
+        )
     order, starts = grouped(regions.item, len(items))
     regions, files = regions[order], image_files(items)
     corners = np.hstack([np.floor(regions.low + 1e-6), np.ceil(regions.high - 1e-6)]).astype(int)
 
     def crops(item: int) -> Pixels:
         grey = load_pixels(files[item], items.name[item], grey=True)
-        return fitted([grey[y1 : max(y2, y1 + 1), x1 : max(x2, x1 + 1)] for x1, y1, x2, y2 in corners[starts[item] : starts[item + 1]]], size)
+        return fitted(
+            [
+                grey[y1 : max(y2, y1 + 1), x1 : max(x2, x1 + 1)]
+                for x1, y1, x2, y2 in corners[starts[item] : starts[item + 1]]
+            ],
+            size,
+        )
 
     used = np.unique(regions.item).tolist()
     require(used, "the data set has no boxes")

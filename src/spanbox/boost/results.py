@@ -62,7 +62,9 @@ class Predictions:
     notes: tuple[Note, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {"labels": self.labels, "probabilities": self.probabilities} | ({"names": self.names} if self.names else {})
+        return {"labels": self.labels, "probabilities": self.probabilities} | (
+            {"names": self.names} if self.names else {}
+        )
 
     def __str__(self) -> str:
         rows = zip(self.names or range(1, len(self.labels) + 1), self.labels, self.probabilities, strict=True)

@@ -149,7 +149,9 @@ def _read_pictures(path: Path, size: Size | None, skip_bad: bool, progress: Prog
     with pool() as workers:
         results = chain.from_iterable(workers.map(lambda batch: list(map(prepare, batch)), batches(files, 32)))
         prepared = dict(zip(files, tracked(results, len(files), "Reading pictures", progress), strict=True))
-    notes = skip_or_refuse("unusable images", [e for e in prepared.values() if isinstance(e, SpanboxError)], path, skip_bad)
+    notes = skip_or_refuse(
+        "unusable images", [e for e in prepared.values() if isinstance(e, SpanboxError)], path, skip_bad
+    )
     images = {file: image for file, image in prepared.items() if not isinstance(image, SpanboxError)}
     if not images:
         raise SpanboxError("holds no images", path)

@@ -67,7 +67,9 @@ class Search:
         drawn, codes = max(round(share * total), 1), np.empty(0, np.int64)
         while not len(codes):
             draw = total, drawn, int(random.integers(2**31))
-            codes = _near_best(self._sums, self._extremes, self._pixels, self._used, positive - offset, scale, window, *draw)
+            codes = _near_best(
+                self._sums, self._extremes, self._pixels, self._used, positive - offset, scale, window, *draw
+            )
         b, a, type_, parity = np.unravel_index(codes, (self._pixels, self._pixels, TYPES, 2))
         # A nearness test and its swapped twin, and both parities, share one exact sum.
         first, second = np.where(type_ > 0, (np.minimum(a, b), np.maximum(a, b)), (a, b))

@@ -47,7 +47,9 @@ class StumpTrainer:
         flat, is_one, width = images.reshape(len(images), -1), labels == 1, images.shape[2]
         truth = is_one[training]
         require(2 <= flat.shape[1] <= PIXEL_LIMIT, f"stumps take images of 2 to {PIXEL_LIMIT:,} pixels")
-        require(truth.any() and not truth.all(), "the training part must hold both classes; is the data sorted by class?")
+        require(
+            truth.any() and not truth.all(), "the training part must hold both classes; is the data sorted by class?"
+        )
         require(0 < self.search_share <= 1, "the share of comparisons to search must be above 0 and at most 1")
         progress("Boosting", 0, rounds)
         search = Search(images[training], truth, self.memory * 1e9 - _PROCESS_BYTES - images.nbytes)

@@ -24,14 +24,18 @@ class TreeSettings:
 
     def __post_init__(self) -> None:
         require(1 <= self.depth <= DEPTH_LIMIT, f"the depth must be from 1 to {DEPTH_LIMIT}")
-        require(0 < self.shrinkage <= 1 and 0 <= self.shift <= 4, "shrinkage is above 0 and at most 1, shift from 0 to 4")
+        require(
+            0 < self.shrinkage <= 1 and 0 <= self.shift <= 4, "shrinkage is above 0 and at most 1, shift from 0 to 4"
+        )
 
 
 def boosted_trees(images: Pixels, labels: Ints, classes: int, settings: TreeSettings) -> Iterator[tuple[Array, Floats]]:
     """The nodes and leaves of one tree after another, each a Newton step on the softmax loss."""
     if settings.mirror:
         images, labels = np.concatenate([images, images[:, :, ::-1]]), np.tile(labels, 2)
-    views = Views.of(images, settings.shift if min(images.shape[1:3]) >= 8 else 0)  # in a tiny image, place is everything
+    views = Views.of(
+        images, settings.shift if min(images.shape[1:3]) >= 8 else 0
+    )  # in a tiny image, place is everything
     labels = labels.repeat(len(views.origins) // len(labels))
     random, outputs = np.random.default_rng(settings.seed % 2**64), classes if classes > 2 else 1
     # Odds are kept in place of scores: a tree multiplies them by its leaves' exponentials, so no sample needs its own.

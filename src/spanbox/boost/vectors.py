@@ -95,7 +95,9 @@ def _shuffle(typing: Any, block: Any, rows: Any, tables: Any, start: Any, end: A
             for half, nibbles in enumerate([builder.and_(bits, _all(_BYTES, 15)), builder.lshr(bits, _all(_BYTES, 4))]):
                 offset = builder.add(builder.mul(loop.index, _I64(32)), _I64(16 * half))
                 table = builder.load(_at(builder, tables, offset, ir.VectorType(_I8, 16)), align=1)
-                found = builder.add(found, builder.call(shuffle, [_pick(builder, table, table, [*range(16)] * 2), nibbles]))
+                found = builder.add(
+                    found, builder.call(shuffle, [_pick(builder, table, table, [*range(16)] * 2), nibbles])
+                )
             # Two tests share a 16-bit lane. The odd one is summed apart, and taken out of the shared sum at the end.
             words = builder.bitcast(found, _WORDS)
             builder.store(builder.add(builder.load(both), words), both)

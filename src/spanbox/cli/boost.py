@@ -98,7 +98,9 @@ def export(
     return terminal.show(spanbox.boost.export(model, output, to=to, name=name, size=size, force=force), json)
 
 
-def show(model: Path, /, *, output: Output = Path("model.png"), size: Size = None, force: Force = False, json: Json = False) -> int:
+def show(
+    model: Path, /, *, output: Output = Path("model.png"), size: Size = None, force: Force = False, json: Json = False
+) -> int:
     """Draw a model's learning curve, and which pixels it looks at.
 
     Example: spanbox boost show model.safetensors -o model.png
@@ -115,8 +117,12 @@ def bsip(
     data_filename: Annotated[Path, _flag("data_filename", "The .vec file.")],
     train: Annotated[int, _flag("train", "1 to train, 0 to evaluate.")] = 0,
     model_filename: Annotated[Path | None, _flag("model_filename", "The model to evaluate.")] = None,
-    percent_trainset: Annotated[float, _flag("percent_trainset", "The training share: 0.5 to 1, or from 0 to evaluate.")] = 0.0,
-    percent_classifiers: Annotated[float, _flag("percent_classifiers", "The share to search each round: 0.01 to 1.")] = 0.8,
+    percent_trainset: Annotated[
+        float, _flag("percent_trainset", "The training share: 0.5 to 1, or from 0 to evaluate.")
+    ] = 0.0,
+    percent_classifiers: Annotated[
+        float, _flag("percent_classifiers", "The share to search each round: 0.01 to 1.")
+    ] = 0.8,
     num_classifiers: Annotated[int | None, _flag("num_classifiers", "Rounds: 1 to 1000.")] = None,
     save_period: Annotated[int, _flag("save_period", "Save every this many rounds.")] = 100,
     balanced: Annotated[int, _flag("balanced", "1 to train on as many of each class.")] = 0,

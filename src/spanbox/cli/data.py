@@ -27,7 +27,9 @@ def build(
     return show(spanbox.data.build(data, output, recipe, seed=seed, subset=subset, progress=BAR, **options), json)
 
 
-def convert(data: Path, /, *, output: Output, json: Json = False, target: Target = TARGET, source: Source = SOURCE) -> int:
+def convert(
+    data: Path, /, *, output: Output, json: Json = False, target: Target = TARGET, source: Source = SOURCE
+) -> int:
     """Write a data set in another format.
 
     Example: spanbox data convert VOC2007 -o voc-as-yolo --to yolo

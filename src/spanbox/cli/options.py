@@ -34,10 +34,13 @@ class Source:
     images: Annotated[Path | None, Parameter(help="The folder of the images, if the labels do not say.")] = None
     videos: Annotated[Path | None, Parameter(help="The folder of the videos.")] = None
     durations: Annotated[
-        Path | None, Parameter(name=["--durations", "--frames"], help="A table of videos' lengths, or their frame folders.")
+        Path | None,
+        Parameter(name=["--durations", "--frames"], help="A table of videos' lengths, or their frame folders."),
     ] = None
     columns: Annotated[str | None, Parameter(help="The columns of a table without a header, between commas.")] = None
-    classes: Annotated[Path | None, Parameter(help="A file of class names, one a line, with or without numbers.")] = None
+    classes: Annotated[Path | None, Parameter(help="A file of class names, one a line, with or without numbers.")] = (
+        None
+    )
     time_unit: Annotated[str, Parameter(help="What a table's times count: seconds or frames.")] = "seconds"
     skip_bad: Annotated[bool, Parameter(help="Go on without missing or damaged images, and list them.")] = False
 
@@ -51,7 +54,8 @@ class Source:
 @dataclass(frozen=True, kw_only=True)
 class Target:
     to: Annotated[
-        str | None, Parameter(help="coco, tsv, voc, yolo, yolo-boxes, csv or activitynet. By default the input's format.")
+        str | None,
+        Parameter(help="coco, tsv, voc, yolo, yolo-boxes, csv or activitynet. By default the input's format."),
     ] = None
     labels_only: Annotated[bool, Parameter(help="Write no images.")] = False
     workers: Annotated[int | None, Parameter(help="Threads to use. By default all cores.")] = None

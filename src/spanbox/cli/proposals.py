@@ -33,7 +33,15 @@ def convert(
         to: ssn, activitynet or csv. By default as the extension says.
     """
     result = spanbox.proposals.convert(
-        proposals, output, unit=unit, frames=frames, fps=fps, to=to, classes=classes, skip_missing=skip_missing, force=force
+        proposals,
+        output,
+        unit=unit,
+        frames=frames,
+        fps=fps,
+        to=to,
+        classes=classes,
+        skip_missing=skip_missing,
+        force=force,
     )
     return show(result, json)
 
@@ -93,7 +101,10 @@ def recall(
     Args:
         skip_unknown: Leave out proposals for videos that the truth does not list.
     """
-    return show(spanbox.proposals.recall(proposals, truth=truth, subset=subset, skip_unknown=skip_unknown, **source.options), json)
+    return show(
+        spanbox.proposals.recall(proposals, truth=truth, subset=subset, skip_unknown=skip_unknown, **source.options),
+        json,
+    )
 
 
 def sample(
@@ -108,7 +119,9 @@ def sample(
         epochs: How many samples to draw of each video.
         incomplete_overlap: The least overlap of an incomplete proposal; SSN uses 0.01 for THUMOS.
     """
-    result = spanbox.proposals.sample(proposals, output, epochs=epochs, incomplete_overlap=incomplete_overlap, seed=seed, force=force)
+    result = spanbox.proposals.sample(
+        proposals, output, epochs=epochs, incomplete_overlap=incomplete_overlap, seed=seed, force=force
+    )
     return show(result, json)
 
 

@@ -17,7 +17,8 @@ _LARGE_BYTES = 2 << 20
 @dataclass(frozen=True, kw_only=True)
 class Scoring:
     protocol: Annotated[
-        str | None, Parameter(help="deteval (default for boxes), voc, voc07, coco, activitynet (default for spans), thumos.")
+        str | None,
+        Parameter(help="deteval (default for boxes), voc, voc07, coco, activitynet (default for spans), thumos."),
     ] = None
     iou: Annotated[str | None, Parameter(help="IoUs between commas. By default the protocol's.")] = None
     precision: Annotated[str, Parameter(help="The wanted precisions.")] = "0.8,0.9,0.95"
@@ -44,7 +45,9 @@ class Scoring:
 _SCORING = Scoring()
 
 
-def eval_(truth: Path, pred: Path, /, *, json: Json = False, scoring: Scoring = _SCORING, source: Source = SOURCE) -> int:
+def eval_(
+    truth: Path, pred: Path, /, *, json: Json = False, scoring: Scoring = _SCORING, source: Source = SOURCE
+) -> int:
     """Score a detector, and find the threshold for each wanted precision.
 
     Example: spanbox eval test.json results.json --per-class --html scores.html
@@ -65,7 +68,9 @@ def eval_(truth: Path, pred: Path, /, *, json: Json = False, scoring: Scoring = 
 
         load_kernels()
 
-    found = side_by_side(lambda: spanbox.load_detections(pred, known, skip_unknown=scoring.skip_unknown, **reading), warm_up)
+    found = side_by_side(
+        lambda: spanbox.load_detections(pred, known, skip_unknown=scoring.skip_unknown, **reading), warm_up
+    )
     return show(spanbox.evaluate(known, found, **options), json)
 
 

@@ -36,7 +36,10 @@ class Bar:
             from rich.markup import escape
             from rich.progress import Progress
 
-            self._live, self._escape = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False), escape
+            self._live, self._escape = (
+                Progress(console=Console(stderr=True), transient=True, redirect_stdout=False),
+                escape,
+            )
             self._task = self._live.add_task("")
             self._live.start()
         if stage != self._stage:

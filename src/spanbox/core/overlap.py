@@ -57,6 +57,18 @@ def suppress(regions: Regions, iou: float, *, same_class: bool = True) -> Ints:
     return ranked[_survivors(position[ranked], *sorted_columns, float(iou))]
 
 
+def voted(regions: Regions, iou: float, near: float = 0.45) -> tuple[Regions, Floats]:
+    """Suppress, and move each survivor to the weighted mean of those within `near`. Also give their summed scores."""
+    assert regions.score is not None
+    peaks = regions[suppress(regions, iou)]
+    peak, closeness = best_overlap(regions, peaks, same_class=True)
+    support = regions.score * (closeness > near)
+    sums = np.column_stack([np.bincount(peak, support**2 * column, len(peaks)) for column in (*regions.corners.T, 1)])
+    corners = (sums[:, :-1] / sums[:, -1:]).round(2)
+    moved = Regions.from_corners(peaks.item, peaks.label, corners, score=peaks.score)
+    return moved, np.bincount(peak, support, len(peaks)).astype(np.float64)
+
+
 def _by_cell_then_start(regions: Regions, items: int, same_class: bool) -> tuple[Ints, Ints]:
     """The order by item, class and lowest first coordinate, and each item's offset in it."""
     order = np.argsort(regions.low[:, 0])

@@ -22,7 +22,9 @@ from spanbox.runtime.progress import Progress, silent
 _SAME_KIND = {".jpeg": ".jpg", ".jfif": ".jpg", ".tiff": ".tif"}
 
 
-def check(data: Data, *, labels_only: bool = False, progress: Progress = silent, **options: Unpack[LoadOptions]) -> Checkup:
+def check(
+    data: Data, *, labels_only: bool = False, progress: Progress = silent, **options: Unpack[LoadOptions]
+) -> Checkup:
     """Find what would harm training or scoring (faults), and what is merely worth knowing (notes)."""
     dataset = load(data, **options | {"skip_bad": True})
     summary, findings = dataset.summary, list(_label_findings(dataset))

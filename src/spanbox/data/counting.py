@@ -40,7 +40,9 @@ class Stats(Counts):
     def __str__(self) -> str:
         header = [noun.capitalize() for noun in (*self.nouns, *self.sizes)]
         splits = [[name, c.items, c.regions, *c.sizes.values()] for name, c in (*self.splits.items(), ("all", self))]
-        classes = [[name, c.items, c.regions, *c.sizes.values(), *c.splits.values()] for name, c in self.classes.items()]
+        classes = [
+            [name, c.items, c.regions, *c.sizes.values(), *c.splits.values()] for name, c in self.classes.items()
+        ]
         return (
             f"{markdown_table(['Split', *header], splits)}\n\n"
             f"{markdown_table(['Class', *header, *self.splits], classes)}\n\n"
@@ -66,8 +68,12 @@ def stats(data: Data, **options: Unpack[LoadOptions]) -> Stats:
     cells = np.bincount(regions.label * 3 + size, minlength=classes * 3).reshape(-1, 3)
     items = np.bincount(np.unique(regions.item * classes + regions.label) % max(classes, 1), minlength=classes)
     by_class = {
-        name: ClassCounts(int(items[c]), int(cells[c].sum()), by_size(cells[c]), {s: n[c] for s, n in per_split.items()})
+        name: ClassCounts(
+            int(items[c]), int(cells[c].sum()), by_size(cells[c]), {s: n[c] for s, n in per_split.items()}
+        )
         for c, name in enumerate(dataset.classes)
     }
     empty = int((dataset.regions_per_item() == 0).sum())
-    return Stats(len(dataset.items), len(regions), by_size(cells.sum(0)), dataset.nouns, empty, splits, by_class, dataset.notes)
+    return Stats(
+        len(dataset.items), len(regions), by_size(cells.sum(0)), dataset.nouns, empty, splits, by_class, dataset.notes
+    )

@@ -37,7 +37,9 @@ def merged(parts: Sequence[Dataset]) -> Dataset:
     unsplit = [part.splits == [""] for part in parts for _ in range(len(part.items))]
     if "train" in spelling and any(unsplit):
         notes.append(Note(f"{first.nouns[0]} of data sets without splits, added to the training split", sum(unsplit)))
-    splits = (spelling.get("train" if loose else split_role(s), "") for s, loose in zip(items.split, unsplit, strict=True))
+    splits = (
+        spelling.get("train" if loose else split_role(s), "") for s, loose in zip(items.split, unsplit, strict=True)
+    )
 
     ids, taken = items.id.tolist(), set()
     highest = max((id_ for id_ in ids if isinstance(id_, int)), default=0)
@@ -59,4 +61,6 @@ def merged(parts: Sequence[Dataset]) -> Dataset:
         class_ids = (*first.class_ids, *range(top + 1, top + 1 + len(classes) - len(first.classes)))
     items = replace(items, id=objects(ids), split=objects(splits))
     sources = tuple(source for part in parts for source in part.sources)
-    return replace(first, items=items, classes=classes, regions=regions, class_ids=class_ids, sources=sources, notes=tuple(notes))
+    return replace(
+        first, items=items, classes=classes, regions=regions, class_ids=class_ids, sources=sources, notes=tuple(notes)
+    )

@@ -22,6 +22,7 @@ class Training:
     backbone: str | None = None
     image_size: int | None = None
     mirror: bool | None = None
+    tilt: bool = True  # a cascade also trains on copies turned by a few degrees
     backgrounds: StrPath | None = None
     features: StrPath | None = None
     checkpoint: StrPath | None = None  # where unfinished work is kept

@@ -106,7 +106,9 @@ def truth_text(dataset: Dataset, found: Dataset | None = None) -> bytes:
         | {"annotations": spans}
         for row, (id_, spans) in enumerate(zip(items.id, _spans_by_video(dataset), strict=True))
     }
-    return msgspec.json.encode({"version": "VERSION 1.3", "taxonomy": [], "database": database} | (_results(found) if found else {}))
+    return msgspec.json.encode(
+        {"version": "VERSION 1.3", "taxonomy": [], "database": database} | (_results(found) if found else {})
+    )
 
 
 def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:

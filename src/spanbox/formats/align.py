@@ -15,7 +15,9 @@ from spanbox.media.headers import image_files
 from spanbox.media.names import folded, stem, video_key
 
 
-def align(found: Dataset, truth: Dataset, *, classes: StrPath | None = None, skip_unknown: bool = False, named: bool = True) -> Dataset:
+def align(
+    found: Dataset, truth: Dataset, *, classes: StrPath | None = None, skip_unknown: bool = False, named: bool = True
+) -> Dataset:
     """The same detections with the truth's items, and its classes followed by any that only the detections have."""
     if found.items is truth.items and found.classes[: len(truth.classes)] == truth.classes:
         return found
@@ -42,7 +44,9 @@ def align(found: Dataset, truth: Dataset, *, classes: StrPath | None = None, ski
     if found.numbering == "normalised":
         scale = _sizes(truth, np.unique(regions.item))[regions.item]
         regions = regions.moved(regions.low * scale, regions.high * scale)
-    return Dataset(truth.items, all_classes, regions, None, truth.numbering, found.format, found.sources, notes + guesses)
+    return Dataset(
+        truth.items, all_classes, regions, None, truth.numbering, found.format, found.sources, notes + guesses
+    )
 
 
 def in_truth_units(listed: Dataset, truth: Dataset, *, skip_unknown: bool = False) -> Dataset:
@@ -52,7 +56,9 @@ def in_truth_units(listed: Dataset, truth: Dataset, *, skip_unknown: bool = Fals
         lengths = np.append(truth.items.size[:, 0], 1)[rows]
         if not lengths.all():
             unknown = some(listed.items.id[lengths == 0].tolist())
-            raise SpanboxError(f"the list is not in seconds, so {unknown} need durations; give --durations", truth.source)
+            raise SpanboxError(
+                f"the list is not in seconds, so {unknown} need durations; give --durations", truth.source
+            )
         scale = (lengths / np.maximum(listed.items.size[:, 0], 1e-9))[regions.item, None]
         regions = regions.moved(regions.low * scale, regions.high * scale)
     return align(replace(listed, regions=regions), truth, skip_unknown=skip_unknown, named=False)

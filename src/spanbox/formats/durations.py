@@ -57,7 +57,9 @@ def lengths_of(ids: Sequence[str], source: StrPath) -> Lengths:
     np.divide(frames, fps, out=duration, where=(duration == 0) & (fps > 0))
     np.divide(frames, duration, out=fps, where=(fps == 0) & (duration > 0))
     frames = np.where(frames > 0, frames, np.rint(duration * fps)).astype(np.int64)
-    return Lengths((frames > 0) | (duration > 0), frames, fps, duration, [paths[row] if row >= 0 else "" for row in rows])
+    return Lengths(
+        (frames > 0) | (duration > 0), frames, fps, duration, [paths[row] if row >= 0 else "" for row in rows]
+    )
 
 
 def listed_videos(source: StrPath) -> list[str]:
@@ -103,7 +105,9 @@ def _read_table(path: Path) -> tuple[list[str], Floats, list[str]]:
         if len(lines) % 2 == 0 and len(lines) and (seconds >= 0).all():  # THUMOS: a name, then its duration
             return lines[::2], np.column_stack([0 * seconds, 0 * seconds, seconds]), [""] * len(seconds)
     wanted = "id and frames or duration"
-    sheet = Sheet.read(path, _SPELLINGS, lambda has: bool(has & {"id", "path"} and has & {"frames", "duration"}), wanted)
+    sheet = Sheet.read(
+        path, _SPELLINGS, lambda has: bool(has & {"id", "path"} and has & {"frames", "duration"}), wanted
+    )
     names = sheet.text("id" if "id" in sheet else "path")
     table = np.column_stack([sheet.numbers(name, 0) for name in ("frames", "fps", "duration")])
     refuse(((table < 0) | (table > 1e10)).any(1), "a length is negative or far too large", sheet.place)

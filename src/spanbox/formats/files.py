@@ -42,7 +42,10 @@ def opened(path: StrPath) -> Iterator[IO[bytes]]:
 def read_binary(path: StrPath) -> bytes:
     with opened(path) as file:
         if isinstance(file, gzip.GzipFile):
-            parts = [part for _, part in zip(range(1 + (SIZE_LIMIT >> 26)), iter(lambda: file.read(1 << 26), b""), strict=False)]
+            parts = [
+                part
+                for _, part in zip(range(1 + (SIZE_LIMIT >> 26)), iter(lambda: file.read(1 << 26), b""), strict=False)
+            ]
             if sum(map(len, parts)) <= SIZE_LIMIT:
                 return b"".join(parts)
         elif not file.seekable() or (file.seek(0, 2) <= SIZE_LIMIT and file.seek(0) == 0):

@@ -67,14 +67,18 @@ def describe(dataset: Dataset, format: str, made_by: dict[str, Any], origins: Ma
     columns = [items.name, items.id, *items.size.astype(np.int64).T.tolist(), items.split, items.group]
     images = list(map(ImageEntry, *columns, *origins.values()))
     class_ids = None if dataset.class_ids is None else list(dataset.class_ids)
-    return Manifest(VERSION, format, any(items.path), dataset.numbering, list(dataset.classes), class_ids, made_by, images)
+    return Manifest(
+        VERSION, format, any(items.path), dataset.numbering, list(dataset.classes), class_ids, made_by, images
+    )
 
 
 def restored(dataset: Dataset, manifest: Manifest) -> Dataset:
     """Give a data set back its groups, splits, ids and class order. Images and classes added since stay as read."""
     items = dataset.items
     if manifest.format == "tsv":
-        by_key = {str(image.id) if manifest.numbering == "tsv" else stem(image.file): image for image in manifest.images}
+        by_key = {
+            str(image.id) if manifest.numbering == "tsv" else stem(image.file): image for image in manifest.images
+        }
         entries = [by_key.get(key) for key in items.id]
     else:
         by_key = {stem(image.file): image for image in manifest.images}
@@ -100,4 +104,6 @@ def restored(dataset: Dataset, manifest: Manifest) -> Dataset:
         return replace(dataset, items=items)
     class_ids = None if manifest.class_ids is None else tuple(manifest.class_ids)
     items = replace(items, id=objects(entry.id for entry in known))
-    return replace(dataset.with_classes(manifest.classes), items=items, class_ids=class_ids, numbering=manifest.numbering)
+    return replace(
+        dataset.with_classes(manifest.classes), items=items, class_ids=class_ids, numbering=manifest.numbering
+    )

@@ -53,7 +53,9 @@ def read_rounds(path: StrPath) -> Array:
     data = read_binary(path)
     count = int.from_bytes(data[:4], "little", signed=True)
     if count < 1 or len(data) != 4 + count * ROUND.itemsize:
-        cause = f"is cut off or is not a .bin model: it declares {count:,} rounds of 48 bytes, but has {len(data):,} bytes"
+        cause = (
+            f"is cut off or is not a .bin model: it declares {count:,} rounds of 48 bytes, but has {len(data):,} bytes"
+        )
         raise SpanboxError(cause, path)
     rounds = np.frombuffer(data, ROUND, offset=4).copy()
     corners = np.hstack([rounds["a"], rounds["b"]])
@@ -67,7 +69,9 @@ def read_rounds(path: StrPath) -> Array:
     if len(perfect := np.flatnonzero(rounds["alpha"] == np.inf)):
         rounds = rounds[: perfect[0] + 1]
     finite = np.abs(rounds["alpha"]) < 1e100
-    refuse(~finite & (rounds["alpha"] != np.inf), "alpha is not a usable number", lambda row: (path, f"round {row + 1}"))
+    refuse(
+        ~finite & (rounds["alpha"] != np.inf), "alpha is not a usable number", lambda row: (path, f"round {row + 1}")
+    )
     rounds["alpha"][~finite] = np.abs(rounds["alpha"][finite]).sum() + 1
     return rounds
 

@@ -105,7 +105,9 @@ def read(path: Path, reading: Reading) -> Dataset:
         own_length = np.allclose(sheet.numbers("duration", 0), corners[:, 1] - corners[:, 0], atol=0.11)
         duration = np.zeros(len(names)) if own_length and corners[:, 0].any() else per_item("duration")
         fps = per_item("fps")
-        frames = per_item("frames") if not np.allclose(sheet.numbers("frames", 0), np.diff(corners).T, atol=1) else 0 * fps
+        frames = (
+            per_item("frames") if not np.allclose(sheet.numbers("frames", 0), np.diff(corners).T, atol=1) else 0 * fps
+        )
         frames = np.where(frames > 0, frames, np.rint(duration * fps))
         known |= {"size": np.divide(frames, fps, out=duration, where=(duration == 0) & (fps > 0)), "frames": frames}
         known["fps"] = fps
@@ -151,7 +153,9 @@ def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array) 
         columns |= {"video_duration": next(sizes)} if items.size.any() else {}
         columns |= {"fps": of_items(items.fps.tolist())} if items.fps.any() else {}
         columns |= {"frame_count": of_items(items.frames.tolist())} if items.frames.any() else {}
-    for name, values in ({"score": regions.score, "difficult": regions.difficult, "iscrowd": regions.crowd} | more).items():
+    for name, values in (
+        {"score": regions.score, "difficult": regions.difficult, "iscrowd": regions.crowd} | more
+    ).items():
         if values is not None:
             columns[name] = of_regions((values * 1).tolist())
     if any(items.split):

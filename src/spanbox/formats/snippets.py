@@ -53,7 +53,9 @@ def snippet_arrays(items: Items, store: Mapping[str, Array], what: str) -> Itera
     for id_, row in zip(items.id, rows, strict=True):
         values = np.asarray(store[keys[row]])
         if values.ndim not in (1, 2) or not values.size or values.dtype.kind not in "biuf":
-            raise SpanboxError(f"the {what} must be numbers of shape (snippets, channels), not {values.shape}", source, f"video {id_}")
+            raise SpanboxError(
+                f"the {what} must be numbers of shape (snippets, channels), not {values.shape}", source, f"video {id_}"
+            )
         if not np.isfinite(values).all():
             raise SpanboxError(f"the {what} hold NaN or infinity", source, f"video {id_}")
         yield values.reshape(len(values), -1)

@@ -92,9 +92,13 @@ def read_list(path: StrPath, classes: StrPath | None = None) -> ProposalList:
     for offset, valid, what in ((2, units >= 0, "units"), (3, fps > 0, "fps")):
         rows = filled[start + offset]
         bad = ~valid | (lines.counts[rows] != 1) | ~(lines.table(rows, 1)[:, 0] < _VALUE_LIMIT)
-        refuse(bad, f"expected the video's {what}, a positive number", lambda row, rows=rows: (path, int(rows[row]) + 1))  # type: ignore[misc]
+        refuse(
+            bad, f"expected the video's {what}, a positive number", lambda row, rows=rows: (path, int(rows[row]) + 1)
+        )  # type: ignore[misc]
     truths = _rows(lines, filled[ranges(start + 5, truth_count)], truth_count, _TRUTH_ROW, path)
-    proposals = _rows(lines, filled[ranges(start + 6 + truth_count, proposal_count)], proposal_count, _PROPOSAL_ROW, path)
+    proposals = _rows(
+        lines, filled[ranges(start + 6 + truth_count, proposal_count)], proposal_count, _PROPOSAL_ROW, path
+    )
     if classes is None and names_path(path).is_file():
         classes = names_path(path)
     names = None if classes is None else tuple(read_class_list(classes).values())

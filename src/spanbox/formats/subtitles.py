@@ -18,5 +18,8 @@ def subtitle_text(found: Dataset, *, web: bool) -> bytes:
     # Players read angle brackets and braces as styling.
     names = [" ".join(re.sub(r"[<>{}&]", " ", name).split()) for name in found.classes]
     rows = enumerate(zip(regions.corners.tolist(), regions.label, regions.score, strict=True), 1)
-    cues = [f"{n}\n{clock(start)} --> {clock(end)}\n{names[label]} {score:.2f}\n\n" for n, ((start, end), label, score) in rows]
+    cues = [
+        f"{n}\n{clock(start)} --> {clock(end)}\n{names[label]} {score:.2f}\n\n"
+        for n, ((start, end), label, score) in rows
+    ]
     return ("WEBVTT\n\n" * web + "".join(cues)).encode()

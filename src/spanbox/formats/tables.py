@@ -71,7 +71,9 @@ class Sheet:
         return cls(path, cells, [line for line, _ in rows])
 
     @classmethod
-    def _of_rows(cls, path: Path, header: Sequence[str], found: dict[str, int], rows: list[tuple[int, list[str]]]) -> "Sheet":
+    def _of_rows(
+        cls, path: Path, header: Sequence[str], found: dict[str, int], rows: list[tuple[int, list[str]]]
+    ) -> "Sheet":
         width = len(header)
         rows = [(line, row) for line, row in rows if row != header]  # files joined end to end repeat the header
         for line, row in rows:

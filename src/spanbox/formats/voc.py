@@ -64,7 +64,9 @@ def read(path: Path, reading: Reading) -> Dataset:
             item.append(row)
             labels.append(name)
             numbers += [to_float(box.findtext(tag) or "") for tag in _CORNERS]
-            numbers += [(found.findtext(tag) or "").strip().lower() in ("1", "true") for tag in ("difficult", "iscrowd")]
+            numbers += [
+                (found.findtext(tag) or "").strip().lower() in ("1", "true") for tag in ("difficult", "iscrowd")
+            ]
     if path.is_dir():
         for key in unlabelled:
             ids.append(key), names.append(base_name(images[key])), sizes.append([0, 0]), paths.append(images[key])  # type: ignore[func-returns-value]
@@ -144,7 +146,9 @@ def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
     items, regions = dataset.items, dataset.regions
     order, starts = grouped(regions.item, len(items))
     names = objects(map(escape, dataset.classes))[regions.label]
-    rows = zip(names, regions.ignored.tolist(), regions.is_crowd.tolist(), tidy(regions.corners + _FROM_ONE), strict=True)
+    rows = zip(
+        names, regions.ignored.tolist(), regions.is_crowd.tolist(), tidy(regions.corners + _FROM_ONE), strict=True
+    )
     entries = objects(
         f"  <object>\n    <name>{name}</name>\n    <pose>Unspecified</pose>\n    <truncated>0</truncated>\n"
         f"    <difficult>{ignored:d}</difficult>{'<iscrowd>1</iscrowd>' * crowd}\n"

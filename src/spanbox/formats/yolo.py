@@ -100,10 +100,14 @@ def _read_yaml(path: Path) -> tuple[dict[int, str], list[tuple[str, Path]], tupl
         config: Any = yaml.load(read_text(path), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise SpanboxError(f"malformed YAML: {getattr(error, 'problem', error)}", path, mark and mark.line + 1) from error
+        raise SpanboxError(
+            f"malformed YAML: {getattr(error, 'problem', error)}", path, mark and mark.line + 1
+        ) from error
     config = {key.lower(): value for key, value in config.items()} if isinstance(config, dict) else {}
     listed = config.get("names")
-    entries = list(enumerate(listed) if isinstance(listed, list) else listed.items() if isinstance(listed, dict) else ())
+    entries = list(
+        enumerate(listed) if isinstance(listed, list) else listed.items() if isinstance(listed, dict) else ()
+    )
     if not isinstance(listed, list | dict) or not all(str(k).isdecimal() and isinstance(v, str) for k, v in entries):
         raise SpanboxError("`names` must be a list of class names, or a map from numbers to names", path)
     names = {int(number): name.strip() for number, name in sorted(entries, key=lambda entry: int(entry[0]))}
@@ -229,10 +233,15 @@ def write(dataset: Dataset, folder: Path, *, polygons: bool = True) -> tuple[Not
     for name, split, text in zip(items.name, items.split, texts, strict=True):
         with open(f"{folder}/labels/{folders[split]}/{stem(name)}.txt", "wb", 0) as file:  # noqa: PTH123
             file.write(text)
-    names = {gap: f"unused-{gap}" for gap in range(max(numbers, default=0))} | dict(zip(numbers, dataset.classes, strict=True))
+    names = {gap: f"unused-{gap}" for gap in range(max(numbers, default=0))} | dict(
+        zip(numbers, dataset.classes, strict=True)
+    )
     roles = [split_role(name) for name in folders.values()]
     keys = roles if len(set(roles)) == len(roles) else list(folders.values())
-    config = {key: f"images/{name}" for key, name in zip(keys, folders.values(), strict=True)} | {"nc": len(names), "names": dict(sorted(names.items()))}
+    config = {key: f"images/{name}" for key, name in zip(keys, folders.values(), strict=True)} | {
+        "nc": len(names),
+        "names": dict(sorted(names.items())),
+    }
     (folder / "data.yaml").write_bytes(yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
     return notes + lost(regions, "YOLO", "extra")
 

@@ -25,7 +25,9 @@ class Accumulator:
     """
 
     def __init__(self, classes: Sequence[str] | Mapping[int, str] | None = None, **options: Any) -> None:
-        self._names = None if classes is None else dict(classes.items() if isinstance(classes, Mapping) else enumerate(classes))
+        self._names = (
+            None if classes is None else dict(classes.items() if isinstance(classes, Mapping) else enumerate(classes))
+        )
         self._scoring = Scoring(**options)
         self.reset()
 
@@ -63,7 +65,9 @@ class Accumulator:
         labels = sorted(names)
         items = Items.of(self._ids, truths.axes, **({"size": self._durations} if truths.axes == 1 else {}))
         truth, detections = (
-            Dataset(items, tuple(names[label] for label in labels), replace(part, label=np.searchsorted(labels, part.label)))
+            Dataset(
+                items, tuple(names[label] for label in labels), replace(part, label=np.searchsorted(labels, part.label))
+            )
             for part in (truths, found)
         )
         return summarise(self._scoring.match(truth, detections), self._scoring)
@@ -86,6 +90,8 @@ def _regions(batch: Batch, first: int, columns: Mapping[str, str]) -> Regions:
         require(not corners.size or corners.shape[1:] == (width,), f"`{key}` must have the shape (n, {width})")
         given = {column: _array(entry[name]).ravel() for name, column in columns.items() if name in entry}
         corners = corners.reshape(-1, width)
-        parts.append(Regions.from_corners(np.full(len(corners), item), _array(entry["labels"]).ravel(), corners, **given))
+        parts.append(
+            Regions.from_corners(np.full(len(corners), item), _array(entry["labels"]).ravel(), corners, **given)
+        )
     regions = Regions.join(parts)  # a copy, so the caller may reuse its buffers
     return checked(regions, lambda row: (f"item {regions.item[row]}", None))

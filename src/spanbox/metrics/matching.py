@@ -59,7 +59,9 @@ class Matching:
         return np.bincount(truths.label, counts, len(self.found.classes)).astype(np.float64)
 
 
-def match(truth: Dataset, found: Dataset, protocol: Protocol, ious: Sequence[float], *, sizes: bool = False) -> Matching:
+def match(
+    truth: Dataset, found: Dataset, protocol: Protocol, ious: Sequence[float], *, sizes: bool = False
+) -> Matching:
     """Match aligned detections to their truth at each IoU, for all sizes and optionally in each size group."""
     truths, detections = truth.regions, found.regions
     ignored = truths.ignored
@@ -90,7 +92,9 @@ def match(truth: Dataset, found: Dataset, protocol: Protocol, ious: Sequence[flo
         order = order[np.diff(candidate[order], prepend=-1) > 0]
 
     groups = 1 + sizes * len(SIZE_GROUPS)
-    truth_counts = (_size_bits(truths, protocol, sizes) >> np.arange(groups, dtype=np.uint8)[:, None] & 1 > 0) & ~ignored
+    truth_counts = (
+        _size_bits(truths, protocol, sizes) >> np.arange(groups, dtype=np.uint8)[:, None] & 1 > 0
+    ) & ~ignored
     hit, matched = np.zeros((2, groups, len(rank_)), np.int64)
     taken = np.zeros((groups, len(truths)), np.int64)
     _greedy(candidate[order], pairs.target[order], reach[order], truth_counts, ignored, hit, matched, taken)
@@ -192,7 +196,16 @@ def _by_class(
             listed += class_counts[at] >> 7
         for at in range(first[class_], first[class_ + 1]):
             in_cell[class_item[at]] = 0
-    return first, class_item, class_counts, ranked_counts, position[:listed], rank_of[:listed], rank_in_cell[:listed], class_rank
+    return (
+        first,
+        class_item,
+        class_counts,
+        ranked_counts,
+        position[:listed],
+        rank_of[:listed],
+        rank_in_cell[:listed],
+        class_rank,
+    )
 
 
 @kernel

@@ -98,8 +98,15 @@ def _best_f1(curve: Curve, objects: int) -> int:
 
 def _map_after(matching: Matching, iou: float, moved: Ints, onto: Ints, gone: Ints, gone_truths: Mask) -> float:
     truths, detections = matching.truth.regions, matching.found.regions
-    low, high, label, size = (values.copy() for values in (detections.low, detections.high, detections.label, detections.size))
-    low[moved], high[moved], label[moved], size[moved] = truths.low[onto], truths.high[onto], truths.label[onto], truths.size[onto]
+    low, high, label, size = (
+        values.copy() for values in (detections.low, detections.high, detections.label, detections.size)
+    )
+    low[moved], high[moved], label[moved], size[moved] = (
+        truths.low[onto],
+        truths.high[onto],
+        truths.label[onto],
+        truths.size[onto],
+    )
     mended = replace(detections, low=low, high=high, label=label, stated_size=size)
     found = replace(matching.found, regions=mended[np.delete(np.arange(len(mended)), gone)])
     ap = average_precision(match(matching.truth.keep_regions(~gone_truths), found, matching.protocol, [iou]))[0][0]

@@ -35,7 +35,11 @@ def _average_precision(
     longest = np.diff(first_of_class).max() + 1
     running, hits, kept = np.empty(longest), np.empty(longest), np.empty(longest)
     weight, counted, through = np.empty(longest), np.empty(longest), np.empty(longest)
-    hit_bits, matched_bits, ends_point = np.empty(longest, np.int64), np.empty(longest, np.int64), np.empty(longest, np.bool_)
+    hit_bits, matched_bits, ends_point = (
+        np.empty(longest, np.int64),
+        np.empty(longest, np.int64),
+        np.empty(longest, np.bool_),
+    )
     for label in range(len(objects)):
         first, start, end = first_of_class[label], class_starts[label], class_starts[label + 1]
         if objects[label] == 0:

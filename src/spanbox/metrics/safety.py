@@ -53,5 +53,9 @@ def _running_sums(item: Ints, hit: Mask, items: int) -> Floats:
         products += f + wrong * (n + 1)
         kept_in[item[row]], false_in[item[row]] = n + 1, f + wrong
         rate = false / (row + 1)
-        sums[0, row], sums[1, row], sums[2, row] = false, false_squares - 2 * rate * products + rate**2 * kept_squares, seen
+        sums[0, row], sums[1, row], sums[2, row] = (
+            false,
+            false_squares - 2 * rate * products + rate**2 * kept_squares,
+            seen,
+        )
     return sums

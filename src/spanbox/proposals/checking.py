@@ -49,12 +49,16 @@ def _findings(listed: ProposalList) -> Iterator[Note]:
         fractional = listed.in_frames[regions.item] & ((start % 1 != 0) | (end % 1 != 0))
         yield from count(f"{name} in frames that are not whole; are they seconds?", regions, fractional, fault=True)
         yield from count(f"{name} that end before they start", regions, end < start, fault=True)
-        yield from count(f"{name} that start before 0 or past the video", regions, (start < 0) | (start > units), fault=True)
+        yield from count(
+            f"{name} that start before 0 or past the video", regions, (start < 0) | (start > units), fault=True
+        )
         yield from count(f"{name} of no length", regions, end == start)
         yield from count(f"{name} that end past the video", regions, (end > units) & (start <= units))
         yield from tally(f"videos without {name}", ids[np.bincount(regions.item, minlength=len(ids)) == 0])
         if listed.names is not None:
-            yield from count(f"{name} of a class without a name", regions, regions.label > len(listed.names), fault=True)
+            yield from count(
+                f"{name} of a class without a name", regions, regions.label > len(listed.names), fault=True
+            )
     yield from count("truths of class 0, which means background", truths, truths.label == 0, fault=True)
     order = np.lexsort([truths.label, *truths.corners.T, truths.item])
     same_span = (np.diff(np.column_stack([truths.item, truths.corners])[order], axis=0) == 0).all(1)
@@ -62,7 +66,9 @@ def _findings(listed: ProposalList) -> Iterator[Note]:
     yield from count("truths that repeat a span under another class", truths[order[1:]], same_span & ~same_class)
     yield from count("truths listed twice", truths[order[1:]], same_span & same_class)
     stale, rounded = _stale_labels(listed)
-    yield from count("proposals whose labels do not fit the truths; `label` recomputes them", proposals, stale, fault=True)
+    yield from count(
+        "proposals whose labels do not fit the truths; `label` recomputes them", proposals, stale, fault=True
+    )
     yield from count("proposals whose labels differ only as rounding explains", proposals, rounded & ~stale)
 
 

@@ -69,7 +69,9 @@ def label(
 
 def is_list(path: StrPath) -> bool:
     """A damaged list is still a list, so that its reader can say what is wrong."""
-    return kind_of(path) not in (".json", ".csv", ".xlsx") and (not Path(path).is_file() or recognise.of_file(Path(path)) in ("ssn", "tsv", "csv"))
+    return kind_of(path) not in (".json", ".csv", ".xlsx") and (
+        not Path(path).is_file() or recognise.of_file(Path(path)) in ("ssn", "tsv", "csv")
+    )
 
 
 def trusted_list(source: ProposalList | StrPath, classes: StrPath | None = None) -> ProposalList:
@@ -101,7 +103,9 @@ def _with_truths(listed: ProposalList, truth: Dataset, classes: StrPath | None, 
     if truth.numbering != "ssn units":
         scale[listed.in_seconds] = 1
     if unknown := truth.items.id[(scale == 0) & (truth.regions_per_item() > 0)].tolist():
-        raise SpanboxError(f"the list is not in seconds, so {some(unknown)} need durations; give --durations", truth.source)
+        raise SpanboxError(
+            f"the list is not in seconds, so {some(unknown)} need durations; give --durations", truth.source
+        )
     truths, names = numbered_truths(truth, classes)
     corners = truths.corners * scale[truths.item, None]
     corners = np.where(listed.in_frames[truths.item, None], np.trunc(corners + 1e-9), corners)

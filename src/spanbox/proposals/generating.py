@@ -45,7 +45,9 @@ def generate(
     dataset = measured(dataset)
     if skip_missing:
         known = dataset.items.size[:, 0] > 0
-        dataset = dataset.keep_items(known).noting(tally("videos left out, of unknown length", dataset.items.id[~known], shown=None))
+        dataset = dataset.keep_items(known).noting(
+            tally("videos left out, of unknown length", dataset.items.id[~known], shown=None)
+        )
     if not len(dataset.items):
         raise SpanboxError("names no video", dataset.source)
     dataset = clipped(dataset)
@@ -66,7 +68,9 @@ def _with_unlabelled(dataset: Dataset, options: LoadOptions) -> Dataset:
     if (source := videos or durations) is None:
         return dataset
     names = listed_videos(source)
-    extra = np.delete(np.array([*names, ""], object), [-1, *match_videos(list(map(str, dataset.items.id)), names, source)])
+    extra = np.delete(
+        np.array([*names, ""], object), [-1, *match_videos(list(map(str, dataset.items.id)), names, source)]
+    )
     known = {"path": locate(extra.tolist(), Path(videos), videos, videos=True)} if videos else {}
     added = Dataset(Items.of(extra, 1, **known), (), Regions.empty(1))
     items = Items.join([dataset.items, (with_durations(added, durations) if durations else added).items])

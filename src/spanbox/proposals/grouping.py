@@ -16,7 +16,10 @@ _SURE = 1e-6
 def actionness(scores: Array) -> Floats:
     """Each snippet's probability of an action, from probabilities or logits: one column, or background first."""
     values = np.asarray(scores, np.float64)
-    require(values.ndim in (1, 2) and values.size and np.isfinite(values).all(), "scores must be finite, a row for each snippet")
+    require(
+        values.ndim in (1, 2) and values.size and np.isfinite(values).all(),
+        "scores must be finite, a row for each snippet",
+    )
     values = values.reshape(len(values), -1)
     shares = values.min() >= 0 and values.max() <= 1
     if values.shape[1] == 1:

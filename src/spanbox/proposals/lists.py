@@ -35,13 +35,19 @@ def numbered_truths(truth: Dataset, classes: StrPath | None) -> tuple[Regions, t
 
 
 def as_list(
-    truth: Dataset, proposals: Regions, unit: str | None = None, fps: float | None = None, classes: StrPath | None = None
+    truth: Dataset,
+    proposals: Regions,
+    unit: str | None = None,
+    fps: float | None = None,
+    classes: StrPath | None = None,
 ) -> ProposalList:
     """Label proposals in seconds, then give them in `unit`: frames if every video's count is known, else normalised."""
     items, duration = truth.items, truth.items.size[:, 0]
     if not duration.all():
         unknown = some(items.id[duration == 0].tolist())
-        raise SpanboxError(f"the duration of {unknown} is unknown; give --videos, or --frames with a table", truth.source)
+        raise SpanboxError(
+            f"the duration of {unknown} is unknown; give --videos, or --frames with a table", truth.source
+        )
     rate = np.where(frame_rates(truth) > 0, frame_rates(truth), fps or 0)
     count = np.where(items.frames > 0, items.frames, np.trunc(duration * rate))
     unit = unit_named(unit or ("frames" if count.all() else "normalized"))
@@ -67,7 +73,9 @@ def as_list(
         return regions.moved(low, high)
 
     ids = tuple(map(str, items.id))
-    return ProposalList(ids, units.astype(np.float64), fps_line, moved(truths), moved(proposals), names, notes=truth.notes)
+    return ProposalList(
+        ids, units.astype(np.float64), fps_line, moved(truths), moved(proposals), names, notes=truth.notes
+    )
 
 
 def output_format(output: StrPath, to: str | None) -> str:

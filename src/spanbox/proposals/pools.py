@@ -53,12 +53,16 @@ class Pools:
 
         require(0 <= incomplete_overlap <= 1 and seed >= 0, "the overlap is from 0 to 1, and the seed from 0")
         listed = self.listed = trusted_list(source)
-        truths, proposals = (r[(r.volume > 0) & (r.low[:, 0] < listed.units[r.item])] for r in (listed.truths, listed.proposals))
+        truths, proposals = (
+            r[(r.volume > 0) & (r.low[:, 0] < listed.units[r.item])] for r in (listed.truths, listed.proposals)
+        )
         self.videos, self.seed = np.unique(truths.item), seed
         if not len(self.videos):
             raise SpanboxError("has no truth to train on", listed.source)
         proposals = proposals[np.isin(proposals.item, self.videos)]
-        foreground, incomplete, background = (proposals[rows] for rows in pool_masks(proposals, listed.units, incomplete_overlap))
+        foreground, incomplete, background = (
+            proposals[rows] for rows in pool_masks(proposals, listed.units, incomplete_overlap)
+        )
         pools = Regions.join([foreground, truths]), incomplete, replace(background, label=0 * background.label)
         self.regions = {
             name: pool.moved(pool.low, np.minimum(pool.high, listed.units[pool.item, None]))
@@ -94,7 +98,9 @@ class Pools:
             names += [name] * len(rows)
             spans.append(np.hstack([pool.low[rows], pool.high[rows]]))
             labels.append(pool.label[rows])
-            targets.append((self.targets[rows] - self.mean) / self.std if name == POOLS[0] else np.zeros((len(rows), 2)))
+            targets.append(
+                (self.targets[rows] - self.mean) / self.std if name == POOLS[0] else np.zeros((len(rows), 2))
+            )
         return Sample([self.listed.ids[item] for item in items], names, *map(np.concatenate, (spans, labels, targets)))
 
 
@@ -129,10 +135,19 @@ def sample(
         rows = [
             (number // len(pools.videos), number, *row)
             for number, drawn in enumerate(pools.samples(epochs))
-            for row in zip(drawn.videos, drawn.pool, drawn.labels.tolist(), *drawn.spans.T.tolist(), *drawn.targets.round(6).T.tolist(), strict=True)
+            for row in zip(
+                drawn.videos,
+                drawn.pool,
+                drawn.labels.tolist(),
+                *drawn.spans.T.tolist(),
+                *drawn.targets.round(6).T.tolist(),
+                strict=True,
+            )
         ]
         header = "epoch", "sample", "video", "pool", "class", "start", "end", "shift", "log_ratio"
         write_file(output, csv_text(dict(zip(header, zip(*rows, strict=True), strict=True))))
     notes = tally("videos without a usable truth, left out", np.delete(objects(pools.listed.ids), pools.videos))
     notes += tally("pools that are empty", (name for name, size in pools.sizes.items() if not size))
-    return Sampled(pools.sizes, len(pools.videos), pools.mean.tolist(), pools.std.tolist(), output and str(output) or None, notes)
+    return Sampled(
+        pools.sizes, len(pools.videos), pools.mean.tolist(), pools.std.tolist(), output and str(output) or None, notes
+    )

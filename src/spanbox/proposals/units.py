@@ -24,13 +24,20 @@ def without_missing(listed: ProposalList, found: Mask, source: StrPath | None, s
     if not missing:
         return listed
     if not skip_missing or not found.any():
-        raise SpanboxError(f"lacks {len(missing):,} videos (--skip-missing goes on without them): {', '.join(missing)}", source)
+        raise SpanboxError(
+            f"lacks {len(missing):,} videos (--skip-missing goes on without them): {', '.join(missing)}", source
+        )
     notes = listed.notes + tally(f"videos left out, since {source} lacks them", missing, shown=None)
     return replace(listed.keep_videos(found), notes=notes)
 
 
 def in_unit(
-    listed: ProposalList, unit: str, *, frames: StrPath | None = None, fps: float | None = None, skip_missing: bool = False
+    listed: ProposalList,
+    unit: str,
+    *,
+    frames: StrPath | None = None,
+    fps: float | None = None,
+    skip_missing: bool = False,
 ) -> ProposalList:
     """The same list in another unit. Stored classes, IoUs and overlaps stay as they are.
 
@@ -51,7 +58,9 @@ def in_unit(
     duration = np.where(listed.in_seconds, listed.units, duration)
     rate = np.where(listed.in_seconds & ((count == 0) | (count == own_count)), listed.fps, rate)
     count = np.where(count > 0, count, own_count)
-    rate = np.where(rate > 0, rate, np.divide(count, duration, out=np.full(len(ids), fps or 0.0), where=count * duration > 0))
+    rate = np.where(
+        rate > 0, rate, np.divide(count, duration, out=np.full(len(ids), fps or 0.0), where=count * duration > 0)
+    )
     rate = np.where(rate > 0, rate, fps or 0)
     count = np.where(count > 0, count, np.trunc(duration * rate))
     duration = np.where(duration > 0, duration, np.divide(count, rate, out=np.zeros(len(ids)), where=rate > 0))
@@ -60,14 +69,18 @@ def in_unit(
         (unit == "seconds", rate == 0, "frame rate; give --fps, or --frames with videos or with an fps column"),
     ):
         if needed and (lacking := lacking & (listed.units > 0)).any():
-            raise SpanboxError(f"videos {some([ids[row] for row in np.flatnonzero(lacking)])} have no {what}", listed.source)
+            raise SpanboxError(
+                f"videos {some([ids[row] for row in np.flatnonzero(lacking)])} have no {what}", listed.source
+            )
 
     length, ones = np.maximum(listed.units, 1e-9), np.ones(len(ids))
     if unit == "normalized":
         return replace(_scaled(listed, 1 / length), units=ones, fps=ones)
     if unit == "seconds":
         rate = np.where(rate > 0, rate, 1).round(DECIMALS)
-        scale = np.where(listed.in_seconds, 1, np.where(listed.in_frames & (count == own_count), 1 / rate, duration / length))
+        scale = np.where(
+            listed.in_seconds, 1, np.where(listed.in_frames & (count == own_count), 1 / rate, duration / length)
+        )
         return replace(_scaled(listed, scale), units=duration_holding(duration, count, rate), fps=rate)
     scale = np.where(listed.in_seconds, rate, count / length)
     # A frame's time, once rounded to four places, must not fall back into the frame before.

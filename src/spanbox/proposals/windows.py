@@ -12,7 +12,9 @@ LENGTHS = tuple(2.0**power for power in range(8))
 WINDOW_LIMIT = 200_000_000
 
 
-def sliding_windows(durations: Floats, lengths: Sequence[float] = LENGTHS, overlap: float = 0.7, grain: float = 1.0) -> Regions:
+def sliding_windows(
+    durations: Floats, lengths: Sequence[float] = LENGTHS, overlap: float = 0.7, grain: float = 1.0
+) -> Regions:
     """Windows by video, length and start. Ends are not clipped.
 
     Strides are whole multiples of `grain`, and a window stays when at least `grain` of it is inside the video.

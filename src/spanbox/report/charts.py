@@ -16,7 +16,12 @@ from spanbox.metrics.scores import Point
 from spanbox.report.pictures import colour_of
 
 # Users' names are text, not TeX; and equal results give equal files.
-_STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "spanbox", "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {
+    "text.parse_math": False,
+    "svg.hashsalt": "spanbox",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 _PROPOSAL_LANES = 12
 
 
@@ -41,7 +46,9 @@ def precision_recall(curves: Mapping[str, tuple[Curve, Sequence[Point]]], object
                 axes.plot(point.recall, point.precision, "o", color=colour)
                 if number == 0:
                     text = f"threshold {point.threshold:.3g}"
-                    axes.annotate(text, (point.recall, point.precision), (8, 2), textcoords="offset points", color=colour)
+                    axes.annotate(
+                        text, (point.recall, point.precision), (8, 2), textcoords="offset points", color=colour
+                    )
             if point.safe_threshold is not None and point.safe_recall is not None:
                 precision = curve.hit[curve.score >= point.safe_threshold].mean()
                 axes.plot(point.safe_recall, precision, "D", color=colour, markerfacecolor="white", markersize=5)
@@ -60,7 +67,9 @@ def timelines(truth: Dataset, proposals: Dataset | None, format: str) -> bytes:
     figure = Figure((12, 1 + videos * (0.75 if proposals is None else 1.3)), layout="constrained")
     for item, axes in enumerate(figure.subplots(videos, squeeze=False)[:, 0]):
         own = regions[regions.item == item]
-        axes.broken_barh(np.hstack([own.low, own.size]), (0, 1), facecolors=list(map(colour_of, own.label)), edgecolor="white")
+        axes.broken_barh(
+            np.hstack([own.low, own.size]), (0, 1), facecolors=list(map(colour_of, own.label)), edgecolor="white"
+        )
         if proposals is not None:
             offered = proposals.regions[proposals.regions.item == item]
             target, iou = best_overlap(offered, own)
@@ -69,7 +78,9 @@ def timelines(truth: Dataset, proposals: Dataset | None, format: str) -> bytes:
             for lane in range(_PROPOSAL_LANES):
                 rows = order[(rank == lane) & ((target[order] >= 0) | (not len(own)))]
                 shades = [(0.1, 0.1, 0.1, 0.2 + 0.8 * value) for value in iou[rows]]
-                axes.broken_barh(np.hstack([offered.low[rows], offered.size[rows]]), (-0.25 - lane * 0.17, 0.1), facecolors=shades)
+                axes.broken_barh(
+                    np.hstack([offered.low[rows], offered.size[rows]]), (-0.25 - lane * 0.17, 0.1), facecolors=shades
+                )
         axes.set(xlim=(0, max(truth.items.size[item, 0], own.high.max(initial=1e-9))), yticks=[])
         axes.set_title(str(truth.items.id[item])[-90:], loc="left", fontsize=9)
         axes.spines["left"].set_visible(False)
@@ -86,10 +97,17 @@ def model_insight(curve: Floats, attention: Array, format: str) -> bytes:
     left, right = figure.subplots(1, 2, width_ratios=(3, 2))
     for name, values in zip(("training", "held out"), curve.T, strict=True):
         if not np.isnan(values).all():
-            left.plot(np.arange(1, len(values) + 1), values, marker="o" if len(values) < 3 else "", label=f"{name}: {values[-1]:.3f}")
+            left.plot(
+                np.arange(1, len(values) + 1),
+                values,
+                marker="o" if len(values) < 3 else "",
+                label=f"{name}: {values[-1]:.3f}",
+            )
     left.set(title="Learning curve", xlabel="Round", ylabel="Accuracy")
     left.grid(alpha=0.25)
     left.legend(loc="lower right")
-    figure.colorbar(right.imshow(attention / max(attention.mean(), 1e-12), cmap="magma"), label="Weight, against the mean")
+    figure.colorbar(
+        right.imshow(attention / max(attention.mean(), 1e-12), cmap="magma"), label="Weight, against the mean"
+    )
     right.set(title="Pixels that the model looks at", xticks=[], yticks=[])
     return _saved(figure, format)

@@ -55,7 +55,9 @@ class Page:
         parts = [f"# {_plain(self.title)}", _plain(self.lead)]
         for section in self.sections:
             parts += [f"## {_plain(section.title)}", *map(_plain, section.texts)]
-            parts += [markdown_table(header, [list(map(_plain, row)) for row in rows]) for header, rows in section.tables]
+            parts += [
+                markdown_table(header, [list(map(_plain, row)) for row in rows]) for header, rows in section.tables
+            ]
             parts += [f"![]({section.picture_file})"] * bool(section.picture_file)
         return "\n\n".join(parts).encode() + b"\n"
 

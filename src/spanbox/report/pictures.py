@@ -32,7 +32,10 @@ def marks_of(regions: Regions, classes: Sequence[str]) -> list[Mark]:
     scores = [""] * len(regions) if regions.score is None else [f" {score:.2f}" for score in regions.score]
     rings = [[]] * len(regions) if regions.outline is None else regions.outline.to_lists()
     rows = zip(regions.corners, regions.label, scores, regions.is_crowd, rings, strict=True)
-    return [Mark(box, f"{classes[c]}{score}{' (crowd)' * int(crowd)}", colour_of(c), ring) for box, c, score, crowd, ring in rows]
+    return [
+        Mark(box, f"{classes[c]}{score}{' (crowd)' * int(crowd)}", colour_of(c), ring)
+        for box, c, score, crowd, ring in rows
+    ]
 
 
 @cache
@@ -56,7 +59,10 @@ def marked(pixels: Pixels, marks: Sequence[Mark], longest: int | None = None) ->
         pen.rectangle((x1, y1, max(x2 - 1, x1), max(y2 - 1, y1)), outline=mark.colour, width=line)
     for mark in marks[:40]:  # more names would hide the picture
         if text := " ".join(mark.text.split())[:40]:
-            place = max(min(mark.box[0] * zoom, size[0] - pen.textlength(text, font)), 0), max(mark.box[1] * zoom - font.size - 2, 0)
+            place = (
+                max(min(mark.box[0] * zoom, size[0] - pen.textlength(text, font)), 0),
+                max(mark.box[1] * zoom - font.size - 2, 0),
+            )
             pen.rectangle(pen.textbbox(place, text, font), mark.colour)
             pen.text(place, text, "white", font)
     return picture

@@ -10,6 +10,7 @@ from spanbox.core.errors import SpanboxError
 from spanbox.core.regions import Regions
 from spanbox.core.results import rounded
 from spanbox.media.headers import image_files
+from spanbox.media.names import base_name
 from spanbox.media.pixels import load_pixels
 from spanbox.metrics.comparison import Comparison
 from spanbox.metrics.curve import pooled_curves
@@ -51,7 +52,9 @@ def scores_page(matching: Matching, scores: Scores) -> Page:
     if scores.confidence is not None:
         safe_header, safe_rows = scores.safe_cells("", list(row.class_points.items()))
         header, rows = header + safe_header[1:], [cells + safe[1:] for cells, safe in zip(rows, safe_rows, strict=True)]
-    sections.append(Section(f"Classes at IoU {row.iou:g}", ["Click a heading to sort."], [(header, rows)], sortable=True))
+    sections.append(
+        Section(f"Classes at IoU {row.iou:g}", ["Click a heading to sort."], [(header, rows)], sortable=True)
+    )
     sections.append(Section("Why it fails", [mistakes.summary.heading], mistakes.summary.cells()))
 
     # The largest misses of each class in turn: they are the hardest to excuse.
@@ -65,24 +68,40 @@ def scores_page(matching: Matching, scores: Scores) -> Page:
         ("Most confident false alarms", matching.found.regions, mistakes.false_alarms, mistakes.false_kinds),
         ("Misses", truth.regions, mistakes.misses[misses], mistakes.miss_kinds[misses]),
     ):
-        cards = list(_cards(matching, regions[rows_[:_SHOWN]], kinds, regions is truth.regions, mistakes.summary.threshold))
+        cards = list(
+            _cards(matching, regions[rows_[:_SHOWN]], kinds, regions is truth.regions, mistakes.summary.threshold)
+        )
         pictured = any(card.picture or card.bars for card in cards)
-        texts = legend if pictured else ["The images are not at hand; --images names their folder." if cards else "None."]
+        texts = (
+            legend if pictured else ["The images are not at hand; --images names their folder." if cards else "None."]
+        )
         sections.append(Section(title, texts, gallery=cards))
     lead = f"Mean MAP {rounded(scores.map)} on {scores.objects:,} objects in {len(truth.items):,} {truth.nouns[0]}, protocol {scores.protocol}."
-    return Page(f"Scores of {matching.found.source or 'a detector'}", lead, sections)
+    return Page(f"Scores of {base_name(matching.found.source or 'a detector')}", lead, sections)
 
 
-def _cards(matching: Matching, shown: Regions, kinds: Ints, are_truths: bool, threshold: float | None) -> Iterator[Card]:
+def _cards(
+    matching: Matching, shown: Regions, kinds: Ints, are_truths: bool, threshold: float | None
+) -> Iterator[Card]:
     truth, found, files = matching.truth, matching.found, image_files(matching.truth.items[shown.item])
     pixels_of = lru_cache(2)(load_pixels)
     for row, (item, corners, file) in enumerate(zip(shown.item, shown.corners, files, strict=True)):
-        others = found.regions[(found.regions.item == item) & (matching.scores >= (threshold or 0))] if are_truths else truth.regions[truth.regions.item == item]
+        others = (
+            found.regions[(found.regions.item == item) & (matching.scores >= (threshold or 0))]
+            if are_truths
+            else truth.regions[truth.regions.item == item]
+        )
         score = "" if are_truths or shown.score is None else f" {shown.score[row]:.3g}"
-        name, own, other = found.classes[shown.label[row]] + score, *((_TRUE, _FOUND) if are_truths else (_FOUND, _TRUE))
+        name, own, other = (
+            found.classes[shown.label[row]] + score,
+            *((_TRUE, _FOUND) if are_truths else (_FOUND, _TRUE)),
+        )
         touching = ((others.low < shown.high[row]) & (others.high > shown.low[row])).all(1)
         near = others[touching] if truth.axes == 2 else others
-        marks = [Mark(corners, name, own), *(Mark(box, found.classes[c], other) for box, c in zip(near.corners, near.label, strict=True))]
+        marks = [
+            Mark(corners, name, own),
+            *(Mark(box, found.classes[c], other) for box, c in zip(near.corners, near.label, strict=True)),
+        ]
         place = " to ".join(f"{value:.1f} s" for value in corners) if truth.axes == 1 else ""
         title, text = f"{name}: {MISTAKES[kinds[row]]}", f"{truth.items.name[item]} {place}"
         if truth.axes == 1:
@@ -90,7 +109,9 @@ def _cards(matching: Matching, shown: Regions, kinds: Ints, are_truths: bool, th
             continue
         try:
             pixels: Pixels = pixels_of(file)
-            yield Card(title, text, embedded(encoded(close_up(pixels, [marks[0]._replace(text=""), *marks[1:8]], 170)), "jpeg"))
+            yield Card(
+                title, text, embedded(encoded(close_up(pixels, [marks[0]._replace(text=""), *marks[1:8]], 170)), "jpeg")
+            )
         except SpanboxError:
             yield Card(title, f"{text} at {', '.join(f'{value:.0f}' for value in corners)}")
 
@@ -110,5 +131,9 @@ def comparison_page(matchings: Mapping[str, Matching], comparison: Comparison) -
     method = f"Paired bootstrap, {comparison.resamples:,} resamples, confidence {comparison.confidence:g}."
     sections = [Section(c.name, [c.verdict, method], [comparison.table(c)]) for c in comparison.challengers]
     sections.append(_curves({name: (m, main_iou(m), comparison.detectors[name]) for name, m in matchings.items()}))
-    sections += [Section(f"Precision table of {name}", tables=[precision_cells(s)]) for name, s in comparison.detectors.items()]
-    return Page(f"Comparison, protocol {comparison.protocol}", " ".join(c.verdict for c in comparison.challengers), sections)
+    sections += [
+        Section(f"Precision table of {name}", tables=[precision_cells(s)]) for name, s in comparison.detectors.items()
+    ]
+    return Page(
+        f"Comparison, protocol {comparison.protocol}", " ".join(c.verdict for c in comparison.challengers), sections
+    )

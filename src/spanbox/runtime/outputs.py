@@ -11,6 +11,7 @@ from spanbox.core.errors import Setback, SpanboxError, StrPath
 
 MANIFEST = "spanbox.json"
 _JOB, _LOCK, _SCRAP = ".spanbox-job", ".spanbox-lock", ".spanbox-tmp"
+_being_written: set[Path] = set()  # a job may read back what it has written itself
 
 
 def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath | None] = (), folder: bool = False) -> Path:
@@ -77,11 +78,14 @@ def output_folder(path: StrPath, job: str = "") -> Iterator[Path]:
                         _remove(entry)
                 (partial / _JOB).write_text(job)
             try:
+                _being_written.add(partial)
                 yield partial
             except BaseException as error:
                 if not job or (isinstance(error, SpanboxError) and not isinstance(error, Setback)):
                     shutil.rmtree(partial, ignore_errors=True)
                 raise
+            finally:
+                _being_written.discard(partial)
             for scrap in list(partial.rglob(f"*{_SCRAP}")):
                 scrap.unlink()
         replaced = output.with_name(f".{uuid.uuid4().hex}{_SCRAP}")
@@ -98,7 +102,8 @@ def output_folder(path: StrPath, job: str = "") -> Iterator[Path]:
 
 def is_unfinished(path: Path) -> bool:
     """Whether `path` is, or lies directly in, the folder of a run that has not ended."""
-    return any(folder.suffix == ".partial" and (folder / _JOB).exists() for folder in (path, path.parent))
+    folder = (path if path.is_dir() else path.parent).resolve()
+    return folder.suffix == ".partial" and (folder / _JOB).exists() and folder not in _being_written
 
 
 def _remove(path: Path) -> None:

@@ -38,6 +38,7 @@ class TrainOptions(LoadOptions, total=False):
     backbone: str | None
     image_size: int | None
     mirror: bool | None
+    tilt: bool
     backgrounds: StrPath | None
     features: StrPath | None
     progress: Progress
@@ -56,7 +57,7 @@ class DetectOptions(LoadOptions, total=False):
 def _part(kind: str, name: str) -> Any:
     """A detector's `training` or `model` module."""
     if kind != "cascade":
-        optional_module("torch", "torch")
+        optional_module("timm", "torch")
     return importlib.import_module(f"spanbox.detectors.{kind}.{name}")
 
 
@@ -91,7 +92,7 @@ def train(
         notes = material.notes
     trained: Detector = _part(kind, "training").train(material, training)
     trained.save(output)
-    if kind == "dense":
+    if kind != "cascade":
         Path(f"{output}.partial").unlink(missing_ok=True)
     return Written(str(output), f"{kind} detector of {some(trained.classes)}", notes)
 
@@ -131,7 +132,12 @@ def detect(
         if not isinstance(data, Dataset) and dataset.format == "features":
             detecting = replace(detecting, features=data)
         dataset = _with_lengths(dataset, detecting.features)
-    inputs = [model if isinstance(model, str | PathLike) else None, *dataset.sources, *dataset.items.path, detecting.features]
+    inputs = [
+        model if isinstance(model, str | PathLike) else None,
+        *dataset.sources,
+        *dataset.items.path,
+        detecting.features,
+    ]
     if output is not None:
         writer = detection_writer(output, dataset)
         check_output(output, force=force, inputs=inputs)
@@ -140,7 +146,9 @@ def detect(
 
     regions = detector.detect(dataset.items, detecting)
     assert regions.score is not None
-    found = _in_terms_of(dataset, detector.classes, regions if threshold is None else regions[regions.score >= threshold])
+    found = _in_terms_of(
+        dataset, detector.classes, regions if threshold is None else regions[regions.score >= threshold]
+    )
     if draw is not None:
         from spanbox.report.drawn import save_drawn
 
@@ -157,7 +165,9 @@ def _inputs(data: Data, axes: int, subset: str | None, options: Any) -> Dataset:
         if dataset.axes != axes:
             raise SpanboxError(f"holds {dataset.nouns[0]}, which this model does not read", dataset.source)
         if subset is None and len(dataset.splits) > 1:
-            raise SpanboxError(f"has the splits {some(dataset.splits)}; choose with --subset (or `all`)", dataset.source)
+            raise SpanboxError(
+                f"has the splits {some(dataset.splits)}; choose with --subset (or `all`)", dataset.source
+            )
         return replace(dataset, regions=Regions.empty(axes)).subset(subset)
     path = Path(data)
     if not path.exists():

@@ -46,7 +46,9 @@ def evaluate(truth: Data, found: Data, **options: Unpack[ScoreOptions]) -> Score
     if (html := options.get("html")) is not None:
         from spanbox.report.scoring import scores_page
 
-        detailed = scores if scoring.per_class else summarise(matching, replace(scoring, per_class=True, mistakes=False))
+        detailed = (
+            scores if scoring.per_class else summarise(matching, replace(scoring, per_class=True, mistakes=False))
+        )
         write_whole(html, scores_page(matching, detailed).html())
     return scores
 
@@ -75,19 +77,27 @@ def _loaded(truth: Data, found: Sequence[Data], options: ScoreOptions) -> tuple[
     if html is not None:
         inputs = [data.source if isinstance(data, Dataset) else data for data in (truth, *found)]
         check_output(html, force=force, inputs=inputs)
-    needs_pixels = html is not None or given.get("videos") or any(not isinstance(f, Dataset) and Path(f).is_dir() for f in found)
+    needs_pixels = (
+        html is not None or given.get("videos") or any(not isinstance(f, Dataset) and Path(f).is_dir() for f in found)
+    )
     known = load(truth, **{"details": bool(needs_pixels)} | given)  # type: ignore[arg-type]
     if known.axes == 1 and given.get("videos"):
         known = measured(known)
     shared = {key: given[key] for key in ("classes", "time_unit") if key in given}
-    return scoring, known, [load_detections(each, known, format=format, skip_unknown=skip_unknown, **shared) for each in found]
+    return (
+        scoring,
+        known,
+        [load_detections(each, known, format=format, skip_unknown=skip_unknown, **shared) for each in found],
+    )
 
 
 def _names(found: Sequence[Data]) -> list[str]:
     """File names where those tell the detectors apart, else paths, else numbered."""
     paths = [(each.source or "detector") if isinstance(each, Dataset) else str(each) for each in found]
     numbered = [f"{path} ({number})" for number, path in enumerate(paths, 1)]
-    return next(names for names in ([Path(path).name for path in paths], paths, numbered) if len(set(names)) == len(names))
+    return next(
+        names for names in ([Path(path).name for path in paths], paths, numbered) if len(set(names)) == len(names)
+    )
 
 
 def load_kernels() -> None:

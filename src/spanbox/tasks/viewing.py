@@ -43,7 +43,9 @@ def preview(
     if dataset.axes == 2:
         require(proposals is None, "--proposals is for spans")
         steps = Recipe() if recipe is None else load_recipe(recipe)
-        sheet, shown = sample_sheet(dataset.subset(subset), steps, count, seed, options.get("skip_bad", False), progress)
+        sheet, shown = sample_sheet(
+            dataset.subset(subset), steps, count, seed, options.get("skip_bad", False), progress
+        )
         write_whole(output, encoded(sheet, format))
         return Written(str(output), shown.summary, shown.notes)
 
@@ -98,5 +100,7 @@ def show_model(model: StrPath, output: StrPath, *, size: str | None = None, forc
     check_output(output, force=force, inputs=[model])
     loaded = load_model(model, parse_size(size))
     (width, height), forest = loaded.size, loaded.forest
-    write_whole(output, model_insight(loaded.curve, forest.pixel_weights(width * height).reshape(height, width), format))
+    write_whole(
+        output, model_insight(loaded.curve, forest.pixel_weights(width * height).reshape(height, width), format)
+    )
     return Written(str(output), f"{len(forest):,} rounds on {width} x {height} pixels")

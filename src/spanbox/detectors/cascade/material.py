@@ -89,16 +89,25 @@ def of_dataset(dataset: Dataset, progress: Progress) -> Material:
     dataset = dataset.keep_classes(np.bincount(usable.label, minlength=len(dataset.classes)) > 0)
     regions, items, files = dataset.regions, dataset.items, image_files(dataset.items)
     sizes, ignored = regions.size, regions.ignored
-    windows = [_window(sizes[(regions.label == c) & ~ignored], _MARGIN, seen_in_scenes=True) for c in range(len(dataset.classes))]
+    windows = [
+        _window(sizes[(regions.label == c) & ~ignored], _MARGIN, seen_in_scenes=True)
+        for c in range(len(dataset.classes))
+    ]
     colour = _is_colourful([load_pixels(file) for file in files[:: len(files) // 15 + 1]])
     material = Material(dataset.classes, windows, [[] for _ in windows], colour)
     every = int(items.size.prod(1).sum() * (4 if colour else 1.33) / _SCENE_BYTES) + 1
     order, starts = grouped(regions.item, len(items))
 
     def read(item: int) -> tuple[Scene | None, list[tuple[int, Example]]]:
-        pixels, own = load_pixels(files[item], items.name[item], grey=not colour), regions[order[starts[item] : starts[item + 1]]]
+        pixels, own = (
+            load_pixels(files[item], items.name[item], grey=not colour),
+            regions[order[starts[item] : starts[item + 1]]],
+        )
         wanted = own[~own.ignored]
-        examples = [(c, _example(pixels, box, items.group[item] or item)) for c, box in zip(wanted.label, wanted.corners, strict=True)]
+        examples = [
+            (c, _example(pixels, box, items.group[item] or item))
+            for c, box in zip(wanted.label, wanted.corners, strict=True)
+        ]
         truth = Regions(0 * own.item, own.label, own.low, own.high, crowd=own.crowd)
         return None if item % every else Scene(Pyramid(pixels), truth), examples
 
@@ -141,7 +150,9 @@ def backgrounds(folder: StrPath, colour: bool, progress: Progress) -> list[Scene
     return [Scene(Pyramid(pixels)) for pixels in _loaded(kept, colour, "Reading backgrounds", progress)]
 
 
-def jittered(examples: Sequence[Example], window: Window, count: int, mirror: bool, random: np.random.Generator) -> Pixels:
+def jittered(
+    examples: Sequence[Example], window: Window, count: int, mirror: bool, tilt: bool, random: np.random.Generator
+) -> Pixels:
     """Windows on the examples, as far off as the scan's steps may leave them, in varied light and sharpness."""
     size = np.array([window.width, window.height], np.float64)
     chosen = [examples[row % len(examples)] for row in range(count)]
@@ -149,16 +160,20 @@ def jittered(examples: Sequence[Example], window: Window, count: int, mirror: bo
     zoom = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1) / size.prod()) / (1 - 2 * window.margin)
     # Crops have no surroundings, so their windows lean inwards.
     zoom *= np.exp(random.uniform(-0.06, 0.06, count) - 0.06 * (window.margin == 0))
-    angle, side = random.normal(0, np.radians(5), count), np.where(random.random(count) < 0.5 * mirror, -1, 1)
+    angle, side = random.normal(0, np.radians(5) * tilt, count), np.where(random.random(count) < 0.5 * mirror, -1, 1)
     stretch = np.exp(random.normal(0, 0.03, count))
-    linear = np.stack([np.cos(angle) * side * stretch, -np.sin(angle), np.sin(angle) * side, np.cos(angle) / stretch], 1)
+    linear = np.stack(
+        [np.cos(angle) * side * stretch, -np.sin(angle), np.sin(angle) * side, np.cos(angle) / stretch], 1
+    )
     linear = linear.reshape(-1, 2, 2) * zoom[:, None, None]
     centre = (size - 1) / 2 + random.uniform(-1, 1, (count, 2))
     shift = (boxes[:, :2] + boxes[:, 2:] - 1) / 2 - (linear @ centre[..., None])[..., 0]
     matrices, flags = np.dstack([linear, shift]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     cuts = np.array(
         [
-            cv2.warpAffine(example.pixels, matrix, (window.width, window.height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+            cv2.warpAffine(
+                example.pixels, matrix, (window.width, window.height), flags=flags, borderMode=cv2.BORDER_REPLICATE
+            )
             for example, matrix in zip(chosen, matrices, strict=True)
         ]
     ).reshape(count, window.height, window.width, -1)
@@ -200,7 +215,9 @@ def false_alarms(
     corners, _ = cascade.scan(level, stride)
     corners = corners[random.permutation(len(corners))[: 2 * most]]
     if scene.truth is not None and len(corners) and len(scene.truth):
-        places = np.column_stack([level.shape[1] - window.width - corners[:, 0] if flipped else corners[:, 0] + left, corners[:, 1] + top])
+        places = np.column_stack(
+            [level.shape[1] - window.width - corners[:, 0] if flipped else corners[:, 0] + left, corners[:, 1] + top]
+        )
         found = Regions.from_corners(np.zeros(len(corners)), np.full(len(corners), label), window.boxes(places, exact))
         hits = overlapping(found, scene.truth, floor=_NOT_THE_OBJECT, same_class=True, crowd=scene.truth.is_crowd)
         corners = np.delete(corners, hits.query, 0)

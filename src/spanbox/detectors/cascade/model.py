@@ -11,7 +11,7 @@ from spanbox.boost.forest import Forest
 from spanbox.core.arrays import Pixels
 from spanbox.core.dataset import Items
 from spanbox.core.errors import StrPath, require
-from spanbox.core.overlap import best_overlap, suppress
+from spanbox.core.overlap import suppress, voted
 from spanbox.core.regions import Regions
 from spanbox.detectors.base import Detecting
 from spanbox.detectors.cascade.scanning import Cascade, Window
@@ -74,7 +74,9 @@ class CascadeDetector:
         require(1.01 <= scale_step <= 4, "--scale-step must be from 1.01 to 4")
         require(pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,)), "a picture is uint8, grey or BGR")
         if self.colour != (pixels.ndim == 3):
-            pixels = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR if self.colour else cv2.COLOR_BGR2GRAY), np.uint8)
+            pixels = np.asarray(
+                cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR if self.colour else cv2.COLOR_BGR2GRAY), np.uint8
+            )
         windows = [cascade.window for cascade in self.cascades]
         least = [min_size / min(w.width, w.height) if min_size else w.smallest for w in windows]
         require(min(least) >= SMALLEST_ZOOM, "--min-size is too small for this model's window")
@@ -102,14 +104,8 @@ class CascadeDetector:
 
 def _merged(windows: Regions) -> Regions:
     """Each best window absorbs those around it. True objects pass at many places and scales, so strengths add up."""
-    assert windows.score is not None
-    peaks = windows[suppress(windows, _SAME_OBJECT)]
-    peak, iou = best_overlap(windows, peaks, same_class=True)
-    support, weight = windows.score * (iou > 0.45), windows.score**2 * (iou > 0.45)
-    sums = [np.bincount(peak, weight * column, len(peaks)) for column in (*windows.corners.T, 1)]
-    strength = np.bincount(peak, support, len(peaks))
-    corners = (np.column_stack(sums[:4]) / sums[4][:, None]).round(2)
-    found = Regions.from_corners(peaks.item, peaks.label, corners, score=(strength / (strength + 2)).round(6))
+    peaks, strength = voted(windows, _SAME_OBJECT)
+    found = replace(peaks, score=(strength / (strength + 2)).round(6))
     return found[suppress(found, _SAME_OBJECT)]
 
 
@@ -118,7 +114,12 @@ def load(file: ModelFile) -> CascadeDetector:
     file.require(len(settings.windows) == len(settings.classes) > 0, "its classes")
     cascades = []
     for label, w in enumerate(settings.windows):
-        sane = 2 <= w.width <= 255 >= w.height >= 2 and 0 <= w.margin < 0.5 and w.smallest >= SMALLEST_ZOOM and w.typical > 0
+        sane = (
+            2 <= w.width <= 255 >= w.height >= 2
+            and 0 <= w.margin < 0.5
+            and w.smallest >= SMALLEST_ZOOM
+            and w.typical > 0
+        )
         file.require(sane, "a window")
         forest = Forest.from_file(file, w.width * w.height * (3 if settings.colour else 1), 1, f"{label}.")
         thresholds = file.array(f"{label}.thresholds", np.float64, 1)

@@ -88,7 +88,14 @@ def _windows(rows: Pixels, across: int, down: int, step_x: int, step_y: int) -> 
 
 @kernel
 def _reject(
-    pixels: Pixels, origins: Ints, gains: Array, scores: Array, nodes: Array, leaves: Array, thresholds: Floats, depth: int
+    pixels: Pixels,
+    origins: Ints,
+    gains: Array,
+    scores: Array,
+    nodes: Array,
+    leaves: Array,
+    thresholds: Floats,
+    depth: int,
 ) -> int:
     """Move the windows that pass to the front, and count them.
 
@@ -97,7 +104,11 @@ def _reject(
     node, passed, first_leaf = np.empty(_BATCH, np.uint64), 0, np.uint64(nodes.shape[1])
     limits = nodes[:, :, 2].astype(np.float32) + np.float32(0.5)
     for start in range(0, len(origins), _BATCH):
-        origin, gain, score = origins[start : start + _BATCH], gains[start : start + _BATCH], scores[start : start + _BATCH]
+        origin, gain, score = (
+            origins[start : start + _BATCH],
+            gains[start : start + _BATCH],
+            scores[start : start + _BATCH],
+        )
         alive = len(origin)
         for tree in range(len(nodes)):
             if alive == 0:

@@ -24,7 +24,7 @@ TREES = 1000  # for each class, unless the time runs out first
 _DEPTH = 4
 _SHRINKAGE = 0.5
 _HELD_OUT = 0.1  # of the objects: they set the thresholds, since trees know their own examples too well
-_LOSS = 0.015
+_LOSS = 0.02
 _MOST_EXAMPLES = 80_000
 _WINDOWS_PER_NEGATIVE = 10_000  # mining gives up after this many for each one wanted
 
@@ -53,7 +53,10 @@ class _Trainer:
     deadline: float
 
     def __post_init__(self) -> None:
-        self.window, self.random = self.material.windows[self.label], np.random.default_rng([self.options.seed, self.label])
+        self.window, self.random = (
+            self.material.windows[self.label],
+            np.random.default_rng([self.options.seed, self.label]),
+        )
         # With several classes, one may be the mirror image of another.
         self.mirror = len(self.material.classes) == 1 if self.options.mirror is None else self.options.mirror
         self.trees: list[tuple[Array, Floats]] = []
@@ -103,7 +106,10 @@ class _Trainer:
         sides = [[examples[row] for row in order if held[row] == side] or examples for side in (False, True)]
         affordable = min((self.deadline - time.monotonic()) * 400, (self.options.steps or TREES) * 100)
         total = int(np.clip(min(len(examples) * 100, affordable), 1000, _MOST_EXAMPLES))
-        cuts = (jittered(side, self.window, n, self.mirror, self.random) for side, n in zip(sides, (total, total // 6), strict=True))
+        cuts = (
+            jittered(side, self.window, n, self.mirror, self.options.tilt, self.random)
+            for side, n in zip(sides, (total, total // 6), strict=True)
+        )
         return normalised(next(cuts), USUAL_STD), normalised(next(cuts), USUAL_STD)
 
     def _mine(self, wanted: int, stride: int) -> tuple[Pixels, float]:
@@ -137,7 +143,9 @@ class _Trainer:
                 weight[side] = np.exp(np.minimum(loss - np.quantile(loss[::7], 0.99), 1))
                 weight[side] /= weight[side].sum()
             early = len(self.trees) < 32  # the first trees decide the speed, so they get a wider search
-            nodes = grow(views, sign[:, None], weight, _DEPTH, self.random, 8000 if early else 4000, 6000 if early else 2000)
+            nodes = grow(
+                views, sign[:, None], weight, _DEPTH, self.random, 8000 if early else 4000, 6000 if early else 2000
+            )
             leaf = views.leaves(nodes)
             pull, mass = (np.bincount(leaf, values, len(nodes) + 1) for values in (weight * sign, weight))
             leaves = (_SHRINKAGE * pull / (mass + 2e-3)).astype(np.float32).astype(np.float64)

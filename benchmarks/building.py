@@ -1,0 +1,127 @@
+"""`rotate10-turns` beside albumentations, and label conversion beside supervision."""
+
+import json
+import multiprocessing
+import os
+import random
+import shutil
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from benchmarks.timing import SHARED, SPANBOX, WORK, peer, process, race
+
+
+def _augmented(job):
+    import albumentations
+    import cv2
+
+    global pipeline
+    if "pipeline" not in globals():
+        cv2.setNumThreads(1)
+        steps = [albumentations.Affine(rotate=(-10, 10), fit_output=True, p=1), albumentations.RandomRotate90(p=1)]
+        pipeline = albumentations.Compose(steps, albumentations.BboxParams("coco", ["labels"], clip=True))
+    path, boxes, labels = job
+    shutil.copyfile(path, f"out/{Path(path).name}")
+    picture, rows = cv2.imread(path), [(Path(path).name, boxes, labels)]
+    for copy in range(3):
+        made, name = pipeline(image=picture, bboxes=boxes, labels=labels), f"{Path(path).stem}-{copy}.jpg"
+        cv2.imwrite(f"out/{name}", made["image"], [cv2.IMWRITE_JPEG_QUALITY, 95])
+        rows.append((name, [list(map(float, box)) for box in made["bboxes"]], list(map(int, made["labels"]))))
+    return rows
+
+
+def with_albumentations(labels):
+    import albumentations  # noqa: F401  # once, before the fork
+
+    content, by_image = json.loads(Path(labels).read_text()), {}
+    for annotation in content["annotations"]:
+        by_image.setdefault(annotation["image_id"], []).append(annotation)
+    images = [
+        image
+        for image in content["images"]
+        if any(a["area"] >= 1024 for a in by_image.get(image["id"], ()))
+        and 0.25 <= image["width"] / image["height"] <= 4
+    ]
+    counts = Counter(a["category_id"] for image in images for a in by_image[image["id"]])
+    jobs = [
+        (str(Path(labels).parent / image["file_name"]), [a["bbox"] for a in kept], [a["category_id"] for a in kept])
+        for image in images
+        if (kept := [a for a in by_image[image["id"]] if counts[a["category_id"]] >= 20])
+    ]
+    Path("out").mkdir()
+    with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
+        Path("out/labels.json").write_text(json.dumps(pool.map(_augmented, jobs, 8)))
+
+
+def with_supervision(labels, images, to):
+    import supervision
+
+    data = supervision.DetectionDataset.from_coco(images, labels)
+    kept = {path: found for path, found in data.annotations.items() if (found.box_area >= 1024).any()}
+    data = supervision.DetectionDataset(data.classes, list(kept), kept)
+    data.as_coco(annotations_path="out/labels.json") if to == "coco" else data.as_yolo(
+        None, "out/labels", "out/data.yaml"
+    )
+
+
+def many_labels(count):
+    """Every name is a link to one real photo, since supervision opens the images to learn their sizes."""
+    folder, dice = WORK / f"labels-{count}", random.Random(0)
+    if not (folder / "labels.json").exists():
+        (folder / "images").mkdir(parents=True, exist_ok=True)
+        for n in range(count):
+            (folder / f"images/{n}.jpg").symlink_to(SHARED / "bccd/JPEGImages/BloodImage_00000.jpg")
+        images = [{"id": n + 1, "file_name": f"{n}.jpg", "width": 640, "height": 480} for n in range(count)]
+        boxes = ([round(dice.uniform(2, 200), 2) for _ in range(4)] for _ in range(7 * count))
+        annotations = [
+            {
+                "id": n + 1,
+                "image_id": n // 7 + 1,
+                "category_id": dice.randint(1, 80),
+                "bbox": box,
+                "area": box[2] * box[3],
+                "iscrowd": 0,
+            }
+            for n, box in enumerate(boxes)
+        ]
+        categories = [{"id": c, "name": f"c{c}"} for c in range(1, 81)]
+        (folder / "labels.json").write_text(
+            json.dumps({"images": images, "annotations": annotations, "categories": categories})
+        )
+    return folder / "labels.json", folder / "images"
+
+
+def main():
+    import spanbox
+
+    def clear():
+        shutil.rmtree(WORK / "out", ignore_errors=True)
+
+    spanbox.data.convert(SHARED / "bccd", WORK / "bccd", to="coco", force=True)
+    for name, labels in (("logos", SHARED / "logos/train.json"), ("BCCD", WORK / "bccd/train.json")):
+        rivals = {
+            "spanbox": partial(process, *SPANBOX, "data", "build", labels, "-o", "out", "--recipe", "rotate10-turns"),
+            "albumentations": partial(peer, "building", "with_albumentations", labels),
+        }
+        race(f"rotate10-turns on {name}", rivals, before=clear)
+    labels, images = many_labels(100_000)
+    for to in ("coco", "yolo"):
+        rivals = {
+            "spanbox": partial(
+                process,
+                *SPANBOX,
+                "data",
+                "build",
+                labels,
+                "-o",
+                "out",
+                "--recipe",
+                "filter",
+                "--to",
+                to,
+                "--labels-only",
+            ),
+            "supervision": partial(peer, "building", "with_supervision", labels, images, to),
+        }
+        race(f"labels of 100,000 images, COCO to {to}", rivals, 1, clear)

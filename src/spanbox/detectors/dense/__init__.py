@@ -1,0 +1,1 @@
+"""A compact one-stage detector on a pretrained backbone."""

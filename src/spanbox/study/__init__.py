@@ -1,0 +1,1 @@
+"""Recipes times seeds with one detector, as one comparison; and the demo."""

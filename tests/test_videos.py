@@ -1,0 +1,80 @@
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from making import needs, tiny_backbone, write
+
+import spanbox
+from spanbox import SpanboxError
+from spanbox.media.video import frames_at, probe
+
+
+def video(name, times, rotation=0):
+    """Frame n has the brightness 10 n, with a white top-left corner."""
+    import av
+
+    with av.open(name, "w") as container:
+        stream = container.add_stream("mpeg4", 25, width=64, height=48, bit_rate=4_000_000)
+        stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, time in enumerate(times):
+            pixels = np.full((48, 64, 3), 10 * number, np.uint8)
+            pixels[:16, :16] = 255
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts, frame.time_base = round(time * 1000), Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return name
+
+
+def test_a_variable_frame_rate_keeps_true_times():
+    name = video("v.mp4", [0, 0.04, 0.08, 0.12, 1, 2, 2.04, 2.08])
+    assert probe(name).frames == 8 and probe(name).duration == pytest.approx(2.1, abs=0.05)
+    shown = [round(frame[-1, -1, 0] / 10) for frame in frames_at(name, np.array([0, 0.05, 0.9, 1.5, 2.05, 9]), 32)]
+    assert shown == [0, 1, 3, 4, 6, 7]
+
+
+def test_a_phone_video_is_turned_upright():
+    (frame,) = frames_at(video("v.mp4", [0, 0.04], rotation=-90), np.zeros(1), 32)
+    assert frame[1, -2, 0] > 200 > frame[1, 1, 0]  # a clockwise turn takes the top left to the top right
+
+
+def test_durations_and_frames_come_from_the_videos(shared):
+    sheet = write("t.csv", "video,start,end,label\nperson01_jogging_d1_uncomp,0,2,jog\n")
+    spanbox.proposals.generate(sheet, "l.txt", videos=shared / "videos")
+    listed = spanbox.read_list("l.txt")
+    assert (len(listed.ids), listed.units[0], listed.truths.corners.tolist()) == (5, 415, [[0, 50]])
+
+
+def test_an_unreadable_video_is_named(command):
+    write("clips/broken.mp4", "no video")
+    sheet = write("t.csv", "video,start,end,label\nbroken,0,2,jog\n")
+    assert (
+        "broken.mp4: the video cannot be read"
+        in command("proposals", "generate", sheet, "--videos", "clips", "-o", "l", status=2).err
+    )
+    assert "unreadable videos: 1" in command("data", "check", sheet, "--videos", "clips", status=1).out
+
+
+@needs("timm")
+def test_features_resume_and_skip_unreadable_videos():
+    Path("clips").mkdir()
+    for name in "ab":
+        video(f"clips/{name}.mp4", np.arange(25) / 25)
+    options = {"backbone": tiny_backbone("backbone"), "image_size": 32}
+
+    def press(stage, done, total):
+        if done > 0.6 * total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        spanbox.extract_features("clips", "out", progress=press, **options)
+    stamp = Path("out.partial/a.npy").stat().st_mtime_ns
+    spanbox.extract_features("clips", "out", **options)
+    assert Path("out/a.npy").stat().st_mtime_ns == stamp and len(np.load("out/b.npy")) == 5
+    write("clips/c.mp4", "x")
+    with pytest.raises(SpanboxError, match=r"c\.mp4: the video cannot be read"):
+        spanbox.extract_features("clips", "more", **options)
+    assert "of 2 videos" in str(spanbox.extract_features("clips", "more", skip_bad=True, **options))
