@@ -51,7 +51,5 @@ def compare(model, split="test"):
             regions = Regions.join(
                 [Regions(r.item + item, r.label, r.low, r.high, r.score) for item, r in enumerate(parts)]
             )
-            print(
-                f"  {name}: AP {spanbox.evaluate(truth, Dataset(truth.items, truth.classes, regions), iou=0.3).map:.4f}",
-                flush=True,
-            )
+            scores = spanbox.evaluate(truth, Dataset(truth.items, truth.classes, regions), iou=0.3)
+            print(f"  {name}: AP {scores.map:.4f}", flush=True)

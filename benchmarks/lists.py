@@ -22,7 +22,8 @@ def plain_convert(source, table, output):
             for _ in range(count):
                 label, iou, overlap, start, end = next(lines).split()
                 out.write(
-                    f"{int(label)} {float(iou):.4f} {float(overlap):.4f} {int(float(start) * frames)} {int(float(end) * frames)}\n"
+                    f"{int(label)} {float(iou):.4f} {float(overlap):.4f} "
+                    f"{int(float(start) * frames)} {int(float(end) * frames)}\n"
                 )
 
 

@@ -26,7 +26,7 @@ def test_the_demo_runs_and_the_guides_work_on_its_data(command):
     out = command("demo").out
     assert "Results on overall objects" in out and "Report: demo/study/report.html" in out and ".partial" not in out
     assert Path("demo/study/report.html").is_file()
-    for guide in ("datasets.md", "scoring.md", "classifiers.md", "cascade.md", "proposals.md"):
+    for guide in ("datasets.md", "scoring.md", "classifiers.md", "detectors.md", "proposals.md"):
         assert guide_commands(guide)
         for arguments in guide_commands(guide):
             command(*arguments)

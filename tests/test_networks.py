@@ -63,9 +63,10 @@ def test_interrupted_training_resumes_to_the_same_weights():
     seen = []
 
     def press(stage, done, total):
-        seen.append(done) if stage == "Training" else None
-        if seen == [0, 1 / 8, 2 / 8, 3 / 8]:
-            raise KeyboardInterrupt
+        if stage == "Training":
+            seen.append(done)
+            if len(seen) == 4:
+                raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt, match="after 3 steps"):
         spanbox.train(source, "m", progress=press, **options)

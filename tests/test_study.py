@@ -98,7 +98,8 @@ def test_1048_classes_go_through_every_stage():
     tiny_backbone("backbone")
     file = write(
         "s.toml",
-        'train = "train"\ntest = "test"\nrecipes = ["tilt.toml"]\nseeds = [0]\ndetector = {name = "dense", steps = 3, backbone = "backbone", image_size = 64}',
+        'train = "train"\ntest = "test"\nrecipes = ["tilt.toml"]\nseeds = [0]\n'
+        'detector = {name = "dense", steps = 3, backbone = "backbone", image_size = 64}',
     )
     study = spanbox.run_study(file, "out")
     assert len(study.recipes["tilt"].scores[0].rows[0].ap) == study.recipes["tilt"].counts[-1]["classes"] == 1048

@@ -47,13 +47,13 @@ def test_evaluation_gives_true_accuracy_and_knows_the_training_part(shared, comm
     flags = "bsip", "--data_filename", data, "--model_filename", model
     ran = command(*flags, "--percent_trainset", 0.8)
     assert "0.597345 (135 of 226)" in ran.out and "training samples" not in ran.err
-    assert "904 training samples are scored" in command(*flags).err
+    assert "900 training samples are scored" in command(*flags).err
     for path in (model, write("renamed.bin", model.read_bytes())):
         assert command("boost", "eval", path, data, "--json").json["accuracy"] == 135 / 226
     images, labels = read_vec(data)
     write_vec("other.vec", images[500:], labels[500:])
-    assert spanbox.boost.evaluate(model, "other.vec").images == 630
-    assert sum(command("boost", "predict", model, data, "--json").json["labels"][904:] == labels[904:]) == 135
+    assert spanbox.boost.evaluate(model, "other.vec").images == 626
+    assert sum(command("boost", "predict", model, data, "--json").json["labels"][900:] == labels[900:]) == 135
 
 
 @settings(max_examples=25)

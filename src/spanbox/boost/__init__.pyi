@@ -6,5 +6,5 @@ from .exporting import export as export
 from .model import Model as Model
 from .model import load_model as load_model
 from .packing import pack as pack
-from .training import train as train
 from .samples import load_samples as load_samples
+from .training import train as train

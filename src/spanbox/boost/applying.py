@@ -15,9 +15,13 @@ from spanbox.runtime.progress import Progress, silent
 
 
 def predict(
-    model: Model | StrPath, data: StrPath, *, size: str | Size | None = None, skip_bad: bool = False,
+    model: Model | StrPath,
+    data: StrPath,
+    *,
+    size: str | Size | None = None,
+    skip_bad: bool = False,
     progress: Progress = silent,
-) -> Predictions:  # fmt: skip
+) -> Predictions:
     """Label a `.vec` file, an `.npz` file, a folder or one picture. Pictures are prepared exactly as in training."""
     loaded, samples, scores = _applied(model, data, size, skip_bad, progress)
     best = winners(scores)
@@ -27,9 +31,13 @@ def predict(
 
 
 def evaluate(
-    model: Model | StrPath, data: StrPath, *, size: str | Size | None = None, skip_bad: bool = False,
+    model: Model | StrPath,
+    data: StrPath,
+    *,
+    size: str | Size | None = None,
+    skip_bad: bool = False,
     progress: Progress = silent,
-) -> Accuracy:  # fmt: skip
+) -> Accuracy:
     """Score all of `data`, less the images that the model is known to have been trained on."""
     loaded, samples, scores = _applied(model, data, size, skip_bad, progress)
     predicted, labels = winners(scores), _in_model_terms(samples, require_labels(samples, data), loaded, data)

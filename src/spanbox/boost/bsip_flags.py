@@ -12,10 +12,19 @@ from spanbox.runtime.progress import Progress, silent
 
 
 def bsip(
-    data_filename: StrPath, *, train: int = 0, model_filename: StrPath | None = None, percent_trainset: float = 0.0,
-    percent_classifiers: float = 0.8, num_classifiers: int | None = None, save_period: int = 100, balanced: int = 0,
-    seed: int = 0, memory: float = 2.0, progress: Progress = silent,
-) -> Accuracy:  # fmt: skip
+    data_filename: StrPath,
+    *,
+    train: int = 0,
+    model_filename: StrPath | None = None,
+    percent_trainset: float = 0.0,
+    percent_classifiers: float = 0.8,
+    num_classifiers: int | None = None,
+    save_period: int = 100,
+    balanced: int = 0,
+    seed: int = 0,
+    memory: float = 2.0,
+    progress: Progress = silent,
+) -> Accuracy:
     """Train a model under BSIP's standard name in the working folder, or score one on the test part."""
     require(train in (0, 1) and balanced in (0, 1), "--train and --balanced must be 0 or 1")
     require(0.5 * train <= percent_trainset <= 1, f"--percent_trainset must be from {0.5 * train:g} to 1")
@@ -29,7 +38,7 @@ def bsip(
     images, labels = read_vec(data_filename)
     (_, height, width), training = images.shape, leading_split(labels, percent_trainset, bool(balanced))
 
-    def scored(model: Model, **more: object) -> Accuracy:
+    def scored(model: Model, /, **more: object) -> Accuracy:
         return Accuracy.of(labels[~training], winners(model.scores(images[~training])), (0, 1), "the test part", **more)
 
     if not train and model_filename:

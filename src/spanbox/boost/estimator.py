@@ -27,10 +27,18 @@ class ComparisonBoostClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
     """
 
     def __init__(
-        self, method: str = "trees", rounds: int = ROUNDS, *, depth: int = TreeSettings.depth,
-        shrinkage: float = TreeSettings.shrinkage, shift: int = TreeSettings.shift, mirror: bool = False,
-        std: int | None = None, image_shape: tuple[int, int] | None = None, random_state: int | None = 0,
-    ) -> None:  # fmt: skip
+        self,
+        method: str = "trees",
+        rounds: int = ROUNDS,
+        *,
+        depth: int = TreeSettings.depth,
+        shrinkage: float = TreeSettings.shrinkage,
+        shift: int = TreeSettings.shift,
+        mirror: bool = False,
+        std: int | None = None,
+        image_shape: tuple[int, int] | None = None,
+        random_state: int | None = 0,
+    ) -> None:
         self.method = method
         self.rounds = rounds
         self.depth = depth

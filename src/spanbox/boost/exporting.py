@@ -17,9 +17,14 @@ from spanbox.runtime.outputs import check_output, write_whole
 
 
 def export(
-    model: Model | StrPath, output: StrPath, *, to: str | None = None, name: str = "spanbox",
-    size: str | Size | None = None, force: bool = False,
-) -> Written:  # fmt: skip
+    model: Model | StrPath,
+    output: StrPath,
+    *,
+    to: str | None = None,
+    name: str = "spanbox",
+    size: str | Size | None = None,
+    force: bool = False,
+) -> Written:
     """Write `c` or `onnx`, by default as the extension says. `name` is the prefix of the C functions."""
     format = choose(to or kind_of(output).lstrip("."), ("c", "onnx"), "export format")
     require(re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name), "--name must be a C identifier")
@@ -44,7 +49,7 @@ def _c_source(model: Model, name: str) -> bytes:
     nodes, leaves = model.forest.arrays().values()
     single = leaves.dtype == np.float32
     source = Path(__file__).with_name("classifier.c.jinja").read_text(encoding="utf-8")
-    text = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True).render(
+    text: str = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True).render(
         name=name,
         width=model.size[0],
         height=model.size[1],
@@ -67,7 +72,8 @@ def _c_source(model: Model, name: str) -> bytes:
 def _onnx_graph(model: Model) -> bytes:
     """Standard operators only: every tree takes one step down at a time. Whole numbers stay exact in float64."""
     onnx = optional_module("onnx", "onnx")
-    types, operations, constants = onnx.TensorProto, [], []
+    operations: list[Any] = []
+    types, constants = onnx.TensorProto, []
 
     def op(kind: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else f"c{len(operations)}_{at}" for at, value in enumerate(inputs)]

@@ -35,14 +35,19 @@ class Fitting:
     method: str = "trees"
     rounds: int = ROUNDS
     std: int = 0
-    trees: TreeSettings = TreeSettings()  # noqa: RUF009
+    trees: TreeSettings = TreeSettings()
     search_share: float = 1.0
     memory: float = 2.0
 
     def fit(
-        self, images: Pixels, labels: Ints, classes: tuple[Label, ...], training: Mask, family: Ints | None = None,
+        self,
+        images: Pixels,
+        labels: Ints,
+        classes: tuple[Label, ...],
+        training: Mask,
+        family: Ints | None = None,
         progress: Progress = silent,
-    ) -> tuple[Model, tuple[Note, ...]]:  # fmt: skip
+    ) -> tuple[Model, tuple[Note, ...]]:
         """Learn from the `training` images. The others only draw the held-out learning curve."""
         require(1 <= self.rounds <= 100_000, "the rounds must be from 1 to 100,000")
         require(0 <= self.std <= 127, "the standard deviation must be from 0 to 127")
@@ -81,9 +86,14 @@ class Fitting:
         )
 
     def _trees(
-        self, images: Pixels, labels: Ints, classes: tuple[Label, ...], training: Mask, family: Ints | None,
+        self,
+        images: Pixels,
+        labels: Ints,
+        classes: tuple[Label, ...],
+        training: Mask,
+        family: Ints | None,
         progress: Progress,
-    ) -> tuple[Model, bool]:  # fmt: skip
+    ) -> tuple[Model, bool]:
         """A second model, trained meanwhile without a fifth of the training part, shows how sure to be."""
         from spanbox.boost.holdout import sample_families, training_part
 

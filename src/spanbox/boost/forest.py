@@ -101,15 +101,15 @@ def normalised(images: Pixels, std: int) -> Pixels:
 def _normalise(flat: Pixels, std: int, result: Pixels) -> None:
     count = flat.shape[1]
     for row in range(len(flat)):
-        image, out, total, squares = flat[row], result[row], 0, 0
+        image, out, total, squares = flat[row], result[row], np.int64(0), np.int64(0)
         for at in range(count):
             total += np.int64(image[at])
             squares += np.int64(image[at]) * np.int64(image[at])
-        gain = std * GAIN_ONE // max(np.int64(np.sqrt(count * squares - total * total)), 1)
+        gain = std * GAIN_ONE // max(int(np.sqrt(count * squares - total * total)), 1)
         # These are whole numbers below 2^53 over a power of two, so float64 is exact here.
         slope, start = count * gain / GAIN_ONE, 128.5 - total * gain / GAIN_ONE
         if std == 0:
-            slope, start = 1.0, 0.0
+            slope, start = np.float64(1), np.float64(0)
         for at in range(count):
             out[at] = np.uint8(np.int32(min(max(image[at] * slope + start, 0.0), 255.0)))
 
@@ -154,4 +154,5 @@ def route(pixels: Pixels, origins: Ints, nodes: Array, depth: int) -> Ints:
         for _ in range(depth):
             for row in range(start, min(start + _TILE, len(origins))):
                 reached[row] = step(pixels, origins[row], nodes, 0, reached[row])
-    return reached - nodes.shape[1]
+    reached -= nodes.shape[1]
+    return reached

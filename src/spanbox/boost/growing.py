@@ -39,9 +39,14 @@ class Views:
 
 
 def grow(
-    views: Views, gradient: Array, weight: Array, depth: int, random: np.random.Generator,
-    samples: int = 2000, candidates: int = 1000,
-) -> Array:  # fmt: skip
+    views: Views,
+    gradient: Array,
+    weight: Array,
+    depth: int,
+    random: np.random.Generator,
+    samples: int = 2000,
+    candidates: int = 1000,
+) -> Array:
     """The nodes of a tree that separates the directions of `gradient`, shaped `(views, outputs)`.
 
     It looks at `samples` views drawn by `weight`, and at each node tries `candidates` random comparisons.
@@ -132,12 +137,12 @@ def _best_splits(by_pixel: Pixels, targets: Array, bounds: Ints, a: Ints, b: Int
                     passes = np.int16(np.int16(by_pixel[first, row]) - np.int16(by_pixel[second, row])) > threshold
                     run_above = np.int16(run_above + targets[row] * passes)
                     run_count = np.int16(run_count + passes)
-                above, count = above + run_above, count + run_count
+                above, count = above + int(run_above), count + int(run_count)
             gains[pair] = _gain(above, count, total, size)
 
         best = -1.0
         for _ in range(min(_FINALISTS, len(a))):
-            pair = gains.argmax()
+            pair = int(gains.argmax())
             gains[pair] = -1
             histogram[:] = 0
             for row in range(start, start + size):

@@ -84,7 +84,7 @@ def winners(scores: Floats) -> Ints:
 def probabilities(scores: Floats) -> Floats:
     logits = np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
     odds = np.exp(logits - logits.max(1, keepdims=True))
-    return np.divide(odds, odds.sum(1, keepdims=True))
+    return np.asarray(odds / odds.sum(1, keepdims=True))
 
 
 def image_hashes(images: Pixels) -> Array:

@@ -31,10 +31,19 @@ _BACKGROUND = "(background)"
 
 
 def pack(
-    data: StrPath, output: StrPath, *, positive: str, size: str | Size = "20x20", std: int = USUAL_STD,
-    groups: StrPath | None = None, train_share: float = 0.8, seed: int = 0, force: bool = False,
-    progress: Progress = silent, **options: Unpack[LoadOptions],
-) -> Written:  # fmt: skip
+    data: StrPath,
+    output: StrPath,
+    *,
+    positive: str,
+    size: str | Size = "20x20",
+    std: int = USUAL_STD,
+    groups: StrPath | None = None,
+    train_share: float = 0.8,
+    seed: int = 0,
+    force: bool = False,
+    progress: Progress = silent,
+    **options: Unpack[LoadOptions],
+) -> Written:
     """Write `positive` as class 1 and all else as class 0, normalised to mean 128 and `std` (0 for no change).
 
     A `.vec` file is split without shuffling, so the classes are interleaved, and copies and `groups` stay together

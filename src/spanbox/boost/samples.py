@@ -63,7 +63,7 @@ def load_samples(
         return _read_arrays(path, size)
     images, labels = read_vec(path)
     if size not in (None, images.shape[:0:-1]):
-        raise SpanboxError(f"holds images of {images.shape[2]} x {images.shape[1]}, not {size[0]} x {size[1]}", path)  # type: ignore[index]
+        raise SpanboxError(f"holds images of {images.shape[2]} x {images.shape[1]}, not {size[0]} x {size[1]}", path)
     return Samples("vec", images, labels, (0, 1))
 
 

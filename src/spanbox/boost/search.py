@@ -124,9 +124,17 @@ def _fill(wrapped: Pixels, across: int, bits: Pixels, start: int, end: int) -> N
 
 @kernel
 def _scan(
-    wrapped: Pixels, across: int, bits: Pixels, rows: Ints, tables: Pixels, sums: Array, extremes: Array,
-    shuffle: bool, start: int, end: int,
-) -> None:  # fmt: skip
+    wrapped: Pixels,
+    across: int,
+    bits: Pixels,
+    rows: Ints,
+    tables: Pixels,
+    sums: Array,
+    extremes: Array,
+    shuffle: bool,
+    start: int,
+    end: int,
+) -> None:
     scratch = np.empty((KINDS, bits.shape[2], LANES), np.uint8)
     for group in range(start, end):
         blocks = bits[group] if group < len(bits) else scratch
@@ -161,9 +169,17 @@ def _is_drawn(candidate: int, total: int, drawn: int, key: int) -> bool:
 
 @kernel
 def _near_best(
-    sums: Array, extremes: Array, pixels: int, used: Mask, base: float, scale: float, window: float,
-    total: int, drawn: int, key: int,
-) -> Ints:  # fmt: skip
+    sums: Array,
+    extremes: Array,
+    pixels: int,
+    used: Mask,
+    base: float,
+    scale: float,
+    window: float,
+    total: int,
+    drawn: int,
+    key: int,
+) -> Ints:
     """The codes of the eligible stumps whose rough error is within `window` of the lowest."""
     across, best = (pixels + LANES - 1) // LANES, np.inf
     codes = [0][:0]

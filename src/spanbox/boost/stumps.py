@@ -38,9 +38,14 @@ class StumpTrainer:
         return np.array(self._done, ROUND)
 
     def run(
-        self, images: Pixels, labels: Ints, training: Mask, rounds: int, progress: Progress = silent,
+        self,
+        images: Pixels,
+        labels: Ints,
+        training: Mask,
+        rounds: int,
+        progress: Progress = silent,
         after_round: Callable[[int], None] = lambda done: None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         """Boost on the `training` images. The others only give each round's test accuracy."""
         from spanbox.boost.search import Search, outputs
 

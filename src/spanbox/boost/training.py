@@ -15,11 +15,26 @@ from spanbox.runtime.progress import Progress, silent
 
 
 def train(
-    data: StrPath, output: StrPath, *, method: str | None = None, rounds: int = ROUNDS, train_share: float = 0.8,
-    mirror: bool = False, size: str | Size | None = None, groups: StrPath | None = None, std: int | None = None,
-    depth: int = TreeSettings.depth, shift: int = TreeSettings.shift, balanced: bool = False, search_share: float = 1.0,
-    memory: float = 2.0, seed: int = 0, skip_bad: bool = False, force: bool = False, progress: Progress = silent,
-) -> Accuracy:  # fmt: skip
+    data: StrPath,
+    output: StrPath,
+    *,
+    method: str | None = None,
+    rounds: int = ROUNDS,
+    train_share: float = 0.8,
+    mirror: bool = False,
+    size: str | Size | None = None,
+    groups: StrPath | None = None,
+    std: int | None = None,
+    depth: int = TreeSettings.depth,
+    shift: int = TreeSettings.shift,
+    balanced: bool = False,
+    search_share: float = 1.0,
+    memory: float = 2.0,
+    seed: int = 0,
+    skip_bad: bool = False,
+    force: bool = False,
+    progress: Progress = silent,
+) -> Accuracy:
     """Train on a `.vec` file, an `.npz` file or a folder for each class, save the model and score the held-out part.
 
     The method is `trees`, or `stumps` when `output` is a `.bin` file. Ctrl-C saves the rounds so far.
@@ -65,6 +80,11 @@ def train(
     save(model)
     predicted = winners(model.scores(samples.images[~training]))
     return Accuracy.of(
-        labels[~training], predicted, samples.classes, "the held-out part",
-        model=str(output), rounds=len(model.forest), notes=notes + more,
-    )  # fmt: skip
+        labels[~training],
+        predicted,
+        samples.classes,
+        "the held-out part",
+        model=str(output),
+        rounds=len(model.forest),
+        notes=notes + more,
+    )

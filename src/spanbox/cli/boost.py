@@ -17,11 +17,27 @@ Memory = Annotated[float, Parameter(help="GB that the stump search may use; past
 
 
 def train(
-    data: Path, /, *, output: Output, method: str | None = None, rounds: int = 1000, train_share: float = 0.8,
-    mirror: bool = False, size: str | None = None, groups: Groups = None, std: int | None = None, depth: int = 6,
-    shift: int = 1, balanced: bool = False, search_share: float = 1.0, memory: Memory = 2.0, seed: Seed = 0,
-    skip_bad: SkipBad = False, force: Force = False, json: Json = False,
-) -> int:  # fmt: skip
+    data: Path,
+    /,
+    *,
+    output: Output,
+    method: str | None = None,
+    rounds: int = 1000,
+    train_share: float = 0.8,
+    mirror: bool = False,
+    size: str | None = None,
+    groups: Groups = None,
+    std: int | None = None,
+    depth: int = 6,
+    shift: int = 1,
+    balanced: bool = False,
+    search_share: float = 1.0,
+    memory: Memory = 2.0,
+    seed: Seed = 0,
+    skip_bad: SkipBad = False,
+    force: Force = False,
+    json: Json = False,
+) -> int:
     """Train on a folder for each class, an .npz file or a .vec file. Ctrl-C saves the rounds so far.
 
     Example: spanbox boost train pictures -o model.safetensors --mirror
@@ -39,10 +55,25 @@ def train(
         search_share: The share of all comparisons that each stump is chosen from.
     """
     result = spanbox.boost.train(
-        data, output, method=method, rounds=rounds, train_share=train_share, mirror=mirror, size=size, groups=groups,
-        std=std, depth=depth, shift=shift, balanced=balanced, search_share=search_share, memory=memory, seed=seed,
-        skip_bad=skip_bad, force=force, progress=BAR,
-    )  # fmt: skip
+        data,
+        output,
+        method=method,
+        rounds=rounds,
+        train_share=train_share,
+        mirror=mirror,
+        size=size,
+        groups=groups,
+        std=std,
+        depth=depth,
+        shift=shift,
+        balanced=balanced,
+        search_share=search_share,
+        memory=memory,
+        seed=seed,
+        skip_bad=skip_bad,
+        force=force,
+        progress=BAR,
+    )
     return terminal.show(result, json)
 
 
@@ -63,9 +94,20 @@ def predict(model: Path, input: Path, /, *, size: Size = None, skip_bad: SkipBad
 
 
 def pack(
-    data: Path, /, *, output: Output, positive: str, size: str = "20x20", std: int = 48, groups: Groups = None,
-    train_share: float = 0.8, seed: Seed = 0, force: Force = False, json: Json = False, source: Source = SOURCE,
-) -> int:  # fmt: skip
+    data: Path,
+    /,
+    *,
+    output: Output,
+    positive: str,
+    size: str = "20x20",
+    std: int = 48,
+    groups: Groups = None,
+    train_share: float = 0.8,
+    seed: Seed = 0,
+    force: Force = False,
+    json: Json = False,
+    source: Source = SOURCE,
+) -> int:
     """Make a .vec file from a folder for each class, or from a data set's boxes.
 
     Example: spanbox boost pack pictures -o samples.vec --size 20x20 --positive cat
@@ -77,16 +119,32 @@ def pack(
         train_share: No group will lie across this share of the file.
     """
     result = spanbox.boost.pack(
-        data, output, positive=positive, size=size, std=std, groups=groups, train_share=train_share, seed=seed,
-        force=force, progress=BAR, **source.options,
-    )  # fmt: skip
+        data,
+        output,
+        positive=positive,
+        size=size,
+        std=std,
+        groups=groups,
+        train_share=train_share,
+        seed=seed,
+        force=force,
+        progress=BAR,
+        **source.options,
+    )
     return terminal.show(result, json)
 
 
 def export(
-    model: Path, /, *, output: Output, to: str | None = None, name: str = "spanbox", size: Size = None,
-    force: Force = False, json: Json = False,
-) -> int:  # fmt: skip
+    model: Path,
+    /,
+    *,
+    output: Output,
+    to: str | None = None,
+    name: str = "spanbox",
+    size: Size = None,
+    force: Force = False,
+    json: Json = False,
+) -> int:
     """Write a model as one C file without dependencies, or as ONNX.
 
     Example: spanbox boost export model.safetensors -o model.c
@@ -135,10 +193,18 @@ def bsip(
     Example: spanbox bsip --train 1 --data_filename 16samples00.vec --percent_trainset 0.8 --num_classifiers 20
     """
     result = spanbox.boost.bsip(
-        data_filename, train=train, model_filename=model_filename, percent_trainset=percent_trainset,
-        percent_classifiers=percent_classifiers, num_classifiers=num_classifiers, save_period=save_period,
-        balanced=balanced, seed=seed, memory=memory, progress=BAR,
-    )  # fmt: skip
+        data_filename,
+        train=train,
+        model_filename=model_filename,
+        percent_trainset=percent_trainset,
+        percent_classifiers=percent_classifiers,
+        num_classifiers=num_classifiers,
+        save_period=save_period,
+        balanced=balanced,
+        seed=seed,
+        memory=memory,
+        progress=BAR,
+    )
     return terminal.show(result, json)
 
 

@@ -13,9 +13,17 @@ EXAMPLE = "spanbox data check train.json"
 
 
 def build(
-    data: Path, /, *, output: Output, recipe: str, seed: Seed = 0, subset: Subset = None, json: Json = False,
-    target: Target = TARGET, source: Source = SOURCE,
-) -> int:  # fmt: skip
+    data: Path,
+    /,
+    *,
+    output: Output,
+    recipe: str,
+    seed: Seed = 0,
+    subset: Subset = None,
+    json: Json = False,
+    target: Target = TARGET,
+    source: Source = SOURCE,
+) -> int:
     """Filter and augment the training split by a recipe.
 
     Example: spanbox data build train.json -o augmented --recipe rotate10-turns
@@ -38,10 +46,19 @@ def convert(
 
 
 def split(
-    data: Path, /, *, output: Output, val: float = 0.1, test: float = 0.2, groups: Groups = None,
-    near_copies: Annotated[bool, Parameter(negative="--no-near-copies")] = True, seed: Seed = 0, json: Json = False,
-    target: Target = TARGET, source: Source = SOURCE,
-) -> int:  # fmt: skip
+    data: Path,
+    /,
+    *,
+    output: Output,
+    val: float = 0.1,
+    test: float = 0.2,
+    groups: Groups = None,
+    near_copies: Annotated[bool, Parameter(negative="--no-near-copies")] = True,
+    seed: Seed = 0,
+    json: Json = False,
+    target: Target = TARGET,
+    source: Source = SOURCE,
+) -> int:
     """Split by class into train, val and test, with no copy of an image on two sides.
 
     Example: spanbox data split all.json -o split --val 0.1 --test 0.2
@@ -83,10 +100,19 @@ def stats(data: Path, /, *, json: Json = False, source: Source = SOURCE) -> int:
 
 
 def preview(
-    data: Path, /, *, output: Output = Path("preview.png"), recipe: str | None = None, proposals: Path | None = None,
-    count: int | None = None, subset: Subset = None, seed: Seed = 0, force: Force = False, json: Json = False,
+    data: Path,
+    /,
+    *,
+    output: Output = Path("preview.png"),
+    recipe: str | None = None,
+    proposals: Path | None = None,
+    count: int | None = None,
+    subset: Subset = None,
+    seed: Seed = 0,
+    force: Force = False,
+    json: Json = False,
     source: Source = SOURCE,
-) -> int:  # fmt: skip
+) -> int:
     """Draw a contact sheet with the boxes, or timelines of the spans.
 
     Example: spanbox data preview train.json -o sheet.png --recipe rotate10

@@ -13,11 +13,25 @@ Features = Annotated[Path | None, Parameter(help="Snippet features: an .npz file
 
 
 def train(
-    data: Path, /, *, output: Output, detector: str, subset: Subset = None, minutes: float | None = None,
-    steps: int | None = None, backgrounds: Path | None = None, features: Features = None, backbone: str | None = None,
-    image_size: int | None = None, mirror: Annotated[bool | None, Parameter(negative="--no-mirror")] = None,
-    device: Device = None, seed: Seed = 0, force: Force = False, json: Json = False, source: Source = SOURCE,
-) -> int:  # fmt: skip
+    data: Path,
+    /,
+    *,
+    output: Output,
+    detector: str,
+    subset: Subset = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    backgrounds: Path | None = None,
+    features: Features = None,
+    backbone: str | None = None,
+    image_size: int | None = None,
+    mirror: Annotated[bool | None, Parameter(negative="--no-mirror")] = None,
+    device: Device = None,
+    seed: Seed = 0,
+    force: Force = False,
+    json: Json = False,
+    source: Source = SOURCE,
+) -> int:
     """Train a detector.
 
     Example: spanbox train train.json -o model.safetensors --detector cascade --minutes 5
@@ -32,20 +46,45 @@ def train(
         mirror: Also train on mirror images. By default only when there is one class.
     """
     result = spanbox.train(
-        data, output, detector=detector, subset=subset, minutes=minutes, steps=steps, backgrounds=backgrounds,
-        features=features, backbone=backbone, image_size=image_size, mirror=mirror, device=device, seed=seed,
-        force=force, progress=BAR, **source.options,
-    )  # fmt: skip
+        data,
+        output,
+        detector=detector,
+        subset=subset,
+        minutes=minutes,
+        steps=steps,
+        backgrounds=backgrounds,
+        features=features,
+        backbone=backbone,
+        image_size=image_size,
+        mirror=mirror,
+        device=device,
+        seed=seed,
+        force=force,
+        progress=BAR,
+        **source.options,
+    )
     return show(result, json)
 
 
 def detect(
-    model: Path, input: Path, /, *, output: Output, threshold: float | None = None, subset: Subset = None,
-    features: Features = None, draw: Path | None = None, min_size: float | None = None, scale_step: float = 1.1,
+    model: Path,
+    input: Path,
+    /,
+    *,
+    output: Output,
+    threshold: float | None = None,
+    subset: Subset = None,
+    features: Features = None,
+    draw: Path | None = None,
+    min_size: float | None = None,
+    scale_step: float = 1.1,
     completeness: Annotated[bool, Parameter(negative="--no-completeness")] = True,
-    regression: Annotated[bool, Parameter(negative="--no-regression")] = True, device: Device = None,
-    force: Force = False, json: Json = False, source: Source = SOURCE,
-) -> int:  # fmt: skip
+    regression: Annotated[bool, Parameter(negative="--no-regression")] = True,
+    device: Device = None,
+    force: Force = False,
+    json: Json = False,
+    source: Source = SOURCE,
+) -> int:
     """Run a detector on a data set, a folder or one file. Writes .json, .csv, .tsv, or .srt and .vtt subtitles.
 
     Example: spanbox detect model.safetensors photos -o found.csv --threshold 0.6 --draw drawn
@@ -61,17 +100,38 @@ def detect(
     from spanbox.core.results import Written
 
     found = spanbox.detect(
-        model, input, output, threshold=threshold, subset=subset, features=features, draw=draw, min_size=min_size,
-        scale_step=scale_step, completeness=completeness, regression=regression, device=device, force=force,
-        progress=BAR, **source.options,
-    )  # fmt: skip
+        model,
+        input,
+        output,
+        threshold=threshold,
+        subset=subset,
+        features=features,
+        draw=draw,
+        min_size=min_size,
+        scale_step=scale_step,
+        completeness=completeness,
+        regression=regression,
+        device=device,
+        force=force,
+        progress=BAR,
+        **source.options,
+    )
     return show(Written(str(output), found.summary, found.notes), json)
 
 
 def features(
-    videos: Path, /, *, output: Output, backbone: str | None = None, rate: float = 5, image_size: int = 160,
-    device: Device = None, skip_bad: bool = False, force: Force = False, json: Json = False,
-) -> int:  # fmt: skip
+    videos: Path,
+    /,
+    *,
+    output: Output,
+    backbone: str | None = None,
+    rate: float = 5,
+    image_size: int = 160,
+    device: Device = None,
+    skip_bad: bool = False,
+    force: Force = False,
+    json: Json = False,
+) -> int:
     """Describe each snippet of each video, for the ssn detector. An interrupted run resumes.
 
     Example: spanbox features clips -o features
@@ -83,9 +143,16 @@ def features(
         skip_bad: Go on without unreadable videos, and list them.
     """
     result = spanbox.extract_features(
-        videos, output, backbone=backbone, rate=rate, image_size=image_size, device=device, skip_bad=skip_bad,
-        force=force, progress=BAR,
-    )  # fmt: skip
+        videos,
+        output,
+        backbone=backbone,
+        rate=rate,
+        image_size=image_size,
+        device=device,
+        skip_bad=skip_bad,
+        force=force,
+        progress=BAR,
+    )
     return show(result, json)
 
 

@@ -19,11 +19,19 @@ Classes = Annotated[Path | None, Parameter(help="A file of class names, one a li
 
 
 def convert(
-    proposals: List, /, *, output: Output, unit: Unit = None,
-    frames: Annotated[Path | None, Parameter(name=["--frames", "--videos", "--durations"])] = None, fps: Fps = None,
-    to: str | None = None, classes: Classes = None, skip_missing: SkipMissing = False, force: Force = False,
+    proposals: List,
+    /,
+    *,
+    output: Output,
+    unit: Unit = None,
+    frames: Annotated[Path | None, Parameter(name=["--frames", "--videos", "--durations"])] = None,
+    fps: Fps = None,
+    to: str | None = None,
+    classes: Classes = None,
+    skip_missing: SkipMissing = False,
+    force: Force = False,
     json: Json = False,
-) -> int:  # fmt: skip
+) -> int:
     """Change a list's unit, or convert it to or from ActivityNet JSON and CSV.
 
     Example: spanbox proposals convert normalized.txt -o frames.txt --frames rgb
@@ -47,10 +55,21 @@ def convert(
 
 
 def generate(
-    truth: Path, /, *, output: Output, scores: Path | None = None, overlap: float = 0.7,
-    lengths: str = "1,2,4,8,16,32,64,128", unit: Unit = None, fps: Fps = None, subset: Subset = None,
-    skip_missing: SkipMissing = False, force: Force = False, json: Json = False, source: Source = SOURCE,
-) -> int:  # fmt: skip
+    truth: Path,
+    /,
+    *,
+    output: Output,
+    scores: Path | None = None,
+    overlap: float = 0.7,
+    lengths: str = "1,2,4,8,16,32,64,128",
+    unit: Unit = None,
+    fps: Fps = None,
+    subset: Subset = None,
+    skip_missing: SkipMissing = False,
+    force: Force = False,
+    json: Json = False,
+    source: Source = SOURCE,
+) -> int:
     """Make a labelled list from annotations, by sliding windows or by grouping actionness scores.
 
     Example: spanbox proposals generate actions.csv --videos clips -o list.txt
@@ -61,24 +80,51 @@ def generate(
         lengths: Of the windows, in seconds.
     """
     result = spanbox.proposals.generate(
-        truth, output, scores=scores, overlap=overlap, lengths=numbers(lengths, "--lengths"), unit=unit, fps=fps,
-        subset=subset, skip_missing=skip_missing, force=force, progress=BAR, **source.options,
-    )  # fmt: skip
+        truth,
+        output,
+        scores=scores,
+        overlap=overlap,
+        lengths=numbers(lengths, "--lengths"),
+        unit=unit,
+        fps=fps,
+        subset=subset,
+        skip_missing=skip_missing,
+        force=force,
+        progress=BAR,
+        **source.options,
+    )
     return show(result, json)
 
 
 def label(
-    proposals: List, /, *, output: Output, truth: Truth = None, subset: Subset = None, unit: Unit = None, fps: Fps = None,
-    skip_missing: SkipMissing = False, force: Force = False, json: Json = False, source: Source = SOURCE,
-) -> int:  # fmt: skip
+    proposals: List,
+    /,
+    *,
+    output: Output,
+    truth: Truth = None,
+    subset: Subset = None,
+    unit: Unit = None,
+    fps: Fps = None,
+    skip_missing: SkipMissing = False,
+    force: Force = False,
+    json: Json = False,
+    source: Source = SOURCE,
+) -> int:
     """Recompute each proposal's class, IoU and overlap.
 
     Example: spanbox proposals label their-proposals.json --truth actions.json -o list.txt
     """
     result = spanbox.proposals.label(
-        proposals, output, truth=truth, subset=subset, unit=unit, fps=fps, skip_missing=skip_missing, force=force,
+        proposals,
+        output,
+        truth=truth,
+        subset=subset,
+        unit=unit,
+        fps=fps,
+        skip_missing=skip_missing,
+        force=force,
         **source.options,
-    )  # fmt: skip
+    )
     return show(result, json)
 
 
@@ -91,9 +137,15 @@ def check(proposals: List, /, *, classes: Classes = None, json: Json = False) ->
 
 
 def recall(
-    proposals: List, /, *, truth: Truth = None, subset: Subset = None, skip_unknown: bool = False, json: Json = False,
+    proposals: List,
+    /,
+    *,
+    truth: Truth = None,
+    subset: Subset = None,
+    skip_unknown: bool = False,
+    json: Json = False,
     source: Source = SOURCE,
-) -> int:  # fmt: skip
+) -> int:
     """Average recall against the number of proposals, and its AUC.
 
     Example: spanbox proposals recall list.txt
@@ -108,9 +160,16 @@ def recall(
 
 
 def sample(
-    proposals: List, /, *, output: MaybeOutput = None, epochs: int = 1, incomplete_overlap: float = 0.7, seed: Seed = 0,
-    force: Force = False, json: Json = False,
-) -> int:  # fmt: skip
+    proposals: List,
+    /,
+    *,
+    output: MaybeOutput = None,
+    epochs: int = 1,
+    incomplete_overlap: float = 0.7,
+    seed: Seed = 0,
+    force: Force = False,
+    json: Json = False,
+) -> int:
     """Count the foreground, incomplete and background pools, and draw training samples as CSV.
 
     Example: spanbox proposals sample list.txt -o samples.csv --epochs 10

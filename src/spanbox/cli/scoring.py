@@ -75,9 +75,15 @@ def eval_(
 
 
 def compare(
-    truth: Path, /, *pred: Path, resamples: int = 1000, seed: Seed = 0, json: Json = False, scoring: Scoring = _SCORING,
+    truth: Path,
+    /,
+    *pred: Path,
+    resamples: int = 1000,
+    seed: Seed = 0,
+    json: Json = False,
+    scoring: Scoring = _SCORING,
     source: Source = SOURCE,
-) -> int:  # fmt: skip
+) -> int:
     """Say whether other detectors are really better or worse than the first.
 
     Example: spanbox compare test.json old.json new.json

@@ -88,10 +88,23 @@ def _intersection(low_a: Floats, high_a: Floats, a: int, low_b: Floats, high_b: 
 
 @kernel
 def _sweep(
-    item: Ints, label: Ints, low: Floats, high: Floats, volume: Floats,
-    starts: Ints, target_label: Ints, target_low: Floats, target_high: Floats, target_volume: Floats, crowd: Mask,
-    same_class: int, floor: float, out_query: Ints, out_target: Ints, out_iou: Floats,
-) -> int:  # fmt: skip
+    item: Ints,
+    label: Ints,
+    low: Floats,
+    high: Floats,
+    volume: Floats,
+    starts: Ints,
+    target_label: Ints,
+    target_low: Floats,
+    target_high: Floats,
+    target_volume: Floats,
+    crowd: Mask,
+    same_class: int,
+    floor: float,
+    out_query: Ints,
+    out_target: Ints,
+    out_iou: Floats,
+) -> int:
     """Fill the outputs as far as they reach, and return how many pairs there are."""
     # `reach` is the furthest end so far in a cell, so the targets that end before a query starts are skipped at once.
     reach = np.empty(len(target_label))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import msgspec
 import numpy as np
@@ -65,9 +65,14 @@ def convert(data: Data, output: StrPath, **options: Unpack[SaveOptions]) -> Buil
 
 
 def build(
-    data: Data, output: StrPath, recipe: RecipeLike, *, seed: int = 0, subset: str | None = None,
+    data: Data,
+    output: StrPath,
+    recipe: RecipeLike,
+    *,
+    seed: int = 0,
+    subset: str | None = None,
     **options: Unpack[SaveOptions],
-) -> Built:  # fmt: skip
+) -> Built:
     """Apply a recipe to the training split, or to `subset`, and write the result with the other splits.
 
     The same seed gives the same bytes with any `workers` or on any `cluster`, and an interrupted build resumes.
@@ -153,7 +158,7 @@ def _ids(sources: list[Id], copies: Sequence[int]) -> Objects:
     """Originals keep their ids. Copies count on from the highest number, or add a suffix to text."""
     ids, taken = list(sources), set(sources)
     highest = max((id_ for id_ in sources if isinstance(id_, int)), default=0)
-    for row in np.flatnonzero(copies):
+    for row in np.flatnonzero(copies).tolist():
         if isinstance(ids[row], int):
             ids[row] = highest = highest + 1
         while ids[row] in taken:
@@ -176,9 +181,14 @@ def _job_digest(sources: Dataset, plan: Plan, made: Dataset, layout: Layout, rec
 
 
 def _with_pictures(
-    made: Dataset, sources: Dataset, plan: Plan, layout: Layout, recipe: Recipe, folder: Path,
+    made: Dataset,
+    sources: Dataset,
+    plan: Plan,
+    layout: Layout,
+    recipe: Recipe,
+    folder: Path,
     options: SaveOptions,
-) -> tuple[Dataset, Plan]:  # fmt: skip
+) -> tuple[Dataset, Plan]:
     """Write the pictures, and point the items at them."""
     from spanbox.data.rendering import jobs, render
 

@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 
 from spanbox.core.arrays import Ints
-from spanbox.core.dataset import Dataset
+from spanbox.core.dataset import Dataset, split_role
 from spanbox.core.errors import Note, SpanboxError, tally
 from spanbox.core.results import Checkup
 from spanbox.data.cleaning import backgrounds, case_twins, clipped, inspected
@@ -16,7 +16,7 @@ from spanbox.data.filters import repeats
 from spanbox.data.kinship import kinship
 from spanbox.formats.durations import measured, probed
 from spanbox.formats.loading import Data, LoadOptions, load
-from spanbox.media.names import IMAGE_SUFFIXES, folded, stem, suffix
+from spanbox.media.names import IMAGE_SUFFIXES, base_name, folded, stem, suffix
 from spanbox.runtime.progress import Progress, silent
 
 _SAME_KIND = {".jpeg": ".jpg", ".jfif": ".jpg", ".tiff": ".tif"}
@@ -59,7 +59,11 @@ def _label_findings(dataset: Dataset) -> Iterator[Note]:
     yield from tally("crowds", items.name[regions.item[regions.is_crowd]])
     uses = Counter(stems := [folded(stem(name)) for name in items.name])
     yield from tally(f"{nouns} that share a name", (n for n, s in zip(items.name, stems, strict=True) if uses[s] > 1))
-    odd = [n for n in (*items.name, *dataset.classes) if n.startswith(("=", "+", "@")) or "../" in n.replace("\\", "/")]
+    odd = [
+        n
+        for n in (*items.name, *dataset.classes)
+        if base_name(n).startswith(("=", "+", "@")) or "../" in n.replace("\\", "/")
+    ]
     yield from tally("names that look like a formula or leave their folder", odd)
     if regions.id is not None:
         given = Counter(id_ for id_ in regions.id.tolist() if id_ is not None)
@@ -114,7 +118,7 @@ def _copy_findings(dataset: Dataset, progress: Progress) -> Iterator[Note]:
     yield from tally("near-identical images", pairs(kin.similar, "~"))
     family, splits = kin.families(), items.split
     # Blame the side that is scored: each family's first member is one that trains, if any does.
-    order = sorted(np.flatnonzero(splits != ""), key=lambda row: not splits[row].lower().startswith("train"))
+    order = sorted(np.flatnonzero(splits != ""), key=lambda row: split_role(str(splits[row])) != "train")
     first = {family[row]: row for row in reversed(order)}
     leaks = [
         f"{items.name[row]} ({splits[row]}) ~ {items.name[other]} ({splits[other]})"

@@ -29,7 +29,7 @@ class Plan(Table):
     def unchanged(cls, dataset: Dataset, rows: Ints) -> "Plan":
         zeros = np.zeros(len(rows))
         identity, light = np.tile(np.eye(3), (len(rows), 1, 1)), np.tile([1.0, 0, 0], (len(rows), 1))
-        return cls(rows, zeros, identity, dataset.items.size[rows], zeros, light)
+        return cls(rows, np.zeros_like(rows), identity, dataset.items.size[rows], zeros, light)
 
     @property
     def moves(self) -> Mask:

@@ -20,10 +20,8 @@ from spanbox.data.transforms import AddOriginals, Copy, Transform
 from spanbox.formats.settings import converted, read_toml
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.toml"))}
-STEPS: dict[Any, type[Step]] = {
-    kind.__struct_config__.tag: kind
-    for kind in (*Filter.__subclasses__(), Copy, *Transform.__subclasses__(), AddOriginals)
-}
+_KINDS: tuple[Any, ...] = (*Filter.__subclasses__(), Copy, *Transform.__subclasses__(), AddOriginals)
+STEPS: dict[Any, type[Step]] = {kind.__struct_config__.tag: kind for kind in _KINDS}
 
 
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -17,9 +17,16 @@ from spanbox.runtime.progress import silent
 
 
 def split(
-    data: Data, output: StrPath, *, val: float = 0.1, test: float = 0.2, seed: int = 0, groups: StrPath | None = None,
-    near_copies: bool = True, **options: Unpack[SaveOptions],
-) -> Built:  # fmt: skip
+    data: Data,
+    output: StrPath,
+    *,
+    val: float = 0.1,
+    test: float = 0.2,
+    seed: int = 0,
+    groups: StrPath | None = None,
+    near_copies: bool = True,
+    **options: Unpack[SaveOptions],
+) -> Built:
     """Write a data set with the splits `train`, `val` and `test`.
 
     An image stays with its copies, its near copies, its augmented siblings and the rest of its `groups`.
@@ -55,7 +62,7 @@ def split(
 
 
 def stratify(family: Ints, item: Ints, label: Ints, shares: Sequence[float], seed: int) -> Ints:
-    """Each item's side. Families with rare classes go first, each to the side that is furthest behind on its classes."""
+    """Each item's side. Large families and rare classes go first, each to the side that is furthest behind."""
     count, classes = int(family.max(initial=-1)) + 1, int(label.max(initial=-1)) + 1
     # The number of items is balanced as one more class, which every family has.
     cells = np.concatenate([family[item] * (classes + 1) + label, family * (classes + 1) + classes])

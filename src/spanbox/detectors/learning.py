@@ -59,15 +59,22 @@ class Batches(torch.utils.data.Dataset[dict[str, Array]]):
 
 
 def learn(
-    network: nn.Module, loss_of: Callable[[Batch], torch.Tensor], batches: Batches, groups: list[dict[str, Any]],
-    options: Training, *, steps: int, job: str, device: torch.device,
-) -> None:  # fmt: skip
+    network: nn.Module,
+    loss_of: Callable[[Batch], torch.Tensor],
+    batches: Batches,
+    groups: list[dict[str, Any]],
+    options: Training,
+    *,
+    steps: int,
+    job: str,
+    device: torch.device,
+) -> None:
     """AdamW with a warm-up and a cosine, stretched over `steps` or the time allowed, whichever ends first.
 
     A checkpoint is kept now and then and on Ctrl-C, and a run of the same `job` goes on from it.
     """
     optimiser = torch.optim.AdamW(groups, weight_decay=0.03, fused=True)
-    rates, checkpoint = [group["lr"] for group in groups], options.checkpoint and Path(options.checkpoint)
+    rates, checkpoint = [group["lr"] for group in groups], Path(options.checkpoint) if options.checkpoint else None
     step, spent = _resumed(network, optimiser, checkpoint, job) if checkpoint else (0, 0.0)
     started = saved = time.monotonic()
     allowed, first = max(options.deadline - started, 1e-3), step

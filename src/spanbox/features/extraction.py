@@ -74,13 +74,21 @@ def _motion(before: Pixels, after: Pixels, seconds: float) -> Array:
     )
     maps = np.dstack([flow.clip(0), (-flow).clip(0), cv2.absdiff(first, second)])
     cells = maps.reshape(_MOTION_GRID, _MOTION_SIDE // _MOTION_GRID, _MOTION_GRID, -1, 5).mean((1, 3))
-    return np.log1p(np.concatenate([cells.ravel(), maps.mean((0, 1)), maps.max((0, 1))]))
+    return np.asarray(np.log1p(np.concatenate([cells.ravel(), maps.mean((0, 1)), maps.max((0, 1))])))
 
 
 def extract_features(
-    videos: StrPath, output: StrPath, *, backbone: str | None = None, rate: float = 5, image_size: int = 160,
-    device: str | None = None, skip_bad: bool = False, force: bool = False, progress: Progress = silent,
-) -> Written:  # fmt: skip
+    videos: StrPath,
+    output: StrPath,
+    *,
+    backbone: str | None = None,
+    rate: float = 5,
+    image_size: int = 160,
+    device: str | None = None,
+    skip_bad: bool = False,
+    force: bool = False,
+    progress: Progress = silent,
+) -> Written:
     """Write an `.npy` file of snippet features for a video, or for each one in a folder. An interrupted run resumes."""
     require(
         0 < rate <= 100 and 32 <= image_size <= 1024, "--rate is above 0 and at most 100, --image-size from 32 to 1024"
@@ -89,10 +97,12 @@ def extract_features(
     source = Path(videos)
     if not (files := files_below(source, VIDEO_SUFFIXES) if source.is_dir() else [str(source)] * source.exists()):
         raise SpanboxError("is neither a video nor a folder of videos", videos)
-    optional_module("av", "video"), optional_module("timm", "torch")
+    optional_module("av", "video")
+    optional_module("timm", "torch")
     from spanbox.features.backbones import DEFAULT_BACKBONE
 
-    probes, bad = {}, []
+    probes: dict[str, tuple[str, VideoInfo]] = {}
+    bad = []
     for file in files:
         name = without_suffix(Path(file).relative_to(source).as_posix() if source.is_dir() else source.name)
         if name in probes:

@@ -154,6 +154,7 @@ def _positions(used: list[Id], declared: list[Id], what: str, path: Path) -> Int
 def _with_details(items: Items, regions: Regions, data: bytes, path: Path) -> tuple[Items, Regions, dict[str, Any]]:
     """Add the outlines and all that is only passed on."""
     file = parse_json(data, _File, path)
+    extra: list[Any]
     try:
         rows, extra = decoder(list[_Plain]).decode(file.annotations), [None] * len(regions)
     except msgspec.ValidationError:
@@ -219,7 +220,7 @@ def _distinct(ids: Array) -> tuple[Ints, list[Id]]:
     if ids.dtype == object or not len(ids) or ids.min() < 0 or ids.max() > 1 << 22:
         return factorize(ids.tolist())
     used = np.bincount(ids) > 0
-    return (np.cumsum(used) - 1)[ids], np.flatnonzero(used).tolist()
+    return (np.cumsum(used) - 1)[ids], list(np.flatnonzero(used).tolist())
 
 
 def image_ids(dataset: Dataset) -> list[Id]:
@@ -235,7 +236,7 @@ def category_ids(dataset: Dataset) -> list[Id]:
 
 def _annotation_ids(own: Objects | None, total: int) -> list[Id]:
     """The user's ids where they are distinct, and the next free numbers elsewhere."""
-    ids = [None] * total if own is None else own.tolist()
+    ids: list[Any] = [None] * total if own is None else own.tolist()
     fresh = count(max((id_ for id_ in ids if isinstance(id_, int)), default=0) + 1)
     seen: set[Id | None] = {None}
     for row, id_ in enumerate(ids):

@@ -66,7 +66,7 @@ def _parse_block(data: bytes, begin: int, end: int) -> tuple[Floats, Ints, Ints]
     # Horner's rule, one character of every word at a time. The few longest words are left to `float`.
     short = np.minimum(lengths, _EXACT_DIGITS + 1).astype(np.uint8)
     width = next((w for w in range(_EXACT_DIGITS) if np.count_nonzero(short > w) * 100 <= len(short)), _EXACT_DIGITS)
-    mantissa = np.zeros(len(starts), np.uint32 if width <= 9 else np.int64)
+    mantissa: Array = np.zeros(len(starts), np.uint32 if width <= 9 else np.int64)
     digits, dots, decimals = np.zeros((3, len(starts)), np.uint8)
     for place in range(width):
         char = text[place:].take(starts, mode="clip")
@@ -119,7 +119,7 @@ def _format_block(columns: Sequence[Printed], rows: slice) -> bytes:
         unsure = np.flatnonzero(np.abs(scaled - units) > 0.499999)
         units[unsure] = [int(f"{abs(value):.{decimals}f}".replace(".", "")) for value in values[unsure].tolist()]
         largest = int(units.max())
-        rest = units.astype(np.uint32 if largest < 2**32 else np.uint64)
+        rest: Array = units.astype(np.uint32 if largest < 2**32 else np.uint64)
         shown = np.ones(len(values), np.uint8) if whole is None else (~whole[rows]).view(np.uint8)
         backwards = [np.full(len(values), 32, np.uint8)]
         for place in range(max(len(str(largest)), decimals + 1)):

@@ -38,7 +38,7 @@ def skip_or_refuse(what: str, cases: Sequence[object], path: StrPath | None, ski
     return tally(what, cases, fault=True, shown=None)
 
 
-def refuse(bad: Mask, cause: str | Callable[[int], str], place: Callable[[int], Place]) -> None:
+def refuse(bad: Mask | np.bool_, cause: str | Callable[[int], str], place: Callable[[int], Place]) -> None:
     """Raise for the first bad row."""
     if bad.any():
         row, count = int(bad.argmax()), int(bad.sum())

@@ -43,7 +43,7 @@ class ProposalList:
     @property
     def normalized(self) -> Mask:
         """Which videos have normalised times."""
-        return (self.units == 1) & ~self.in_seconds
+        return np.equal(self.units, 1) & ~self.in_seconds
 
     @property
     def in_seconds(self) -> Mask:
@@ -92,9 +92,8 @@ def read_list(path: StrPath, classes: StrPath | None = None) -> ProposalList:
     for offset, valid, what in ((2, units >= 0, "units"), (3, fps > 0, "fps")):
         rows = filled[start + offset]
         bad = ~valid | (lines.counts[rows] != 1) | ~(lines.table(rows, 1)[:, 0] < _VALUE_LIMIT)
-        refuse(
-            bad, f"expected the video's {what}, a positive number", lambda row, rows=rows: (path, int(rows[row]) + 1)
-        )  # type: ignore[misc]
+        if bad.any():
+            raise SpanboxError(f"expected the video's {what}, a positive number", path, int(rows[bad.argmax()]) + 1)
     truths = _rows(lines, filled[ranges(start + 5, truth_count)], truth_count, _TRUTH_ROW, path)
     proposals = _rows(
         lines, filled[ranges(start + 6 + truth_count, proposal_count)], proposal_count, _PROPOSAL_ROW, path

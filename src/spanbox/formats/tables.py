@@ -38,9 +38,13 @@ class Sheet:
 
     @classmethod
     def read(
-        cls, path: Path, spellings: Spellings, enough: Callable[[Set[str]], bool], wanted: str,
+        cls,
+        path: Path,
+        spellings: Spellings,
+        enough: Callable[[Set[str]], bool],
+        wanted: str,
         columns: Sequence[str] | None = None,
-    ) -> "Sheet":  # fmt: skip
+    ) -> "Sheet":
         """Find the header that has `enough` columns, or use `columns` for a table without one."""
         seen: list[str] = []
         for rows in _readings(path):

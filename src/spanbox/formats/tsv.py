@@ -64,7 +64,10 @@ def read(path: Path, reading: Reading) -> Dataset:
             if seen.setdefault(key, line) != line and reading.truth is None:
                 raise SpanboxError(f"the key {key!r} is on line {seen[key]} too", file, line)
             found, fields = _objects(text, file, line, reading.details)
-            keys.append(key), places.append((file, line)), extents.append(extent), counts.append(len(found))  # type: ignore[func-returns-value]
+            keys.append(key)
+            places.append((file, line))
+            extents.append(extent)
+            counts.append(len(found))
             extra += fields
             batch += found
             if len(batch) > _BATCH:
@@ -73,7 +76,7 @@ def read(path: Path, reading: Reading) -> Dataset:
     item = owners(counts)
 
     def place(row: int) -> tuple[Path, int]:
-        return places[item[row]]
+        return places[int(item[row])]
 
     label, classes = numbered_classes(names)
     if reading.truth is not None:

@@ -67,9 +67,11 @@ def read(path: Path, reading: Reading) -> Dataset:
             numbers += [
                 (found.findtext(tag) or "").strip().lower() in ("1", "true") for tag in ("difficult", "iscrowd")
             ]
-    if path.is_dir():
-        for key in unlabelled:
-            ids.append(key), names.append(base_name(images[key])), sizes.append([0, 0]), paths.append(images[key])  # type: ignore[func-returns-value]
+    for key in unlabelled if path.is_dir() else ():
+        ids.append(key)
+        names.append(base_name(images[key]))
+        sizes.append([0, 0])
+        paths.append(images[key])
 
     table, (label, classes) = np.reshape(numbers, (-1, 6)), numbered_classes(labels)
     difficult, crowd = flags(table[:, 4] * (1 - table[:, 5])), flags(table[:, 5])

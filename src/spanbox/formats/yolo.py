@@ -38,7 +38,9 @@ def description_in(folder: Path) -> Path | None:
 
 def read(path: Path, reading: Reading) -> Dataset:
     path = path.absolute()
-    description = path if path.is_file() else description_in(path) or (reading.classes and Path(reading.classes))
+    description = (
+        path if path.is_file() else description_in(path) or (Path(reading.classes) if reading.classes else None)
+    )
     if not description:
         raise SpanboxError("has no YAML file with `names` and no classes.txt; give the names with --classes", path)
     if description.suffix.lower() in (".yaml", ".yml"):

@@ -51,7 +51,7 @@ def near_copies(thumbnails: Pixels, correlation: float = 0.99, *, turns: bool = 
     pairs = np.column_stack(np.divmod(np.unique(np.concatenate(found)), len(hashes)))
     view, picture = np.divmod(pairs, len(flat))
     same = [
-        _alike(*(np.take_along_axis(flat[p[:, side]], views[v[:, side]], 1) for side in range(2)), correlation)
+        _alike(np.take_along_axis(flat[p], views[v], 2), correlation)
         for v, p in zip(_chunks(view), _chunks(picture), strict=True)
     ]
     return np.unique(np.sort(picture[np.concatenate([np.empty(0, bool), *same])], 1), axis=0)
@@ -68,8 +68,8 @@ def _standardised(flat: Array) -> tuple[Array, Array]:
     return values / np.maximum(spread, 1e-3), spread[:, 0]
 
 
-def _alike(first: Array, second: Array, correlation: float) -> Array:
+def _alike(pairs: Array, correlation: float) -> Array:
     """They correlate, have a similar contrast, and no single spot differs much, as a small object would."""
-    (a, spread_a), (b, spread_b) = _standardised(first), _standardised(second)
+    (a, spread_a), (b, spread_b) = _standardised(pairs[:, 0]), _standardised(pairs[:, 1])
     least, most = np.minimum(spread_a, spread_b), np.maximum(spread_a, spread_b)
     return np.array(((a * b).mean(1) >= correlation) & (most <= 1.5 * least) & (np.abs(a - b).max(1) * most <= 24))

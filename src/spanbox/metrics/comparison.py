@@ -107,7 +107,7 @@ def resampled(matchings: Sequence[Matching], targets: Sequence[float], resamples
                     values[sample, detector, row, 1:] = curve.best_points(wanted, weights)[1] / objects.sum()
 
     in_shares(fill, 1 + resamples)
-    return values[~np.isnan(values[:, 0, 0, 0])]
+    return values.compress(~np.isnan(values[:, 0, 0, 0]), 0)
 
 
 def sampling_units(items: Items) -> tuple[np.ndarray, int]:

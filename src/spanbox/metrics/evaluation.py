@@ -125,13 +125,18 @@ def summarise(matching: Matching, scoring: Scoring) -> Scores:
         strangers = found.classes[len(truth.classes) :]
         notes += (Note("classes that only the detections have, all false", len(strangers), strangers[:5]),)
     return Scores(
-        overall.objects, overall.map, rows, matching.protocol.name, scoring.confidence, hours,
+        overall.objects,
+        overall.map,
+        rows,
+        matching.protocol.name,
+        scoring.confidence,
+        hours,
         {name: count for name, count in zip(found.classes, objects, strict=True) if count},
         dict(zip(SIZE_GROUPS, by_size, strict=False)),
         _coco_summary(matching, ap, recall) if matching.protocol.name == "coco" else None,
         break_down(matching).summary if scoring.mistakes else None,
         notes,
-    )  # fmt: skip
+    )
 
 
 def _points(curve: Curve, objects: int, *, scoring: Scoring, weights: Floats, hours: float | None) -> tuple[Point, ...]:

@@ -105,9 +105,25 @@ def match(
         ends = np.union1d(np.flatnonzero(np.diff(detections.score[ranked[class_rank]])) + 1, first_of_class)
         closes = ends[np.searchsorted(ends, closes)]
     return Matching(
-        protocol, tuple(ious), truth, found, truth_counts, taken, ranked, ranked_counts, class_item, class_counts,
-        np.searchsorted(position, first_of_class), first_of_class, position, closes, rank_, rank_in_cell, hit, matched,
-    )  # fmt: skip
+        protocol,
+        tuple(ious),
+        truth,
+        found,
+        truth_counts,
+        taken,
+        ranked,
+        ranked_counts,
+        class_item,
+        class_counts,
+        np.searchsorted(position, first_of_class),
+        first_of_class,
+        position,
+        closes,
+        rank_,
+        rank_in_cell,
+        hit,
+        matched,
+    )
 
 
 def _stable_order(keys: Ints) -> Ints:

@@ -10,6 +10,7 @@ import numpy as np
 
 from spanbox.core.arrays import Ints, Mask
 from spanbox.core.overlap import best_overlap
+from spanbox.core.regions import Regions
 from spanbox.metrics.curve import Curve, pooled_curves
 from spanbox.metrics.matching import Matching, match
 from spanbox.metrics.precision import average_precision, mean_of_known
@@ -98,16 +99,9 @@ def _best_f1(curve: Curve, objects: int) -> int:
 
 def _map_after(matching: Matching, iou: float, moved: Ints, onto: Ints, gone: Ints, gone_truths: Mask) -> float:
     truths, detections = matching.truth.regions, matching.found.regions
-    low, high, label, size = (
-        values.copy() for values in (detections.low, detections.high, detections.label, detections.size)
-    )
-    low[moved], high[moved], label[moved], size[moved] = (
-        truths.low[onto],
-        truths.high[onto],
-        truths.label[onto],
-        truths.size[onto],
-    )
-    mended = replace(detections, low=low, high=high, label=label, stated_size=size)
+    source = np.arange(len(detections))
+    source[moved] = len(detections) + onto
+    mended = replace(Regions.join([detections, truths])[source], score=detections.score)
     found = replace(matching.found, regions=mended[np.delete(np.arange(len(mended)), gone)])
     ap = average_precision(match(matching.truth.keep_regions(~gone_truths), found, matching.protocol, [iou]))[0][0]
     # A class whose every truth was missed has nothing left to miss.

@@ -14,10 +14,22 @@ def average_precision(matching: Matching, group: int = 0, weights: Floats | None
     objects = m.objects_per_class(group, weights)
     ap, recall = np.full((2, len(m.ious), len(objects)), np.nan)
     _average_precision(
-        m.class_item, m.class_counts, m.first_of_class, m.class_starts, m.position, m.closes, m.hit[group],
-        m.matched[group], group, np.ones(len(m.truth.items)) if weights is None else weights, objects,
-        m.protocol.envelope, np.array(m.protocol.recall_points, np.float64), ap, recall,
-    )  # fmt: skip
+        m.class_item,
+        m.class_counts,
+        m.first_of_class,
+        m.class_starts,
+        m.position,
+        m.closes,
+        m.hit[group],
+        m.matched[group],
+        group,
+        np.ones(len(m.truth.items)) if weights is None else weights,
+        objects,
+        m.protocol.envelope,
+        np.array(m.protocol.recall_points, np.float64),
+        ap,
+        recall,
+    )
     return ap, recall
 
 
@@ -28,10 +40,22 @@ def mean_of_known(values: Floats) -> float | None:
 
 @kernel
 def _average_precision(
-    item: NDArray[np.int32], counts: Bits, first_of_class: Ints, class_starts: Ints, position: Ints, closes: Ints,
-    hit: Ints, matched: Ints, group: int, weights: Floats, objects: Floats, envelope: bool, recall_points: Floats,
-    ap: Floats, recall: Floats,
-) -> None:  # fmt: skip
+    item: NDArray[np.int32],
+    counts: Bits,
+    first_of_class: Ints,
+    class_starts: Ints,
+    position: Ints,
+    closes: Ints,
+    hit: Ints,
+    matched: Ints,
+    group: int,
+    weights: Floats,
+    objects: Floats,
+    envelope: bool,
+    recall_points: Floats,
+    ap: Floats,
+    recall: Floats,
+) -> None:
     longest = np.diff(first_of_class).max() + 1
     running, hits, kept = np.empty(longest), np.empty(longest), np.empty(longest)
     weight, counted, through = np.empty(longest), np.empty(longest), np.empty(longest)

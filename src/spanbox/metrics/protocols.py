@@ -34,16 +34,28 @@ PROTOCOLS = {
         Protocol("voc", (0.5,), "best", strict=True, envelope=True),
         Protocol("voc07", (0.5,), "best", strict=True, envelope=True, recall_points=_ELEVEN),
         Protocol(
-            "coco", _HALF_TO_95, "free", strict=False, envelope=True, recall_points=_HUNDRED_AND_ONE,
-            ties_by_item=True, cap=100, ignored="crowd",
+            "coco",
+            _HALF_TO_95,
+            "free",
+            strict=False,
+            envelope=True,
+            recall_points=_HUNDRED_AND_ONE,
+            ties_by_item=True,
+            cap=100,
+            ignored="crowd",
         ),
         Protocol("activitynet", _HALF_TO_95, "free", strict=False, envelope=True, ignored="drop"),
         Protocol(
-            "thumos", (0.3, 0.4, 0.5, 0.6, 0.7), "truth", strict=True, envelope=False, ties_by_item=True,
+            "thumos",
+            (0.3, 0.4, 0.5, 0.6, 0.7),
+            "truth",
+            strict=True,
+            envelope=False,
+            ties_by_item=True,
             ignored="ambiguous",
         ),
     )
-}  # fmt: skip
+}
 
 SIZE_GROUPS = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
 

@@ -2,9 +2,9 @@ from .checking import check as check
 from .converting import convert as convert
 from .converting import label as label
 from .generating import generate as generate
+from .lists import write as write
 from .measuring import recall as recall
 from .pools import Pools as Pools
 from .pools import Sample as Sample
 from .pools import sample as sample
-from .lists import write as write
 from .units import in_unit as in_unit

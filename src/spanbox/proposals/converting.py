@@ -23,10 +23,17 @@ from spanbox.proposals.units import in_unit, unit_named, without_missing
 
 
 def convert(
-    source: ProposalList | StrPath, output: StrPath, *, unit: str | None = None, frames: StrPath | None = None,
-    fps: float | None = None, to: str | None = None, classes: StrPath | None = None, skip_missing: bool = False,
+    source: ProposalList | StrPath,
+    output: StrPath,
+    *,
+    unit: str | None = None,
+    frames: StrPath | None = None,
+    fps: float | None = None,
+    to: str | None = None,
+    classes: StrPath | None = None,
+    skip_missing: bool = False,
     force: bool = False,
-) -> Written:  # fmt: skip
+) -> Written:
     """Write a list in another unit, or as ActivityNet JSON or CSV; or make a list from those.
 
     Without `unit`, a list goes to frames when `frames` is given, and else keeps its own.
@@ -45,10 +52,17 @@ def convert(
 
 
 def label(
-    source: ProposalList | StrPath, output: StrPath, *, truth: Data | None = None, subset: str | None = None,
-    unit: str | None = None, fps: float | None = None, skip_missing: bool = False, force: bool = False,
+    source: ProposalList | StrPath,
+    output: StrPath,
+    *,
+    truth: Data | None = None,
+    subset: str | None = None,
+    unit: str | None = None,
+    fps: float | None = None,
+    skip_missing: bool = False,
+    force: bool = False,
     **options: Unpack[LoadOptions],
-) -> Written:  # fmt: skip
+) -> Written:
     """Recompute each proposal's class, IoU and overlap, against the list's own truths or against `truth`."""
     paths = [path for path in (source, truth) if not isinstance(path, ProposalList | Dataset)]
     check_list_output(output, force, *paths, options.get("durations"), classes := options.get("classes"))

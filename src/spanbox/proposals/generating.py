@@ -25,13 +25,23 @@ from spanbox.runtime.progress import Progress, silent, tracked
 
 
 def generate(
-    truth: Data, output: StrPath, *, scores: StrPath | Mapping[str, Array] | None = None, subset: str | None = None,
-    overlap: float = 0.7, lengths: Sequence[float] = LENGTHS, unit: str | None = None, fps: float | None = None,
-    skip_missing: bool = False, force: bool = False, progress: Progress = silent, **options: Unpack[LoadOptions],
-) -> Written:  # fmt: skip
+    truth: Data,
+    output: StrPath,
+    *,
+    scores: StrPath | Mapping[str, Array] | None = None,
+    subset: str | None = None,
+    overlap: float = 0.7,
+    lengths: Sequence[float] = LENGTHS,
+    unit: str | None = None,
+    fps: float | None = None,
+    skip_missing: bool = False,
+    force: bool = False,
+    progress: Progress = silent,
+    **options: Unpack[LoadOptions],
+) -> Written:
     """Write sliding windows, or actionness groups of per-snippet `scores`, labelled against `truth`.
 
-    Videos in `videos` or `durations` that have no annotations get proposals too. `truth` may be a bare folder of videos.
+    Videos in `videos` or `durations` without annotations get proposals too. `truth` may be a folder of videos.
     """
     paths = [path for path in (truth, scores) if not isinstance(path, Dataset | Mapping)]
     check_list_output(output, force, *paths, options.get("durations"), options.get("classes"))

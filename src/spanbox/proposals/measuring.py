@@ -11,9 +11,13 @@ from spanbox.proposals.converting import is_list, spans_alone, trusted_list
 
 
 def recall(
-    source: ProposalList | StrPath, *, truth: Data | None = None, subset: str | None = None, skip_unknown: bool = False,
+    source: ProposalList | StrPath,
+    *,
+    truth: Data | None = None,
+    subset: str | None = None,
+    skip_unknown: bool = False,
     **options: Unpack[LoadOptions],
-) -> Recall:  # fmt: skip
+) -> Recall:
     """Average recall of a list, or of proposals in any detection format, against `truth` or their own truths."""
     listed = trusted_list(source) if isinstance(source, ProposalList) or is_list(source) else None
     if truth is not None:

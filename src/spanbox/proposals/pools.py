@@ -101,7 +101,9 @@ class Pools:
             targets.append(
                 (self.targets[rows] - self.mean) / self.std if name == POOLS[0] else np.zeros((len(rows), 2))
             )
-        return Sample([self.listed.ids[item] for item in items], names, *map(np.concatenate, (spans, labels, targets)))
+        return Sample(
+            [self.listed.ids[item] for item in items], names, np.vstack(spans), np.hstack(labels), np.vstack(targets)
+        )
 
 
 @dataclass(frozen=True)
@@ -123,9 +125,14 @@ class Sampled:
 
 
 def sample(
-    source: ProposalList | StrPath, output: StrPath | None = None, *, epochs: int = 1, incomplete_overlap: float = 0.7,
-    seed: int = 0, force: bool = False,
-) -> Sampled:  # fmt: skip
+    source: ProposalList | StrPath,
+    output: StrPath | None = None,
+    *,
+    epochs: int = 1,
+    incomplete_overlap: float = 0.7,
+    seed: int = 0,
+    force: bool = False,
+) -> Sampled:
     """Count a list's pools and, given `output`, write `epochs` of samples as CSV."""
     require(1 <= epochs <= 10_000, "--epochs must be from 1 to 10,000")
     if output is not None:
@@ -149,5 +156,5 @@ def sample(
     notes = tally("videos without a usable truth, left out", np.delete(objects(pools.listed.ids), pools.videos))
     notes += tally("pools that are empty", (name for name, size in pools.sizes.items() if not size))
     return Sampled(
-        pools.sizes, len(pools.videos), pools.mean.tolist(), pools.std.tolist(), output and str(output) or None, notes
+        pools.sizes, len(pools.videos), pools.mean.tolist(), pools.std.tolist(), (output and str(output)) or None, notes
     )

@@ -59,7 +59,7 @@ def in_unit(
     rate = np.where(listed.in_seconds & ((count == 0) | (count == own_count)), listed.fps, rate)
     count = np.where(count > 0, count, own_count)
     rate = np.where(
-        rate > 0, rate, np.divide(count, duration, out=np.full(len(ids), fps or 0.0), where=count * duration > 0)
+        rate > 0, rate, np.divide(count, duration, out=np.zeros(len(ids)), where=count * duration > 0)
     )
     rate = np.where(rate > 0, rate, fps or 0)
     count = np.where(count > 0, count, np.trunc(duration * rate))

@@ -49,7 +49,8 @@ class Page:
 
     def html(self) -> bytes:
         source = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
-        return jinja2.Template(source, autoescape=True, trim_blocks=True).render(page=self).lstrip().encode()
+        text: str = jinja2.Template(source, autoescape=True, trim_blocks=True).render(page=self)
+        return text.lstrip().encode()
 
     def markdown(self) -> bytes:
         parts = [f"# {_plain(self.title)}", _plain(self.lead)]

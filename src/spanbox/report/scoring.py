@@ -76,7 +76,8 @@ def scores_page(matching: Matching, scores: Scores) -> Page:
             legend if pictured else ["The images are not at hand; --images names their folder." if cards else "None."]
         )
         sections.append(Section(title, texts, gallery=cards))
-    lead = f"Mean MAP {rounded(scores.map)} on {scores.objects:,} objects in {len(truth.items):,} {truth.nouns[0]}, protocol {scores.protocol}."
+    scored = f"{scores.objects:,} objects in {len(truth.items):,} {truth.nouns[0]}"
+    lead = f"Mean MAP {rounded(scores.map)} on {scored}, protocol {scores.protocol}."
     return Page(f"Scores of {base_name(matching.found.source or 'a detector')}", lead, sections)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -48,7 +48,7 @@ def in_shares(job: Callable[[int, int], R], total: int, least: int = 1) -> list[
     """Run `job(start, end)` on each core's share of `range(total)`, in shares of at least `least`."""
     shares = max(min(cores(), total // max(least, 1)), 1)
     bounds = [total * share // shares for share in range(shares + 1)]
-    return together(*(lambda start=start, end=end: job(start, end) for start, end in pairwise(bounds)))  # type: ignore[misc]
+    return together(*(partial(job, start, end) for start, end in pairwise(bounds)))
 
 
 def batches(values: Sequence[T], size: int) -> list[Sequence[T]]:

@@ -29,10 +29,9 @@ _MODEL, _FOUND = "model.safetensors", "found.csv"
 def digest(*inputs: object) -> str:
     sha = hashlib.sha256(version("spanbox").encode())
     for value in inputs:
-        is_numbers = isinstance(value, np.ndarray) and value.dtype != object
-        data = (
-            value.tobytes() if is_numbers else repr(value.tolist() if isinstance(value, np.ndarray) else value).encode()
-        )  # type: ignore[attr-defined]
+        if isinstance(value, np.ndarray):
+            value = value.tolist() if value.dtype == object else hashlib.sha256(value.tobytes()).digest()
+        data = repr(value).encode()
         sha.update(hashlib.sha256(data).digest())
     return sha.hexdigest()[:16]
 
@@ -102,10 +101,19 @@ class Arm:
             run_command(settings.train, self._values() | {"model": folder}, self.home, folder / "train.log")
             return
         train(
-            self.data_folder, folder / _MODEL, detector=settings.name, steps=settings.steps, seed=self.seed, tilt=False,
-            backbone=settings.backbone, image_size=settings.image_size, mirror=settings.mirror, device=settings.device,
-            force=True, progress=progress,
-        )  # fmt: skip
+            self.data_folder,
+            folder / _MODEL,
+            detector=settings.name,
+            steps=settings.steps,
+            seed=self.seed,
+            tilt=False,
+            backbone=settings.backbone,
+            image_size=settings.image_size,
+            mirror=settings.mirror,
+            device=settings.device,
+            force=True,
+            progress=progress,
+        )
 
     def _detect(self, folder: Path, progress: Progress) -> Dataset:
         if not self.detector.detect:

@@ -61,7 +61,7 @@ def demo(folder: StrPath = "demo", *, force: bool = False, progress: Progress = 
         (here / "study.toml").write_text(_STUDY, encoding="utf-8")
         study = run_study(here / "study.toml", here / "study", progress=progress)
         parts = [
-            f"1. Build a box data set, and score a detector trained on it\n{built}\n\n{scores}\nPage: {here / 'scores.html'}",
+            f"1. Build a box data set and score a detector\n{built}\n\n{scores}\nPage: {here / 'scores.html'}",
             f"2. Boost pixel comparisons\n{packed}\n{boosted}",
             f"3. Make and convert a proposal list\n{listed}\n{converted}\n{check(here / 'normalized.txt')}",
             f"4. Compare two recipes\n{study}",

@@ -172,10 +172,11 @@ def _summary(
     ranking, gaps, verdict = rank(by_recipe, sampling_units(test.items)[1], confidence)
     ious = ", ".join(f"{iou:g}" for iou in matchings[0].ious)
     method = [
-        f"Detector: {detector.name}, {detector.steps:,} steps in every arm. Test set: {test.summary}, the same in every arm.",
-        "Every test box counts in every arm. A class that a recipe dropped has an AP of 0 there, and its boxes are missed.",
-        f"MAP is the mean over IoU {ious} ({matchings[0].protocol.name}) and over the seeds. The intervals, at confidence "
-        f"{confidence:g}, add the variance of {_RESAMPLES:,} paired resamples of the test images to that between seeds.",
+        f"Detector: {detector.name}, {detector.steps:,} steps. Test set: {test.summary}. Both hold in every arm.",
+        "Every test box counts in every arm. A class that a recipe dropped has an AP of 0 there.",
+        f"MAP is the mean over IoU {ious} ({matchings[0].protocol.name}) and over the seeds. "
+        f"The intervals, at confidence {confidence:g}, add the variance of {_RESAMPLES:,} paired resamples "
+        "of the test images to that between seeds.",
     ]
     notes = tally("training images left out, since the test set has a copy", left_out)
     return Study(

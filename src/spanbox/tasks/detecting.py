@@ -66,9 +66,14 @@ def _taken(options: Any, settings: Any) -> dict[str, Any]:
 
 
 def train(
-    data: Data, output: StrPath, *, detector: str, subset: str | None = None, force: bool = False,
+    data: Data,
+    output: StrPath,
+    *,
+    detector: str,
+    subset: str | None = None,
+    force: bool = False,
     **options: Unpack[TrainOptions],
-) -> Written:  # fmt: skip
+) -> Written:
     """Train a `cascade`, `dense` or `ssn` detector on the training split, or on `subset`, and save it."""
     kind = choose(detector, DETECTORS, "detector")
     training = Training(checkpoint=f"{output}.partial", **_taken(options, Training))
@@ -116,9 +121,16 @@ def load_detector(path: StrPath) -> Detector:
 
 
 def detect(
-    model: Detector | StrPath, data: Data, output: StrPath | None = None, *, threshold: float | None = None,
-    subset: str | None = None, draw: StrPath | None = None, force: bool = False, **options: Unpack[DetectOptions],
-) -> Dataset:  # fmt: skip
+    model: Detector | StrPath,
+    data: Data,
+    output: StrPath | None = None,
+    *,
+    threshold: float | None = None,
+    subset: str | None = None,
+    draw: StrPath | None = None,
+    force: bool = False,
+    **options: Unpack[DetectOptions],
+) -> Dataset:
     """Find regions in a data set, a folder or one file. Annotations are never used.
 
     `output`'s extension picks the format. `draw` is a folder for pictures with the boxes.

@@ -8,8 +8,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from spanbox.core.dataset import Dataset, Items
-from spanbox.core.regions import Regions
 from spanbox.core.errors import StrPath
+from spanbox.core.regions import Regions
 from spanbox.formats.durations import measured
 from spanbox.formats.loading import Data, LoadOptions, load, load_detections
 from spanbox.metrics.comparison import Comparison, compare_matchings
@@ -54,9 +54,13 @@ def evaluate(truth: Data, found: Data, **options: Unpack[ScoreOptions]) -> Score
 
 
 def compare(
-    truth: Data, found: Sequence[Data] | Mapping[str, Data], *, resamples: int = 1000, seed: int = 0,
+    truth: Data,
+    found: Sequence[Data] | Mapping[str, Data],
+    *,
+    resamples: int = 1000,
+    seed: int = 0,
     **options: Unpack[ScoreOptions],
-) -> Comparison:  # fmt: skip
+) -> Comparison:
     """Score several detectors as `evaluate` does, and test each against the first with a paired bootstrap."""
     named = found if isinstance(found, Mapping) else dict(zip(_names(found), found, strict=True))
     scoring, known, detections = _loaded(truth, list(named.values()), options)

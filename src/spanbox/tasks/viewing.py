@@ -30,10 +30,18 @@ def _picture_format(output: StrPath) -> str:
 
 
 def preview(
-    data: Data, output: StrPath, *, recipe: RecipeLike | None = None, proposals: Data | None = None, count: int | None = None,
-    subset: str | None = None, seed: int = 0, force: bool = False, progress: Progress = silent,
+    data: Data,
+    output: StrPath,
+    *,
+    recipe: RecipeLike | None = None,
+    proposals: Data | None = None,
+    count: int | None = None,
+    subset: str | None = None,
+    seed: int = 0,
+    force: bool = False,
+    progress: Progress = silent,
     **options: Unpack[LoadOptions],
-) -> Written:  # fmt: skip
+) -> Written:
     """Draw a sample of the images with their boxes, as `recipe` would make them; or of the videos as timelines."""
     dataset, format = load(data, **options), _picture_format(output)
     count = (20 if dataset.axes == 2 else 8) if count is None else count

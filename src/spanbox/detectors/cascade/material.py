@@ -120,7 +120,7 @@ def of_dataset(dataset: Dataset, progress: Progress) -> Material:
 
 
 def of_crops(source: Path, progress: Progress) -> Material:
-    """A folder of pictures that each show one object, with a subfolder for each class if there are several; or `.npz`."""
+    """Pictures that each show one object: an `.npz` file, or a folder with perhaps a subfolder for each class."""
     if source.is_dir():
         if not (files := files_below(source, IMAGE_SUFFIXES)):
             raise SpanboxError("holds neither labels nor pictures", source)
@@ -169,7 +169,7 @@ def jittered(
     centre = (size - 1) / 2 + random.uniform(-1, 1, (count, 2))
     shift = (boxes[:, :2] + boxes[:, 2:] - 1) / 2 - (linear @ centre[..., None])[..., 0]
     matrices, flags = np.dstack([linear, shift]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    cuts = np.array(
+    cuts: np.ndarray = np.array(
         [
             cv2.warpAffine(
                 example.pixels, matrix, (window.width, window.height), flags=flags, borderMode=cv2.BORDER_REPLICATE
@@ -209,7 +209,7 @@ def false_alarms(
     if flipped := (scene.truth is None or mirror) and random.random() < 0.5:
         level = level[:, ::-1]
     if scene.truth is None:
-        level = np.rot90(level, random.integers(4))
+        level = np.rot90(level, int(random.integers(4)))
         level = 255 - level if random.random() < 0.25 else level
     level = np.ascontiguousarray(level[(top := random.integers(stride)) :, (left := random.integers(stride)) :])
     corners, _ = cascade.scan(level, stride)

@@ -95,7 +95,7 @@ class CascadeDetector:
         return _merged(Regions.from_corners(np.zeros(len(table)), table[:, 5], table[:, :4], score=table[:, 4]))
 
     def save(self, path: StrPath) -> None:
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for label, cascade in enumerate(self.cascades):
             arrays |= cascade.forest.arrays(f"{label}.") | {f"{label}.thresholds": cascade.thresholds}
         windows = tuple(cascade.window for cascade in self.cascades)

@@ -126,7 +126,7 @@ def _reject(
                 total = score[row] + leaves[tree, node[row] - first_leaf]
                 origin[kept], gain[kept], score[kept] = origin[row], gain[row], total
                 kept += np.uint64(total >= threshold)
-            alive = np.int64(kept)
+            alive = int(np.int64(kept))
         for row in range(alive):
             origins[passed], scores[passed] = origin[row], score[row]
             passed += 1

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -26,7 +25,7 @@ _SHRINKAGE = 0.5
 _HELD_OUT = 0.1  # of the objects: they set the thresholds, since trees know their own examples too well
 _LOSS = 0.02
 _MOST_EXAMPLES = 80_000
-_WINDOWS_PER_NEGATIVE = 10_000  # mining gives up after this many for each one wanted
+_LOOKS_PER_SCENE = 60  # in one round of mining; more would mostly find the same places again
 
 
 def train(data: Dataset | Path, options: Training) -> CascadeDetector:
@@ -123,13 +122,16 @@ class _Trainer:
             return false_alarms(scene, cascade, self.label, self.mirror, stride, wanted // 300 + 5, random)
 
         found, total, tried = [], 0, 0
-        for cuts, windows in self.workers.map(search, count()):
+        effort = min(4 + len(self.trees) // 6, _LOOKS_PER_SCENE)  # a short cascade is not worth a long search
+        looks = min(max(effort * len(scenes), 500), 8 * wanted)
+        for look, (cuts, windows) in enumerate(self.workers.map(search, range(looks)), 1):
             found.append(cuts)
-            total, tried = total + len(cuts), tried + max(windows, 3000)
+            total, tried = total + len(cuts), tried + windows
             late = time.monotonic() > limit and (total or self.trees)
-            if total >= wanted or tried > wanted * _WINDOWS_PER_NEGATIVE or late:
+            hopeless = look >= looks / 10 and total / look * looks < wanted / 5
+            if total >= wanted or hopeless or late:
                 break
-        return normalised(np.concatenate(found), USUAL_STD), total / tried
+        return normalised(np.concatenate(found), USUAL_STD), total / max(tried, 1)
 
     def _boost(self, images: Pixels, positives: int, trees: int) -> Floats:
         """Add trees, and return the images' scores. Objects and false alarms each carry half the weight."""

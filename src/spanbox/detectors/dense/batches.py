@@ -56,7 +56,7 @@ class Mosaics:
         side, picture = self.side, np.empty((self.side, self.side, 3), np.uint8)
         tiles = [(0, 0, side, side)]
         if random.random() < _MOSAIC_SHARE:
-            x, y = random.integers(side * 0.3, side * 0.7, 2).tolist()
+            x, y = random.integers(int(side * 0.3), int(side * 0.7), 2).tolist()
             tiles = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
         boxes, labels = [], []
         for x1, y1, x2, y2 in tiles:
@@ -99,7 +99,10 @@ class Mosaics:
 
 def _targets(grid: Array, boxes: Floats, labels: Array, random: np.random.Generator) -> dict[str, Array]:
     """A cell answers for the nearest object of its level's size whose middle it is in."""
-    cell_labels, cell_boxes = np.full(len(grid), BACKGROUND), np.tile(np.float32([0, 0, 1, 1]), (len(grid), 1))
+    cell_labels, cell_boxes = (
+        np.full(len(grid), BACKGROUND),
+        np.tile(np.array([0, 0, 1, 1], np.float32), (len(grid), 1)),
+    )
     if len(boxes):
         x, y, stride = grid.T[:, :, None]
         (cx, cy), (width, height) = ((boxes[:, :2] + boxes[:, 2:]) / 2).T, (boxes[:, 2:] - boxes[:, :2]).T

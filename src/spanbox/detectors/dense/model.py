@@ -76,10 +76,10 @@ class DenseDetector:
         assert objects.score is not None
         if not len(objects):
             return objects
-        logits = sum(
-            self.network.classes(m, torch.from_numpy(objects.corners * s).float()[None].to(device))[0] for m, s in views
-        )
-        best = (logits / len(views)).softmax(1)[:, :-1].topk(min(_CLASSES_PER_BOX, len(self.classes)))
+        opinions = [
+            self.network.classes(m, torch.from_numpy(objects.corners * s).float()[None].to(device)) for m, s in views
+        ]
+        best = torch.cat(opinions).mean(0).softmax(1)[:, :-1].topk(min(_CLASSES_PER_BOX, len(self.classes)))
         score = np.sqrt(objects.score[:, None] ** 2 * best.values.cpu().numpy()).ravel().round(6)
         rows = np.arange(len(objects)).repeat(best.indices.shape[1])
         found = replace(objects[rows], label=best.indices.cpu().numpy().ravel(), score=score)[score >= _LEAST_SCORE]

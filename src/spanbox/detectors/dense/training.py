@@ -44,7 +44,7 @@ def train(dataset: Dataset, options: Training) -> DenseDetector:
         dataset.classes, config["architecture"], image_size, tuple(config["mean"]), tuple(config["std"])
     )
     frozen, network = _early_layers(backbone), Network(backbone, len(dataset.classes))
-    network.to(device, memory_format=torch.channels_last).train()
+    network.to(device).to(memory_format=torch.channels_last).train()
     for layer in frozen:
         layer.eval().requires_grad_(False)
 
@@ -61,10 +61,15 @@ def train(dataset: Dataset, options: Training) -> DenseDetector:
         {"params": own, "lr": _HEAD_RATE},
     ]
     learn(
-        network, partial(_loss, network, settings, torch.from_numpy(mosaics.grid).to(device)), Batches(mosaics, options.seed),
-        groups, options, steps=options.steps or (STEPS if options.minutes is None else sys.maxsize), device=device,
+        network,
+        partial(_loss, network, settings, torch.from_numpy(mosaics.grid).to(device)),
+        Batches(mosaics, options.seed),
+        groups,
+        options,
+        steps=options.steps or (STEPS if options.minutes is None else sys.maxsize),
+        device=device,
         job=job_digest(options, (settings, options.backbone, mosaics.files), mosaics.boxes, mosaics.labels),
-    )  # fmt: skip
+    )
     return DenseDetector(settings, network)
 
 
@@ -125,4 +130,5 @@ def _loss(network: Network, settings: Settings, grid: Tensor, batch: Batch) -> T
         label_smoothing=0.05,
         reduction="none",
     )
-    return placing + surprise[:, : chosen.shape[1]].mean() + 0.3 * surprise[:, chosen.shape[1] :].mean()
+    loss: Tensor = placing + surprise[:, : chosen.shape[1]].mean() + 0.3 * surprise[:, chosen.shape[1] :].mean()
+    return loss

@@ -53,7 +53,7 @@ def resampled(features: Array, count: int) -> Array:
 def at_rate(features: Array, duration: float, rate: float, id_: object) -> Array:
     count = max(round(duration * rate), 1)
     if not 1 / 8 < (count + 2) / (len(features) + 2) < 8:
-        cause = f"{len(features):,} snippets in {duration:g} s is far from the usual {rate:.3g} a second; is the duration right?"
+        cause = f"{len(features):,} snippets in {duration:g} s is far from the usual {rate:.3g} a second"
         raise SpanboxError(cause, f"video {id_}")
     return resampled(features, count if abs(count - len(features)) > 1 + 0.05 * count else len(features))
 

@@ -23,7 +23,7 @@ from spanbox.formats.snippets import read_feature_manifest, snippet_arrays
 from spanbox.proposals.labelling import labelled
 from spanbox.proposals.pools import PER_VIDEO, pool_masks, regression_targets
 
-_MOST_STEPS = 3000
+_MOST_STEPS = 1500
 _STRETCHES = 8  # in a batch
 _DRAWS = 48  # of one foreground, six incomplete and one background proposal
 _TARGET_STD = (0.07, 0.14)  # of the foreground's shift and log length ratio; much the same on any data
@@ -58,7 +58,7 @@ def train(dataset: Dataset, options: Training) -> ActionDetector:
     windows = np.geomspace(shortest, longest, int(np.log(longest / shortest) / np.log(1.3)) + 2).round(2)
     levels = int(np.clip(np.ceil(np.log2(longest / 2)), 3, 9))
     settings = Settings(
-        dataset.classes, channels, levels, rate, tuple(np.unique(windows).tolist()), made and made.extraction
+        dataset.classes, channels, levels, rate, tuple(np.unique(windows).tolist()), made.extraction if made else None
     )
 
     torch.manual_seed(options.seed)
@@ -66,7 +66,7 @@ def train(dataset: Dataset, options: Training) -> ActionDetector:
     mean = sum(values.sum(0, np.float64) for values in features) / lengths.sum()
     std = np.sqrt(sum(((values - mean) ** 2).sum(0) for values in features) / lengths.sum())
     std = np.maximum(std, 0.02 * np.median(std) + 1e-9)
-    for buffer, values in ((network.mean, mean), (network.std, std), (network.target_std, _TARGET_STD)):
+    for buffer, values in ((network.mean, mean), (network.std, std), (network.target_std, np.array(_TARGET_STD))):
         buffer.copy_(torch.tensor(values))
     for values in features:
         values -= mean
@@ -74,10 +74,15 @@ def train(dataset: Dataset, options: Training) -> ActionDetector:
     stretches = _Stretches(features, lengths, truths, windows, int(min(lengths.max(), np.clip(3 * longest, 128, 4096))))
     steps = options.steps or int(np.clip(150 * lengths.sum() / stretches.size / _STRETCHES, 300, _MOST_STEPS))
     learn(
-        network.to(device), partial(_loss, network), Batches(stretches, options.seed),
-        [{"params": list(network.parameters()), "lr": 3e-3}], options, steps=steps, device=device,
+        network.to(device),
+        partial(_loss, network),
+        Batches(stretches, options.seed),
+        [{"params": list(network.parameters()), "lr": 3e-3}],
+        options,
+        steps=steps,
+        device=device,
         job=job_digest(options, settings, truths.corners, truths.label, *features),
-    )  # fmt: skip
+    )
     return ActionDetector(settings, network)
 
 
@@ -114,9 +119,8 @@ class _Stretches:
                 own.label[shown], np.rint(corners[shown]).clip(0, count).astype(int), strict=True
             ):
                 labels[row, first:last] = label
-        return {"features": features, "lengths": lengths, "labels": labels} | self._proposals(
-            Regions.join(parts), lengths, random
-        )
+        snippets: dict[str, Array] = {"features": features, "lengths": lengths, "labels": labels}
+        return snippets | self._proposals(Regions.join(parts), lengths, random)
 
     def _proposals(self, truths: Regions, lengths: Ints, random: np.random.Generator) -> dict[str, Array]:
         near = truths[np.arange(len(truths)).repeat(max(1500 // max(len(truths), 1), 2))]
