@@ -71,7 +71,10 @@ def many_labels(count):
     if not (folder / "labels.json").exists():
         (folder / "images").mkdir(parents=True, exist_ok=True)
         for n in range(count):
-            (folder / f"images/{n}.jpg").symlink_to(SHARED / "bccd/JPEGImages/BloodImage_00000.jpg")
+            if n % 50_000:  # file systems limit the links to one file
+                (folder / f"images/{n}.jpg").hardlink_to(folder / f"images/{n - 1}.jpg")
+            else:
+                shutil.copyfile(SHARED / "bccd/JPEGImages/BloodImage_00000.jpg", folder / f"images/{n}.jpg")
         images = [{"id": n + 1, "file_name": f"{n}.jpg", "width": 640, "height": 480} for n in range(count)]
         boxes = ([round(dice.uniform(2, 200), 2) for _ in range(4)] for _ in range(7 * count))
         annotations = [

@@ -24,7 +24,7 @@ def simulate(curve, objects, images, target, trials):
     for _ in range(trials):
         sampled = random.permutation(len(objects)) < images
         own, rest = curve[sampled[curve.item]].until_last_hit(), curve[~sampled[curve.item]]
-        tuned = own.best_points(np.array([target]), np.ones(len(objects)))[0][0]
+        tuned = own.best_points(np.array([target]), np.ones(len(objects), int))[0][0]
         (safe,) = safe_points(own[: tuned + 1], len(objects), [target], 0.95) if tuned >= 0 else [-1]
         if safe >= 0:
             held = [rest.hit[rest.score >= own.score[last]].mean() >= target for last in (safe, tuned)]

@@ -19,6 +19,7 @@ def process(*arguments):
     code += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     WORK.mkdir(exist_ok=True)
     environment = os.environ | {"PYTHONPATH": str(ROOT), "NO_ALBUMENTATIONS_UPDATE": "1"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     ran = subprocess.run(
         [sys.executable, "-S", "-c", code, *map(str, arguments)],
         cwd=WORK,

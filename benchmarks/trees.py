@@ -19,6 +19,17 @@ def flat(images):
 
 
 def main():
+    process(
+        *SPANBOX,
+        "boost",
+        "train",
+        SHARED / "patches/16samples00.vec",
+        "-o",
+        "trees.safetensors",
+        "--force",
+        "--rounds",
+        2,
+    )  # compile
     for name in ("20samples00.vec", "16samples00.vec", "cbcl_train_19x19.npz", "mnist5k_28x28.npz"):
         path, faces = SHARED / "patches" / name, name.endswith(".vec")
         samples = spanbox.boost.load_samples(path)
@@ -35,7 +46,7 @@ def main():
             samples.labels[~training],
         )
         rivals = {
-            "LightGBM": lightgbm.LGBMClassifier(n_estimators=500 if faces else 300, verbose=-1).fit(
+            "LightGBM": lightgbm.LGBMClassifier(n_estimators=500 if faces else 200, verbose=-1).fit(
                 flat(images), labels
             )
         }

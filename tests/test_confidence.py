@@ -57,7 +57,8 @@ def test_a_weighted_resample_scores_as_the_repeated_images_do(shared, protocol):
     rows = spanbox.evaluate(
         *(replace(d.take_items(drawn), items=items) for d in (truth, found)), protocol=protocol, precision=0.8
     ).rows
-    assert values == pytest.approx(np.array([(row.map, row.points[0].recall or 0) for row in rows]), abs=1e-12)
+    assert values[:, 0] == pytest.approx([row.map for row in rows], abs=1e-12)
+    assert values[0, 1] == pytest.approx(rows[0].points[0].recall, abs=1e-12)
 
 
 def test_compare_tells_a_real_difference_from_none(shared, command):

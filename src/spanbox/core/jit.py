@@ -21,8 +21,8 @@ def summing_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A helper that is compiled into the kernels that call it."""
-    return cast(Function, numba.njit(error_model="numpy", forceinline=True)(function))
+    """A helper that is compiled into the kernels that call it. It may not allocate, and so counts no references."""
+    return cast(Function, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

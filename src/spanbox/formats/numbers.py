@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -26,12 +27,12 @@ class NumberLines:
     first: Ints  # each line's first word in `values`, and the end of the last line
     line_ends: Ints
 
-    @property
+    @cached_property
     def counts(self) -> Ints:
         return np.diff(self.first)
 
     def line(self, row: int) -> bytes:
-        return self.data[self.line_ends[row - 1] + 1 if row else 0 : self.line_ends[row]].strip()
+        return self.data[self.line_ends.item(row - 1) + 1 if row else 0 : self.line_ends.item(row)].strip()
 
     def table(self, rows: Ints, width: int) -> Floats:
         """The first `width` numbers of the given lines."""
@@ -104,12 +105,14 @@ def format_rows(columns: Sequence[Printed], bounds: Ints) -> list[bytes]:
     total = len(columns[0].values)
     blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, total, _BLOCK_ROWS)]
     shares = in_shares(lambda start, end: [_format_block(columns, rows) for rows in blocks[start:end]], len(blocks))
-    text = b"".join(chain.from_iterable(shares))
-    line_starts = np.concatenate([[0], np.flatnonzero(np.frombuffer(text, np.uint8) == 10) + 1])
+    done = list(chain.from_iterable(shares))
+    text = b"".join(part for part, _ in done)
+    line_starts = offsets(np.concatenate([np.empty(0, np.int64), *(lengths for _, lengths in done)]))
     return [text[start:end] for start, end in pairwise(line_starts[bounds].tolist())]
 
 
-def _format_block(columns: Sequence[Printed], rows: slice) -> bytes:
+def _format_block(columns: Sequence[Printed], rows: slice) -> tuple[bytes, Array]:
+    """The text, and the length of each line."""
     places: list[Array] = []  # a character of every line each; 0 where a line has none there
     for column, decimals, whole in columns:
         values = column[rows]
@@ -133,7 +136,9 @@ def _format_block(columns: Sequence[Printed], rows: slice) -> bytes:
             backwards.append((values < 0) * np.uint8(45))
         places += reversed(backwards)
     places[-1][:] = 10
-    return np.array(places).T.tobytes().replace(b"\0", b"")
+    chars = np.array(places)
+    lines = np.ascontiguousarray(chars.T).ravel()
+    return lines[lines != 0].tobytes(), (chars != 0).sum(0, np.uint16)
 
 
 def tidy(values: Floats) -> list[Any]:

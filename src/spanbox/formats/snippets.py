@@ -16,6 +16,7 @@ from spanbox.formats.manifest import Versioned, require_version
 from spanbox.runtime.outputs import MANIFEST, is_unfinished
 
 VERSION = 1
+MOTION_CHANNELS = 55  # the last ones of `spanbox features`; the backbone's come before them
 
 
 class Extraction(msgspec.Struct, frozen=True):

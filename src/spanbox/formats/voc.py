@@ -2,9 +2,9 @@
 
 import os
 import re
+from html import escape
 from pathlib import Path
 from xml.etree import ElementTree
-from xml.sax.saxutils import escape
 
 import numpy as np
 

@@ -17,6 +17,7 @@ from spanbox.metrics.precision import average_precision
 from spanbox.metrics.scores import Scores
 from spanbox.runtime.workers import in_shares
 
+_RECALL_IOUS = 5  # with more IoUs than this, recall is compared at the first only
 FEWEST_ITEMS = 10  # with fewer, a bootstrap's intervals are far too narrow
 
 
@@ -72,9 +73,7 @@ class Comparison:
         }
 
     def table(self, challenger: Challenger) -> tuple[list[str], list[list[str]]]:
-        """With many IoUs, only the first is shown beside the mean; the JSON has all."""
-        ious = list(dict.fromkeys(difference.iou for difference in challenger.differences))
-        shown = [d.cells() for d in challenger.differences if len(ious) <= 6 or d.iou in ious[:2]]
+        shown = [difference.cells() for difference in challenger.differences]
         return ["Measure", next(iter(self.detectors)), challenger.name, "Difference", "Interval"], shown
 
     def __str__(self) -> str:
@@ -92,13 +91,14 @@ def resampled(matchings: Sequence[Matching], targets: Sequence[float], resamples
     unit, units = sampling_units(matchings[0].truth.items)
     wanted = np.array(targets, np.float64)
     # A resample may hold more hits than the data, so its curve must go on for longer.
-    curves = [pooled_curves(m, down_to=min(targets) / 2) if targets else [] for m in matchings]
+    curves = [pooled_curves(m, down_to=min(targets) / (1.2 + 8 / units**0.5)) if targets else [] for m in matchings]
+    curves = [own if len(own) <= _RECALL_IOUS else own[:1] for own in curves]
     values = np.full((1 + resamples, len(matchings), len(matchings[0].ious), 1 + len(targets)), np.nan)
 
     def fill(start: int, end: int) -> None:
         for sample in range(start, end):
             drawn = np.random.default_rng([seed, sample]).integers(units, size=units) if sample else np.arange(units)
-            weights = np.bincount(drawn, minlength=units)[unit].astype(np.float64)
+            weights = np.bincount(drawn, minlength=units)[unit]
             objects = matchings[0].objects_per_class(weights=weights)
             present = np.flatnonzero(objects)
             for detector, matching in enumerate(matchings if len(present) else ()):
@@ -140,6 +140,7 @@ def compare_matchings(matchings: dict[str, Matching], scoring: Scoring, resample
             difference(values[:, :, row, column], detector, iou, target)
             for row, iou in enumerate(first.ious)
             for column, target in enumerate((None, *scoring.targets))
+            if not np.isnan(values[0, 0, row, column])
         ]
         figures = f"mean MAP {mean.difference:+.4f} ({mean.low:+.4f} to {mean.high:+.4f})"
         if units < FEWEST_ITEMS:

@@ -29,8 +29,8 @@ class Curve:
         hits = np.flatnonzero(self.hit)
         return self[: np.count_nonzero(self.score >= self.score[hits[-1]]) if len(hits) else 0]
 
-    def best_points(self, targets: Floats, weights: Floats) -> tuple[Ints, Floats, Floats]:
-        """For each target, the last point with a precision above it: its last detection (or -1), hits and size."""
+    def best_points(self, targets: Floats, weights: Ints) -> tuple[Ints, Ints]:
+        """For each target, the last point with a precision above it: its last detection (or -1), and its hits."""
         return _best_points(self.item, self.score, self.hit, weights, targets)
 
 
@@ -64,15 +64,21 @@ def pooled_curves(matching: Matching, group: int = 0, down_to: float = 0.0) -> l
 
 
 @kernel
-def _best_points(item: Ints, score: Floats, hit: Mask, weights: Floats, targets: Floats) -> tuple[Ints, Floats, Floats]:
-    last, best_hits, best_kept = np.full(len(targets), -1), np.zeros(len(targets)), np.zeros(len(targets))
-    hits = kept = 0.0
+def _best_points(item: Ints, score: Floats, hit: Mask, weights: Ints, targets: Floats) -> tuple[Ints, Ints]:
+    hits, kept = np.empty(len(item), np.int64), np.empty(len(item), np.int64)
+    hits_so_far = kept_so_far = 0
     for row in range(len(item)):
-        hits += weights[item[row]] * hit[row]
-        kept += weights[item[row]]
-        if row + 1 == len(item) or score[row + 1] != score[row]:
-            precision = hits / kept
-            for target in range(len(targets)):
-                if precision > targets[target]:
-                    last[target], best_hits[target], best_kept[target] = row, hits, kept
-    return last, best_hits, best_kept
+        weight = weights[np.uint64(item[row])]
+        hits[row] = hits_so_far = hits_so_far + weight * hit[row]
+        kept[row] = kept_so_far = kept_so_far + weight
+    last, best_hits = np.full(len(targets), -1), np.zeros(len(targets), np.int64)
+    heaviest = weights.max()
+    for at, target in enumerate(targets):
+        row = len(item) - 1
+        while row >= 0:
+            if hits[row] / kept[row] > target and (row + 1 == len(item) or score[row + 1] != score[row]):
+                last[at], best_hits[at] = row, hits[row]
+                break
+            # No point in between can reach the target, even if all that it drops are false alarms.
+            row -= max(int((kept[row] - hits[row] / target) / heaviest), 1)
+    return last, best_hits

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, grouped
+from spanbox.core.arrays import Floats, Ints, grouped
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, require, some
 from spanbox.formats.align import align
@@ -91,7 +91,7 @@ def summarise(matching: Matching, scoring: Scoring) -> Scores:
     truth, found = matching.truth, matching.found
     durations = truth.items.size[:, 0]
     hours = float(durations.sum() / 3600) if truth.axes == 1 and durations.all() else None
-    cut = partial(_points, scoring=scoring, weights=np.ones(len(truth.items)), hours=hours)
+    cut = partial(_points, scoring=scoring, weights=np.ones(len(truth.items), np.int64), hours=hours)
 
     def points_of(group: int) -> list[tuple[Point, ...]]:
         objects = int(matching.truth_counts[group].sum())
@@ -139,7 +139,7 @@ def summarise(matching: Matching, scoring: Scoring) -> Scores:
     )
 
 
-def _points(curve: Curve, objects: int, *, scoring: Scoring, weights: Floats, hours: float | None) -> tuple[Point, ...]:
+def _points(curve: Curve, objects: int, *, scoring: Scoring, weights: Ints, hours: float | None) -> tuple[Point, ...]:
     def at(last: int) -> tuple[float | None, float | None, float | None, float | None]:
         """The threshold, precision, recall and false alarms per hour."""
         if last < 0:

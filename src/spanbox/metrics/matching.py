@@ -53,10 +53,10 @@ class Matching:
         assert self.found.regions.score is not None
         return self.found.regions.score
 
-    def objects_per_class(self, group: int = 0, weights: Floats | None = None) -> Floats:
+    def objects_per_class(self, group: int = 0, weights: Ints | None = None) -> Floats:
         truths = self.truth.regions
-        counts = self.truth_counts[group] * (1.0 if weights is None else weights[truths.item])
-        return np.bincount(truths.label, counts, len(self.found.classes)).astype(np.float64)
+        weights = np.ones(len(self.truth.items), np.int64) if weights is None else weights
+        return _weighted_counts(truths.label, truths.item, self.truth_counts[group], weights, len(self.found.classes))
 
 
 def match(
@@ -175,6 +175,14 @@ def _pairs(
     for bit, count in enumerate(np.searchsorted(-iou, np.negative(limits), "left" if protocol.strict else "right")):
         reach[:count] |= 1 << bit
     return Pairs(pairs.query[order], pairs.target[order], iou), reach
+
+
+@kernel
+def _weighted_counts(label: Ints, item: Ints, counts: Mask, weights: Ints, classes: int) -> Floats:
+    totals = np.zeros(classes, np.int64)
+    for row in range(len(label)):
+        totals[np.uint64(label[row])] += weights[np.uint64(item[row])] * counts[row]
+    return totals.astype(np.float64)
 
 
 @kernel

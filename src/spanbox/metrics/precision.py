@@ -8,7 +8,7 @@ from spanbox.core.jit import inlined, kernel
 from spanbox.metrics.matching import Bits, Matching
 
 
-def average_precision(matching: Matching, group: int = 0, weights: Floats | None = None) -> tuple[Floats, Floats]:
+def average_precision(matching: Matching, group: int = 0, weights: Ints | None = None) -> tuple[Floats, Floats]:
     """AP and recall of shape `(ious, classes)`, NaN for a class without truth. An item counts `weights` times."""
     m = matching
     objects = m.objects_per_class(group, weights)
@@ -23,7 +23,7 @@ def average_precision(matching: Matching, group: int = 0, weights: Floats | None
         m.hit[group],
         m.matched[group],
         group,
-        np.ones(len(m.truth.items)) if weights is None else weights,
+        np.ones(len(m.truth.items), np.int64) if weights is None else weights,
         objects,
         m.protocol.envelope,
         np.array(m.protocol.recall_points, np.float64),
@@ -49,7 +49,7 @@ def _average_precision(
     hit: Ints,
     matched: Ints,
     group: int,
-    weights: Floats,
+    weights: Ints,
     objects: Floats,
     envelope: bool,
     recall_points: Floats,
@@ -57,61 +57,59 @@ def _average_precision(
     recall: Floats,
 ) -> None:
     longest = np.diff(first_of_class).max() + 1
-    running, hits, kept = np.empty(longest), np.empty(longest), np.empty(longest)
-    weight, counted, through = np.empty(longest), np.empty(longest), np.empty(longest)
-    hit_bits, matched_bits, ends_point = (
-        np.empty(longest, np.int64),
-        np.empty(longest, np.int64),
-        np.empty(longest, np.bool_),
-    )
+    running, weight, counted, through, hit_bits, matched_bits, ends_point = np.empty((7, longest), np.int64)
+    hits, kept = np.empty((2, longest), np.int64)
     for label in range(len(objects)):
         first, start, end = first_of_class[label], class_starts[label], class_starts[label + 1]
         if objects[label] == 0:
             continue
         # How many detections there are up to each point, as if none had matched. Every IoU shares this.
-        total = running[0] = 0.0
-        for at in range(first, closes[end - 1] if end > start else first):
-            total += weights[item[at]] * (counts[at] >> group & 1)
-            running[at - first + 1] = total
+        total = running[0] = 0
+        own_item, own_counts = item[first:], counts[first:]
+        for at in range(closes[end - 1] - first if end > start else 0):
+            running[at + 1] = total = total + weights[np.uint64(own_item[at])] * (own_counts[at] >> group & 1)
         active, last_closes = 0, -1
         for c in range(start, end):
-            weight[active], through[active] = weights[item[position[c]]], running[closes[c] - first]
-            counted[active] = weight[active] * (counts[position[c]] >> group & 1)
-            hit_bits[active], matched_bits[active] = hit[c], matched[c]
-            ends_point[active] = True
-            useful = (matched[c] != 0) & (weight[active] > 0)
-            if useful and closes[c] == last_closes:
-                ends_point[active - 1] = False
-            last_closes = closes[c] if useful else last_closes
-            active += useful
+            if matched[c] == 0:
+                continue
+            slot, place = np.uint64(active), np.uint64(position[c] - first)
+            weight[slot], through[slot] = weights[np.uint64(own_item[place])], running[np.uint64(closes[c] - first)]
+            counted[slot] = weight[slot] * (own_counts[place] >> group & 1)
+            hit_bits[slot], matched_bits[slot], ends_point[slot] = hit[c], matched[c], 1
+            if closes[c] == last_closes and weight[slot]:
+                ends_point[active - 1] = 0
+            last_closes = closes[c] if weight[slot] else last_closes
+            active += weight[slot] > 0
 
         for bit in range(len(ap)):
-            found = excused = at_last_point = 0.0
-            points = 0
+            found = excused = pending = points = 0
             for c in range(active):
-                found += weight[c] * (hit_bits[c] >> bit & 1)
+                is_hit = hit_bits[c] >> bit & 1
+                found += weight[c] * is_hit
                 excused += counted[c] * (matched_bits[c] >> bit & 1)
-                hits[points], kept[points] = found, found + through[c] - excused
-                is_point = ends_point[c] & (found > at_last_point)
-                at_last_point = found if ends_point[c] else at_last_point
-                points += is_point
+                hits[np.uint64(points)], kept[np.uint64(points)] = found, found + through[c] - excused
+                pending |= is_hit
+                points += pending & ends_point[c]
+                pending &= ~ends_point[c]
             recall[bit, label] = found / objects[label]
             ap[bit, label] = _summed(hits, kept, points, objects[label], envelope, recall_points)
 
 
 @inlined
-def _summed(hits: Floats, kept: Floats, points: int, objects: float, envelope: bool, recall_points: Floats) -> float:
+def _summed(hits: Ints, kept: Ints, points: int, objects: float, envelope: bool, recall_points: Floats) -> float:
     """One AP rule, from the curve's end back to its start."""
     total = precision = 0.0
-    sample = len(recall_points) - 1
-    while sample >= 0 and (points == 0 or recall_points[sample] > hits[points - 1] / objects):
-        sample -= 1
-    for point in range(points - 1, -1, -1):
-        precision = max(precision * envelope, hits[point] / kept[point])
-        before = hits[point - 1] if point else 0.0
-        if len(recall_points) == 0:
-            total += precision * (hits[point] - before)
-        while sample >= 0 and (point == 0 or recall_points[sample] > before / objects):
-            total += precision
-            sample -= 1
-    return total / (len(recall_points) if len(recall_points) else objects)
+    if len(recall_points) == 0:
+        for point in range(points - 1, -1, -1):
+            precision = max(precision * envelope, hits[point] / kept[point])
+            total += precision * (hits[point] - (hits[point - 1] if point else 0))
+        return total / objects
+    for sample in range(len(recall_points) - 1, -1, -1):
+        needed = max(int(recall_points[sample] * objects) - 1, 0)
+        while needed / objects < recall_points[sample]:
+            needed += 1
+        while points and hits[np.uint64(points - 1)] >= needed:
+            points -= 1
+            precision = max(precision, hits[np.uint64(points)] / kept[np.uint64(points)])
+        total += precision
+    return total / len(recall_points)

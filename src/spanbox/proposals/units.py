@@ -58,9 +58,7 @@ def in_unit(
     duration = np.where(listed.in_seconds, listed.units, duration)
     rate = np.where(listed.in_seconds & ((count == 0) | (count == own_count)), listed.fps, rate)
     count = np.where(count > 0, count, own_count)
-    rate = np.where(
-        rate > 0, rate, np.divide(count, duration, out=np.zeros(len(ids)), where=count * duration > 0)
-    )
+    rate = np.where(rate > 0, rate, np.divide(count, duration, out=np.zeros(len(ids)), where=count * duration > 0))
     rate = np.where(rate > 0, rate, fps or 0)
     count = np.where(count > 0, count, np.trunc(duration * rate))
     duration = np.where(duration > 0, duration, np.divide(count, rate, out=np.zeros(len(ids)), where=rate > 0))

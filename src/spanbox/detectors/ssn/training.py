@@ -19,7 +19,7 @@ from spanbox.detectors.ssn.model import ActionDetector, Settings, at_rate, resam
 from spanbox.detectors.ssn.network import Network, running_sums
 from spanbox.features.backbones import device_named
 from spanbox.formats.npz import ArrayStore
-from spanbox.formats.snippets import read_feature_manifest, snippet_arrays
+from spanbox.formats.snippets import MOTION_CHANNELS, read_feature_manifest, snippet_arrays
 from spanbox.proposals.labelling import labelled
 from spanbox.proposals.pools import PER_VIDEO, pool_masks, regression_targets
 
@@ -65,13 +65,16 @@ def train(dataset: Dataset, options: Training) -> ActionDetector:
     network = Network(channels, len(dataset.classes), levels)
     mean = sum(values.sum(0, np.float64) for values in features) / lengths.sum()
     std = np.sqrt(sum(((values - mean) ** 2).sum(0) for values in features) / lengths.sum())
-    std = np.maximum(std, 0.02 * np.median(std) + 1e-9)
+    std = np.maximum(std, 0.02 * std.mean() * (channels > 100) + 1e-9)
+    appearance = channels - MOTION_CHANNELS if made else 0
+    std[:appearance] = np.sqrt((std[:appearance] ** 2).sum() * 4 / MOTION_CHANNELS)  # half of motion's weight in all
     for buffer, values in ((network.mean, mean), (network.std, std), (network.target_std, np.array(_TARGET_STD))):
         buffer.copy_(torch.tensor(values))
     for values in features:
         values -= mean
         values /= std
-    stretches = _Stretches(features, lengths, truths, windows, int(min(lengths.max(), np.clip(3 * longest, 128, 4096))))
+    size = int(min(lengths.max(), np.clip(3 * longest, 128, 4096)))
+    stretches = _Stretches(features, lengths, truths, windows, size, appearance)
     steps = options.steps or int(np.clip(150 * lengths.sum() / stretches.size / _STRETCHES, 300, _MOST_STEPS))
     learn(
         network.to(device),
@@ -95,6 +98,7 @@ class _Stretches:
     truths: Regions
     windows: Floats
     size: int
+    appearance: int  # how many of the first channels show what a frame looks like
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
         channels = self.features[0].shape[1]
@@ -110,6 +114,8 @@ class _Stretches:
             count = lengths[row] = np.clip(round(taken / speed), 1, self.size)
             gain, offset = random.normal(0, _NOISE, (2, channels)).astype(np.float32)
             features[row, :count] = resampled(self.features[video][start : start + taken], count) * (1 + gain) + offset
+            if random.random() < 0.5:  # a few videos are told apart by their looks, so motion must also do alone
+                features[row, :, : self.appearance] = 0
             own = self.truths[self.truths.item == video]
             corners = (own.corners - start) * count / taken
             shown = (corners[:, 1] > 0) & (corners[:, 0] < count)
