@@ -33,6 +33,7 @@ def trained(method, classes):
 def test_scores_and_normalisation_equal_their_plain_twins():
     forest, images = trained("trees", 3).model_.forest, bars(150, seed=1)[0]
     assert np.array_equal(forest.scores(images), [naive.tree_scores(forest, image) for image in images])
+    assert np.array_equal(forest.scores(images[:5]), forest.scores(images)[:5])
     plain = 128 + 48 * (images - images.mean((1, 2), keepdims=True)) / images.std((1, 2), keepdims=True)
     assert np.abs(normalised(images, 48) - plain.clip(0, 255)).max() < 0.55
     assert (normalised(np.full((1, 3, 3), 7, np.uint8), 48) == 128).all()

@@ -13,7 +13,7 @@ from spanbox.runtime.workers import in_shares
 
 DEPTH_LIMIT = 8
 GAIN_ONE = 1 << 24  # normalisation is in fixed point, so that C and ONNX give the very same pixels
-_TILE = 64
+_TILE, _FEW, _LANES = 64, 48, 384
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +76,11 @@ class Forest:
     def scores(self, images: Pixels, std: int = 0) -> Floats:
         """`(n, outputs)`, for images that are first normalised to `std` unless that is 0."""
         flat, scores = _rows(images), np.zeros((len(images), self.leaves.shape[2]))
-        if len(flat) <= _TILE:
-            _scores(flat, std, self.nodes, self.leaves, self.depth, scores)
+        if len(flat) < _FEW:
+            _walk_down(flat, std, self.nodes, self.leaves, self.depth, scores)
         else:
-            in_shares(
-                lambda a, b: _scores(flat[a:b], std, self.nodes, self.leaves, self.depth, scores[a:b]), len(flat), _TILE
-            )
+            trees = std, self.nodes, self.leaves, self.depth
+            in_shares(lambda a, b: _side_by_side(flat[a:b], *trees, scores[a:b]), len(flat), _FEW)
         return scores
 
 
@@ -123,27 +122,69 @@ def step(pixels: Pixels, origin: int, nodes: Array, tree: int, node: int) -> int
 
 
 @kernel
-def _scores(flat: Pixels, std: int, nodes: Array, leaves: Floats, depth: int, scores: Floats) -> None:
-    tile, node = np.empty((min(_TILE, len(flat)), flat.shape[1]), np.uint8), np.empty(_TILE, np.int64)
-    pixels, size, first_leaf = tile.ravel(), flat.shape[1], nodes.shape[1]
-    for start in range(0, len(flat), _TILE):
-        count = min(_TILE, len(flat) - start)
-        _normalise(flat[start : start + count], std, tile)
-        out = scores[start : start + count]
+def _walk_down(flat: Pixels, std: int, nodes: Array, leaves: Floats, depth: int, scores: Floats) -> None:
+    """For a few images: all trees go down a level at a time, so that no test waits for the one before it."""
+    image, node = np.empty((1, flat.shape[1]), np.uint8), np.empty(len(nodes), np.int64)
+    pixels = image[0]
+    for row in range(len(flat)):
+        _normalise(flat[row : row + 1], std, image)
+        node[:] = 0
+        for _ in range(depth):
+            for tree in range(len(nodes)):
+                node[tree] = step(pixels, 0, nodes, tree, node[tree])
+        for output in range(scores.shape[1]):
+            total = 0.0
+            for tree in range(len(nodes)):
+                total += leaves[tree, np.uint64(node[tree] - nodes.shape[1]), output]
+            scores[row, output] = total
+
+
+@kernel
+def _side_by_side(flat: Pixels, std: int, nodes: Array, leaves: Floats, depth: int, scores: Floats) -> None:
+    """For many images: every node is tested on all of them, since a vector of bytes costs what one byte does."""
+    size = min(-(-len(flat) // 128) * 128, _LANES)
+    images, by_pixel = np.zeros((size, flat.shape[1]), np.uint8), np.empty((flat.shape[1], size), np.uint8)
+    place, passed = np.empty((2, size), np.uint8)  # each image's node within its level, and its answer: 0 or -1
+    for start in range(0, len(flat), size):
+        out = scores[start : start + size]
+        single = out.ravel()
+        _normalise(flat[start : start + size], std, images)
+        for pixel in range(len(by_pixel)):
+            for lane in range(size):
+                by_pixel[pixel, lane] = images[lane, pixel]
         for tree in range(len(nodes)):
-            # Level by level over many images, so that no test waits for the one before it.
-            for row in range(count):
-                node[row] = step(pixels, row * size, nodes, tree, 0)
-            for _ in range(depth - 1):
-                for row in range(count):
-                    node[row] = step(pixels, row * size, nodes, tree, node[row])
+            for lane in range(size):
+                place[lane] = passed[lane] = 0
+            for level in range(depth):
+                for node in range(1 << level):
+                    _test_lanes(by_pixel, nodes, tree, (1 << level) - 1 + node, np.uint8(node), place, passed)
+                for lane in range(size):
+                    place[lane], passed[lane] = place[lane] + place[lane] - passed[lane], 0
             if out.shape[1] == 1:
-                for row in range(count):
-                    out[row, 0] += leaves[tree, np.uint64(node[row] - first_leaf), 0]
+                values = leaves[tree].ravel()
+                for row in range(len(out)):
+                    single[row] += values[place[row]]
             else:
-                for row in range(count):
+                for row in range(len(out)):
                     for output in range(out.shape[1]):
-                        out[row, output] += leaves[tree, np.uint64(node[row] - first_leaf), output]
+                        out[row, output] += leaves[tree, place[row], output]
+
+
+@inlined
+def _test_lanes(
+    by_pixel: Pixels, nodes: Array, tree: int, node: int, own: np.uint8, place: Pixels, passed: Pixels
+) -> None:
+    a, b, threshold = np.uint64(nodes[tree, node, 0]), np.uint64(nodes[tree, node, 1]), nodes[tree, node, 2]
+    # Bytes have no negative values, but a - b > -3 is the opposite of b - a > 2.
+    opposite = threshold < 0
+    if opposite:
+        a, b, threshold = b, a, -threshold - 1
+    limit = np.uint8(min(threshold, 255))
+    flip = np.uint8(255 * (not opposite))
+    for lane in range(len(place)):
+        excess = np.uint8(max(by_pixel[a, lane], by_pixel[b, lane]) - by_pixel[b, lane])
+        answer = np.uint8(np.uint8(255 if excess <= limit else 0) ^ flip)
+        passed[lane] |= answer & np.uint8(255 if place[lane] == own else 0)
 
 
 @kernel

@@ -14,12 +14,12 @@ from spanbox.core.jit import kernel
 
 @dataclass(frozen=True)
 class TreeSettings:
-    depth: int = 6
+    depth: int = 5
     shrinkage: float = 0.7
     shift: int = 1  # copies moved by up to this many pixels
     mirror: bool = False
     candidates: int = 300
-    samples: int = 6000
+    samples: int = 8000
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -28,7 +28,7 @@ def train(
     size: str | None = None,
     groups: Groups = None,
     std: int | None = None,
-    depth: int = 6,
+    depth: int = 5,
     shift: int = 1,
     balanced: bool = False,
     search_share: float = 1.0,
