@@ -250,3 +250,8 @@ def test_a_newer_manifest_is_refused_and_version_1_opens():
     edit_json("out/spanbox.json", lambda manifest: manifest.update(version=2))
     with pytest.raises(SpanboxError, match="upgrade spanbox"):
         spanbox.load("out")
+
+
+def test_typed_class_names_that_differ_in_case_are_one_class_but_letters_stay_apart():
+    data = load(write("t.csv", "video,start,end,label\nv,0,1,run\nv,1,2,RUN\nv,2,3,run\nv,3,4,a\nv,4,5,A\n"))
+    assert data.classes == ("A", "a", "run") and "RUN as run" in notes_of(data)

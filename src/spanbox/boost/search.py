@@ -4,8 +4,8 @@ A test's outputs never change, so they are kept as bits, and a round needs one s
 samples index a table of 16 rounded partial sums. The rounding has a known bound, so only the few tests within that
 bound of the best need an exact sum, and the choice is that of a full search in float64.
 
-Pairs are laid out by distance: group `g` holds 32 consecutive pixels, each paired with the one `distance` further on,
-wrapping around. The few pairs that this lists twice do no harm.
+A group holds 32 consecutive pixels, each paired with the one a given distance further on, wrapping around. Neighbouring
+groups differ in distance, so they read the same cache lines. The few pairs that this lists twice do no harm.
 """
 
 from typing import NamedTuple
@@ -41,22 +41,22 @@ class Search:
         flat = images.reshape(len(images), -1)
         self._labels, self._shuffle, self._pixels = labels, shuffle, flat.shape[1]
         self._by_pixel = np.ascontiguousarray(flat.T)
-        self._rows, self._across = -(-len(flat) // 8), -(-self._pixels // LANES)
-        self._wrapped = np.zeros((self._rows * 8, self._across * LANES + self._pixels // 2), np.uint8)
+        self._rows, across, self._distances = -(-len(flat) // 8), -(-self._pixels // LANES), self._pixels // 2
+        self._wrapped = np.zeros((self._rows * 8, across * LANES + self._distances), np.uint8)
         self._wrapped[: len(flat)] = flat[:, np.arange(self._wrapped.shape[1]) % self._pixels]
-        groups = self._across * (self._pixels // 2)
+        groups = across * self._distances
         self._sums, self._extremes = np.empty((groups, KINDS, LANES), np.int32), np.empty((groups, KINDS, 2), np.int32)
         self._used, self._taken = np.zeros(self._pixels**2 * TYPES, bool), 0
         spare = memory - sum(a.nbytes for a in (flat, self._by_pixel, self._wrapped, self._sums, self._used))
         kept = int(np.clip(spare // (KINDS * self._rows * LANES), 0, groups))
         self._bits = np.empty((kept, KINDS, self._rows, LANES), np.uint8)
-        in_shares(lambda start, end: _fill(self._wrapped, self._across, self._bits, start, end), kept)
+        in_shares(lambda start, end: _fill(self._wrapped, self._distances, self._bits, start, end), kept)
 
     def take_best(self, weights: Floats, share: float, random: np.random.Generator) -> Stump | None:
         """The best stump that is not taken yet, among a fresh random `share` of all. `weights` add up to 1."""
         signed, positive = np.where(self._labels, weights, -weights), float(weights[self._labels].sum())
         rows, tables, scale, offset, window = _tables(signed, self._rows)
-        arrays = self._wrapped, self._across, self._bits, rows, tables, self._sums, self._extremes
+        arrays = self._wrapped, self._distances, self._bits, rows, tables, self._sums, self._extremes
         # Computing a group takes longer than reading one, so each thread gets its share of both sorts.
         for first, count in ((0, len(self._bits)), (len(self._bits), len(self._sums) - len(self._bits))):
             in_shares(lambda start, end, at=first: _scan(*arrays, self._shuffle, at + start, at + end), count, 16)  # type: ignore[misc]
@@ -111,21 +111,21 @@ def _tables(signed: Floats, rows: int) -> tuple[Ints, Pixels, float, float, floa
 
 
 @inlined
-def _group_bits(wrapped: Pixels, across: int, group: int, blocks: Pixels) -> None:
-    a = group % across * LANES
-    compare(wrapped, wrapped.shape[1], a, a + 1 + group // across, blocks.shape[1], blocks)
+def _group_bits(wrapped: Pixels, distances: int, group: int, blocks: Pixels) -> None:
+    a = group // distances * LANES
+    compare(wrapped, wrapped.shape[1], a, a + 1 + group % distances, blocks.shape[1], blocks)
 
 
 @kernel
-def _fill(wrapped: Pixels, across: int, bits: Pixels, start: int, end: int) -> None:
+def _fill(wrapped: Pixels, distances: int, bits: Pixels, start: int, end: int) -> None:
     for group in range(start, end):
-        _group_bits(wrapped, across, group, bits[group])
+        _group_bits(wrapped, distances, group, bits[group])
 
 
 @kernel
 def _scan(
     wrapped: Pixels,
-    across: int,
+    distances: int,
     bits: Pixels,
     rows: Ints,
     tables: Pixels,
@@ -139,7 +139,7 @@ def _scan(
     for group in range(start, end):
         blocks = bits[group] if group < len(bits) else scratch
         if group >= len(bits):
-            _group_bits(wrapped, across, group, blocks)
+            _group_bits(wrapped, distances, group, blocks)
         for kind in range(KINDS):
             total, block = sums[group, kind], blocks[kind]
             for lane in range(LANES):
@@ -181,7 +181,7 @@ def _near_best(
     key: int,
 ) -> Ints:
     """The codes of the eligible stumps whose rough error is within `window` of the lowest."""
-    across, best = (pixels + LANES - 1) // LANES, np.inf
+    distances, best = pixels // 2, np.inf
     codes = [0][:0]
     for collect in (False, True):
         for block in range(len(sums) * KINDS * 2):
@@ -194,8 +194,8 @@ def _near_best(
                 error = start + slope * sums[group, kind, lane]
                 if error > limit:
                     continue
-                first = (group % across * LANES + lane) % pixels
-                second, type_ = (first + 1 + group // across) % pixels, max(kind - 1, 0)
+                first = (group // distances * LANES + lane) % pixels
+                second, type_ = (first + 1 + group % distances) % pixels, max(kind - 1, 0)
                 for swap in range(2):
                     a, b = (second, first) if swap else (first, second)
                     code = ((b * pixels + a) * TYPES + type_) * 2 + parity

@@ -1,6 +1,7 @@
 """The `spanbox` command: parse options, call the library, print."""
 
 import gc
+import io
 import logging
 import os
 import sys
@@ -66,6 +67,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # idle BLAS threads would spin on the cores that we need
     gc.set_threshold(200_000)  # starting up makes many objects and no garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not fail on a narrow terminal
     log = logging.getLogger("spanbox")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -1,6 +1,6 @@
 """`spanbox eval` and `spanbox compare`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -71,7 +71,7 @@ def eval_(
     found = side_by_side(
         lambda: spanbox.load_detections(pred, known, skip_unknown=scoring.skip_unknown, **reading), warm_up
     )
-    return show(spanbox.evaluate(known, found, **options), json)
+    return show(spanbox.evaluate(known, replace(found, items=known.items), **options), json)
 
 
 def compare(

@@ -19,10 +19,11 @@ from spanbox.core.regions import Regions
 from spanbox.formats.files import decoder, parse_json, read_utf8
 from spanbox.formats.locate import locate
 from spanbox.formats.numbers import gather, tidy
-from spanbox.formats.reading import Reading, checked, flags, refuse
+from spanbox.formats.reading import Reading, checked, class_name, flags, refuse
 
 LABELS, IMAGES = "annotations.json", "images"
 _Box = tuple[float, float, float, float]
+_Records = list[dict[str, Any]]
 _BETWEEN_RESULTS = re.compile(rb"\}\s*,\s*\{")
 _CHUNK_BYTES = 1 << 17
 
@@ -130,7 +131,7 @@ def read(path: Path, reading: Reading) -> Dataset:
         items = replace(items, path=locate(items.name.tolist(), path, reading.media))
     regions = checked(regions, place)
     # Some exporters declare a name twice; the ids keep those classes apart.
-    uses = Counter(names := [str(category.name).strip() for category in categories])
+    uses = Counter(names := [class_name(str(category.name)) for category in categories])
     classes = tuple(f"{name} ({id_})" if uses[name] > 1 else name for name, id_ in zip(names, class_ids, strict=True))
     known = regions[item >= 0] if unknown else regions
     return Dataset(items, classes, known, tuple(class_ids), "coco", notes=notes, extra=about)
@@ -157,9 +158,9 @@ def _with_details(items: Items, regions: Regions, data: bytes, path: Path) -> tu
     extra: list[Any]
     try:
         rows, extra = decoder(list[_Plain]).decode(file.annotations), [None] * len(regions)
-    except msgspec.ValidationError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         rows = parse_json(data, _TypedOutlines, path).annotations
-        extra = other_fields(msgspec.json.decode(file.annotations), _Outlined.__struct_fields__)
+        extra = other_fields(parse_json(bytes(file.annotations), _Records, path), _Outlined.__struct_fields__)
     outline = None
     if any(row.segmentation for row in rows):
         polygons = []
@@ -173,7 +174,7 @@ def _with_details(items: Items, regions: Regions, data: bytes, path: Path) -> tu
         outline = Outlines.from_lists(polygons)
     categories = {str(c["name"]): other_fields([c], ("id", "name"))[0] for c in file.categories}
     about = {"info": file.info, "licenses": file.licenses, "categories": categories}
-    image_extra = other_fields(msgspec.json.decode(file.images), _Image.__struct_fields__)
+    image_extra = other_fields(parse_json(bytes(file.images), _Records, path), _Image.__struct_fields__)
     regions = replace(regions, outline=outline, extra=objects(extra) if any(extra) else None)
     return replace(items, extra=objects(image_extra) if any(image_extra) else None), regions, about
 

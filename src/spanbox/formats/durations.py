@@ -1,6 +1,7 @@
 """How long videos are: from a table, from folders of frames, or from the video files."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -111,7 +112,10 @@ def _read_table(path: Path) -> tuple[list[str], Floats, list[str]]:
     names = sheet.text("id" if "id" in sheet else "path")
     table = np.column_stack([sheet.numbers(name, 0) for name in ("frames", "fps", "duration")])
     refuse(((table < 0) | (table > 1e10)).any(1), "a length is negative or far too large", sheet.place)
-    refuse(table[:, 0] % 1 != 0, "the frame count is not a whole number", sheet.place)
+    grouped = np.array(
+        [bool(re.fullmatch(r"\d{1,3}\.\d{3}", cell)) for cell in sheet.text("frames", required=False)], bool
+    )
+    refuse((table[:, 0] % 1 != 0) | grouped, "the frame count must be a whole number, without separators", sheet.place)
     first = {name: row for row, name in reversed(list(enumerate(names)))}
     differs = (table != table[[first[name] for name in names]]).any(1)
     refuse(differs, lambda row: f"{names[row]} is listed before with another length", sheet.place)

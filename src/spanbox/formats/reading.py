@@ -1,5 +1,6 @@
 """What every reader is told, and the checks that all of them make."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -61,10 +62,15 @@ def checked(regions: Regions, place: Callable[[int], Place]) -> Regions:
     return regions
 
 
+def class_name(text: str) -> str:
+    """On one line, as files of class names need it, and with accents in one form."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
 def numbered_classes(names: list[str], declared: Sequence[str] | None = None) -> tuple[Ints, tuple[str, ...]]:
     """Each name's index among the declared classes (-1 if it is not), or else among the sorted names."""
     codes, distinct = factorize(names)
-    distinct = [name.strip() for name in distinct]
+    distinct = list(map(class_name, distinct))
     classes = tuple(sorted(set(distinct)) if declared is None else declared)
     position = {name: label for label, name in enumerate(classes)}
     return np.array([position.get(name, -1) for name in distinct], np.int64)[codes], classes

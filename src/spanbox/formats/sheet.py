@@ -1,5 +1,6 @@
 """CSV files and spreadsheets of boxes or spans, one a row. From 0: `xmax - xmin` is the width."""
 
+from collections import Counter
 from collections.abc import Set
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,14 @@ import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints, factorize, objects
 from spanbox.core.dataset import Dataset, Items
-from spanbox.core.errors import Note, SpanboxError
+from spanbox.core.errors import Note, SpanboxError, tally
 from spanbox.core.regions import Regions
 from spanbox.formats.locate import locate
 from spanbox.formats.numbers import tidy
 from spanbox.formats.reading import Reading, checked, flags, lost, numbered_classes, one_split_each, refuse
 from spanbox.formats.tables import Sheet, csv_text
+from spanbox.media.names import folded
+from spanbox.runtime.outputs import MANIFEST
 
 LABELS, IMAGES = "annotations.csv", "images"
 _CORNERS, _TIMES, _FRAMES = ("xmin", "ymin", "xmax", "ymax"), ("start", "end"), ("start frame", "end frame")
@@ -82,7 +85,9 @@ def read(path: Path, reading: Reading) -> Dataset:
         corners[:, 2:] += corners[:, :2]
     if axes == 2 and len(corners) and corners.max() <= 1.001 and (corners % 1).any():
         raise SpanboxError("every coordinate is at most 1, but a table of boxes holds pixels, not shares", path)
-    label, classes = numbered_classes(sheet.text("class") if "class" in sheet else ["proposal"] * len(filled))
+    typed = sheet.text("class") if "class" in sheet else ["proposal"] * len(filled)
+    spelling = {} if (path.parent / MANIFEST).is_file() else _usual_spellings(typed)
+    label, classes = numbered_classes([spelling.get(name, name) for name in typed] if spelling else typed)
     if reading.truth is not None and "score" not in sheet and not reading.unnamed:
         raise SpanboxError("detections need a `score` column", path)
     regions = Regions.from_corners(
@@ -115,10 +120,20 @@ def read(path: Path, reading: Reading) -> Dataset:
     # A column of numbers, such as the six subsets of Flickr Logos, is no split into training and test.
     listings = [] if all(s.isdecimal() for s in splits if s) else list(zip(row_item.tolist(), splits, strict=True))
     known["split"], notes = one_split_each(names, listings)
+    notes += tally("class names read as their commoner spelling", (f"{a} as {b}" for a, b in spelling.items()))
     if reading.details:
         known["path"] = locate(names, path, reading.media, videos=axes == 1)
     numbering = "frames" if columns == _FRAMES else "csv"
     return Dataset(Items.of(names, axes, **known), classes, checked(regions, sheet.place), None, numbering, notes=notes)
+
+
+def _usual_spellings(names: list[str]) -> dict[str, str]:
+    """People type `Run` and `run` for one class. Single letters stay apart, since reading text needs `a` and `A`."""
+    usual: dict[str, str] = {}
+    spellings = {
+        name: usual.setdefault(folded(name), name) for name, _ in Counter(names).most_common() if len(name) > 1
+    }
+    return {name: common for name, common in spellings.items() if name != common}
 
 
 def _per_item(sheet: Sheet, name: str, item: Ints, items: int) -> Floats:

@@ -21,7 +21,7 @@ from spanbox.formats.coco import other_fields
 from spanbox.formats.files import as_text, bare_name, checked_start, decoder, kind_of, opened, parse_json, read_lines
 from spanbox.formats.locate import locate
 from spanbox.formats.numbers import gather, tidy
-from spanbox.formats.reading import Reading, checked, flags, lost, numbered_classes, refuse
+from spanbox.formats.reading import Reading, checked, class_name, flags, lost, numbered_classes, refuse
 from spanbox.media.headers import image_files
 from spanbox.media.names import stem
 
@@ -103,7 +103,7 @@ def read(path: Path, reading: Reading) -> Dataset:
     dataset = Dataset(items, classes, checked(regions, place), numbering="tsv")
     labelmap = files[0].with_name("labelmap.txt")
     if reading.truth is None and labelmap.is_file():
-        declared = list(dict.fromkeys(name for _, name in read_lines(labelmap)))
+        declared = list(dict.fromkeys(class_name(name) for _, name in read_lines(labelmap)))
         undeclared = numbered_classes(list(classes), declared)[0] < 0
         refuse(undeclared[label], lambda row: f"the class {names[row]!r} is not in {labelmap}", place)
         return dataset.with_classes(declared)
@@ -134,7 +134,9 @@ def _objects(text: bytes, path: Path, line: int, details: bool) -> tuple[list[_O
     except (msgspec.DecodeError, UnicodeDecodeError):
         found = parse_json(text, list[_Object], path, line)
         if details:
-            return found, other_fields(msgspec.json.decode(text), _Object.__struct_encode_fields__)
+            return found, other_fields(
+                parse_json(text, list[dict[str, Any]], path, line), _Object.__struct_encode_fields__
+            )
     return found, [None] * len(found) * details
 
 

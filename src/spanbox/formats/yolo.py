@@ -15,10 +15,10 @@ from spanbox.core.errors import Note, SpanboxError, some, tally
 from spanbox.core.outlines import Outlines
 from spanbox.core.regions import Regions
 from spanbox.formats.class_list import read_class_list, require_distinct
-from spanbox.formats.files import read_lines, read_text, read_utf8
+from spanbox.formats.files import read_binary, read_lines, read_text, read_utf8
 from spanbox.formats.manifest import read_manifest
 from spanbox.formats.numbers import Printed, format_rows, parse_numbers
-from spanbox.formats.reading import Place, Reading, checked, lost, one_split_each, refuse
+from spanbox.formats.reading import Place, Reading, checked, class_name, lost, one_split_each, refuse
 from spanbox.media.headers import ImageFile
 from spanbox.media.names import IMAGE_SUFFIXES, base_name, files_below, stem, without_suffix
 
@@ -72,6 +72,7 @@ def read(path: Path, reading: Reading) -> Dataset:
         by_stem = {base_name(file)[:-4]: file for file in label_files}
         wanted, listings = [by_stem.get(stem(image), "") for image in paths], []
     orphans = label_files.keys() - set(wanted)
+    orphans = {file for file in orphans if re.match(rb"\s*[\d.]+[ \t]+[-\d.]", read_binary(file))}  # not a README
     notes += reading.skipped("label files without an image", sorted(orphans), path)
 
     size, unreadable = np.zeros((len(paths), 2)), {}
@@ -112,7 +113,7 @@ def _read_yaml(path: Path) -> tuple[dict[int, str], list[tuple[str, Path]], tupl
     )
     if not isinstance(listed, list | dict) or not all(str(k).isdecimal() and isinstance(v, str) for k, v in entries):
         raise SpanboxError("`names` must be a list of class names, or a map from numbers to names", path)
-    names = {int(number): name.strip() for number, name in sorted(entries, key=lambda entry: int(entry[0]))}
+    names = {int(number): class_name(name) for number, name in sorted(entries, key=lambda entry: int(entry[0]))}
     require_distinct(list(names.values()), path)
 
     base = str(config.get("path") or ".").replace("\\", "/")

@@ -104,6 +104,7 @@ def model_insight(curve: Floats, attention: Array, format: str) -> bytes:
                 label=f"{name}: {values[-1]:.3f}",
             )
     left.set(title="Learning curve", xlabel="Round", ylabel="Accuracy")
+    left.locator_params("x", integer=True)
     left.grid(alpha=0.25)
     left.legend(loc="lower right")
     figure.colorbar(

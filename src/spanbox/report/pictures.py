@@ -13,7 +13,28 @@ from spanbox.core.dataset import Dataset
 from spanbox.core.regions import Regions
 from spanbox.media.pixels import resized
 
-PALETTE = ("#e6194b", "#2e9e44", "#4363d8", "#f58231", "#911eb4", "#0f9bb3", "#d420c9", "#7a8f00", "#9a6324", "#1b7f79")
+PALETTE = (
+    "#e6194b",
+    "#2e9e44",
+    "#4363d8",
+    "#f58231",
+    "#911eb4",
+    "#0f9bb3",
+    "#d420c9",
+    "#7a8f00",
+    "#9a6324",
+    "#1b7f79",
+    "#800000",
+    "#000075",
+    "#e07aa8",
+    "#5f5f5f",
+    "#c9a400",
+    "#5aa0f0",
+    "#4b2a70",
+    "#6fbf73",
+    "#ff7f6b",
+    "#2f4f2f",
+)
 _TILE, _CAPTION, _GAP, _COLUMNS = 300, 20, 8, 5
 
 
