@@ -51,6 +51,8 @@ def test_the_video_guide_goes_from_files_to_a_score(shared, command):
         "detect", "actions.safetensors", "actions.csv", "--subset", "train", "--features", "features", "-o", "own.json"
     )
     assert command("eval", "actions.csv", "own.json", "--iou", 0.3, "--json").json["map"] > 0.6
+    command("detect", "actions.safetensors", "features", "-o", "all.json")
+    assert read_json("found.json")["results"].items() <= read_json("all.json")["results"].items()
     assert list(read_json("found.json")["results"]) == ["person04_boxing_d1_uncomp"]
     assert re.match(r"1\n00:00:0\d,\d{3} --> .*\njogging", Path("new.srt").read_text())
 

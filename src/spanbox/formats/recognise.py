@@ -7,9 +7,9 @@ from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, some
 from spanbox.formats import sheet, thumos, tsv, voc, yolo
 from spanbox.formats.files import checked_start, kind_of, opened, read_utf8
+from spanbox.formats.manifest import read_manifest
 from spanbox.formats.tables import SPREADSHEETS
 from spanbox.media.names import files_below, folded, stem
-from spanbox.runtime.outputs import MANIFEST
 
 _BY_EXTENSION = {".yaml": "yolo", ".yml": "yolo", ".xml": "voc", ".csv": "csv"} | dict.fromkeys(SPREADSHEETS, "csv")
 
@@ -65,8 +65,10 @@ def of_folder(folder: Path, truth: Dataset | None) -> tuple[str, Path]:
 
 def holds_labels(folder: Path) -> bool:
     """Whether a folder is a data set, and not just pictures."""
+    if manifest := read_manifest(folder):
+        return manifest.format not in ("features", "pictures")
     try:
         format, path = of_folder(folder, None)
     except SpanboxError:
-        return (folder / MANIFEST).is_file()
+        return False
     return format != "csv" or path.name == sheet.LABELS  # a stray table, of groups say, does not make it one
