@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -113,6 +113,11 @@ class Dataset:
 
     def noting(self, notes: Iterable[Note]) -> "Dataset":
         return replace(self, notes=(*self.notes, *notes))
+
+    def forgetting(self, column: Literal["path", "split"]) -> "Dataset":
+        """The same data, without where the pixels are or without its splits."""
+        blank: dict[str, Any] = {column: np.full(len(self.items), "", object)}
+        return replace(self, items=replace(self.items, **blank))
 
     def keep_regions(self, rows: Array) -> "Dataset":
         return replace(self, regions=self.regions[rows])

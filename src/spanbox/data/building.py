@@ -94,7 +94,7 @@ def build(
     elif not options.get("labels_only") and not any(dataset.items.path):
         dataset = dataset.noting([Note("no image was found, so only labels are written; --images names their folder")])
     if options.get("labels_only") or not any(dataset.items.path):
-        dataset = replace(dataset, items=replace(dataset.items, path=np.full(len(dataset.items), "", object)))
+        dataset = dataset.forgetting("path")
     else:
         dataset = inspected(dataset, skip_bad=options.get("skip_bad", False), progress=progress)
         require(len(dataset.items), "no usable image is left")

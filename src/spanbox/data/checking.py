@@ -29,7 +29,7 @@ def check(
     dataset = load(data, **options | {"skip_bad": True})
     summary, findings = dataset.summary, list(_label_findings(dataset))
     if labels_only:
-        dataset = replace(dataset, items=replace(dataset.items, path=np.full(len(dataset.items), "", object)))
+        dataset = dataset.forgetting("path")
     elif dataset.axes == 1:
         dataset = _with_videos(dataset)
     elif not any(dataset.items.path):

@@ -94,10 +94,7 @@ def _data(settings: StudySettings, home: Path, progress: Progress) -> tuple[Data
     stems = unique_stems(test.items.name)
     names = objects(stem + header.suffix for stem, header in zip(stems, test.items.header, strict=True))  # type: ignore[arg-type]
     test = replace(test, items=replace(test.items, id=objects(stems), name=names), numbering="named")
-    kept, test = (
-        replace(d, items=replace(d.items, split=np.full(len(d.items), "", object)))
-        for d in (training.keep_items(~leaks), test)
-    )
+    kept, test = (d.forgetting("split") for d in (training.keep_items(~leaks), test))
     return kept, test, training.items.name[leaks].tolist()
 
 
