@@ -1,7 +1,8 @@
 PYTHON ?= python3
+SECONDS ?= 60
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench fuzz
 
 demo: .venv/.core
 	$(BIN)/spanbox demo demo --force
@@ -15,8 +16,11 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench
+bench: .venv/.bench .venv/.torch
 	$(BIN)/python -m benchmarks $(ONLY)
+
+fuzz: .venv/.fuzz
+	$(BIN)/python tests/fuzz.py $(SECONDS) $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -25,7 +29,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# One stamp for each extra: test, lint, bench, torch.
+# One stamp for each extra: test, lint, bench, fuzz, torch.
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

@@ -1,9 +1,11 @@
 import importlib
 import sys
 
-USUAL = ("scoring", "coverage", "building", "stumps", "lists", "trees")
+USUAL = ("commands", "scoring", "coverage", "building", "stumps", "lists", "trees")
 SLOW = ("faces", "actions", "logos")  # they train for minutes, so they run only when named
 
+if sys.argv[1:2] == ["commands"]:  # the other words choose its jobs
+    sys.exit(importlib.import_module("benchmarks.commands").main(*sys.argv[2:]))
 for name in sys.argv[1:] or USUAL:
     if name not in USUAL + SLOW:
         sys.exit(f"choose from {', '.join(USUAL + SLOW)}")

@@ -30,11 +30,11 @@ def _plain_round(rows, signed, sums):
             sums[a, b] = s0, s1, s2, s3, s4, s5
 
 
-def plain(rounds):
+def plain(rounds, data=FACES):
     import spanbox
 
-    images, labels = (part[:3604] for part in spanbox.read_vec(FACES))
-    rows, weights = np.ascontiguousarray(images.reshape(3604, -1).T), 0.5 / np.bincount(labels)[labels]
+    images, labels = (part[: len(part) * 4 // 5] for part in spanbox.read_vec(data))
+    rows, weights = np.ascontiguousarray(images.reshape(len(labels), -1).T), 0.5 / np.bincount(labels)[labels]
     sums, pairs = np.zeros((400, 400, 6), np.float32), np.tril_indices(400, -1)
     for _ in range(int(rounds)):
         weights /= weights.sum()

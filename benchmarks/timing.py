@@ -12,7 +12,7 @@ WORK = ROOT / "benchmarks" / ".work"
 SPANBOX = (sys.executable, "-m", "spanbox")
 
 
-def process(*arguments):
+def process(*arguments, folder=WORK):
     """Run a whole process, and return its peak memory in MB."""
     # A child's peak starts at its parent's size, so a small go-between starts it.
     code = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
@@ -22,7 +22,7 @@ def process(*arguments):
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     ran = subprocess.run(
         [sys.executable, "-S", "-c", code, *map(str, arguments)],
-        cwd=WORK,
+        cwd=folder,
         env=environment,
         capture_output=True,
         text=True,
@@ -32,11 +32,10 @@ def process(*arguments):
     return int(ran.stdout) / 1024
 
 
-def peer(module, function, *arguments):
+def peer(module, function, *arguments, folder=WORK):
     """Run one of a benchmark's functions as a whole process."""
-    return process(
-        sys.executable, "-c", f"import sys, benchmarks.{module} as m; m.{function}(*sys.argv[1:])", *arguments
-    )
+    code = f"import sys, benchmarks.{module} as m; m.{function}(*sys.argv[1:])"
+    return process(sys.executable, "-c", code, *arguments, folder=folder)
 
 
 def race(title, rivals, repeats=3, before=lambda: None):

@@ -5,6 +5,7 @@ import importlib.util
 import json
 import os
 import shutil
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -113,3 +114,22 @@ def tiny_backbone(folder):
     torch.manual_seed(0)
     save_for_hf(timm.create_model("test_resnet"), str(folder), safe_serialization=True)
     return str(Path(folder).absolute())
+
+
+def video(name, times, rotation=0):
+    """Frame n has the brightness 10 n, with a white top-left corner."""
+    import av
+
+    with av.open(name, "w") as container:
+        stream = container.add_stream("mpeg4", 25, width=64, height=48, bit_rate=4_000_000)
+        stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, time in enumerate(times):
+            pixels = np.full((48, 64, 3), 10 * number, np.uint8)
+            pixels[:16, :16] = 255
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts, frame.time_base = round(time * 1000), Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return name

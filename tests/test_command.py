@@ -1,35 +1,74 @@
+import gzip
+import inspect
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
-from making import needs, read_json, write
+from making import dataset, needs, read_json, write
 
+import spanbox
 from spanbox import cli
+from spanbox.cli import boost, data, detectors, proposals, terminal
+from spanbox.data.recipes import load_recipe
+from spanbox.study.settings import read_study
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / name).read_text(), re.DOTALL)
+
+
 def guide_commands(name):
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / name).read_text(), re.DOTALL)
-    return [
-        shlex.split(line, comments=True)[1:]
-        for block in blocks
-        for line in block.splitlines()
-        if line.startswith("spanbox ")
-    ]
+    lines = [line for block in blocks(name, "sh") for line in block.splitlines() if line.startswith("spanbox ")]
+    return [shlex.split(line, comments=True)[1:] for line in lines]
 
 
-def test_the_demo_runs_and_the_guides_work_on_its_data(command):
-    out = command("demo").out
-    assert "Results on overall objects" in out and "Report: demo/study/report.html" in out and ".partial" not in out
-    assert Path("demo/study/report.html").is_file()
-    for guide in ("datasets.md", "scoring.md", "classifiers.md", "detectors.md", "proposals.md"):
-        assert guide_commands(guide)
-        for arguments in guide_commands(guide):
-            command(*arguments)
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first") / "demo"
+    return folder, str(spanbox.demo(folder))
+
+
+def test_the_demo_says_where_its_report_is(demo):
+    folder, out = demo
+    assert "Results on overall objects" in out and f"Report: {folder}/study/report.html" in out
+    assert ".partial" not in out and (folder / "study/report.html").is_file()
+
+
+GUIDES = ["../README.md", "datasets.md", "scoring.md", "classifiers.md", "proposals.md", "study.md", "api.md"]
+
+
+@pytest.mark.parametrize("guide", [*GUIDES, pytest.param("detectors.md", marks=needs("timm"))])
+def test_a_guide_works_word_for_word(guide, demo, command):
+    shutil.copytree(demo[0], "demo")
+    assert guide_commands(guide) or blocks(guide, "python")
+    for arguments in guide_commands(guide):
+        command(*arguments)
+    for block in blocks(guide, "python"):
+        exec(block, {})
+
+
+def test_the_guides_settings_are_valid():
+    (recipe,), (study, own) = blocks("datasets.md", "toml"), blocks("study.md", "toml")
+    assert len(load_recipe(write("r.toml", recipe)).steps) == 6
+    assert read_study(write("s.toml", study)).detector.name == "dense"
+    assert read_study(write("s.toml", study.partition("[detector]")[0] + own)).detector.format == "yolo"
+
+
+def test_the_reference_has_every_public_name_and_no_link_is_dead():
+    reference = (DOCS / "api.md").read_text()
+    for package in (spanbox, spanbox.data, spanbox.proposals, spanbox.boost):
+        assert [name for name in package.__all__ if not re.search(rf"`(spanbox\.)?{name}\b", reference)] == []
+    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
+        for target, heading in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / target).read_bytes().lower()
+            assert not heading or f"# {heading.replace('-', ' ')}\n".encode() in text
 
 
 @needs("timm")
@@ -71,6 +110,52 @@ def test_every_help_has_an_example_that_parses(command, path):
     cli.application().parse_args(example.split(), exit_on_error=False)
 
 
+def test_commands_have_the_defaults_of_their_functions():
+    """The commands repeat them, since `--help` must not import the library."""
+    renamed = {"preview": spanbox.preview, "show": spanbox.show_model, "eval_": spanbox.boost.evaluate}
+    renamed |= {"features": spanbox.extract_features, "study": spanbox.run_study}
+    compared = 0
+    for group, package in (
+        (data, spanbox.data),
+        (proposals, spanbox.proposals),
+        (boost, spanbox.boost),
+        (detectors, spanbox),
+    ):
+        for ours in (*group.COMMANDS, *([boost.bsip] if group is boost else [])):
+            theirs = inspect.signature(renamed.get(ours.__name__) or getattr(package, ours.__name__)).parameters
+            for name, option in inspect.signature(ours).parameters.items():
+                if name in theirs and name not in ("output", "lengths", "folder"):
+                    assert option.default == theirs[name].default, (ours, name)
+                    compared += 1
+    assert compared > 100
+
+
+def test_a_misspelt_option_is_refused_whatever_the_input():
+    one = dataset([(0, "a", 0, 0, 9, 9, 0.5)])
+    for call in (
+        lambda: spanbox.evaluate(one, one, protocl="coco"),
+        lambda: spanbox.data.convert(one, "out", too="yolo"),
+        lambda: spanbox.data.stats(one, image="x"),
+        lambda: spanbox.train(one, "m", detector="cascade", step=1),
+    ):
+        with pytest.raises(TypeError, match="unknown options"):
+            call()
+
+
+def test_work_that_cannot_count_its_steps_still_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr(terminal, "_FIRST_LINE_SECONDS", 0)
+    monkeypatch.setattr(terminal, "_LINE_SECONDS", 0.01)
+    shown = ""
+    with terminal.BAR:
+        for wanted in ("Working (", "Sorting: 25% ("):
+            for _ in range(1000):
+                if wanted in (shown := shown + capsys.readouterr().err):
+                    break
+                time.sleep(0.01)
+            assert wanted in shown
+            terminal.BAR("Sorting", 1, 4)
+
+
 def imported_by(*arguments):
     code = "import sys; from spanbox.cli import run; run(sys.argv[1:]); print(*sys.modules)"
     return set(
@@ -88,11 +173,14 @@ def test_light_commands_stay_light():
 
 
 def test_scoring_a_large_file_in_its_own_process_decodes_no_pixels(shared):
-    loaded = imported_by("eval", shared / "voc2007/gt.json.gz", shared / "voc2007/yolov2.dt.json.gz")
+    write("found.json", gzip.decompress((shared / "voc2007/yolov2.dt.json.gz").read_bytes()))
+    imported_by("eval", shared / "voc2007/gt.json.gz", "found.json")  # may compile
+    loaded = imported_by("eval", shared / "voc2007/gt.json.gz", "found.json")
+    assert "numba.np.linalg" not in loaded  # cached kernels load without the compiler
     assert "0.8044" in loaded and not {"cv2", "PIL", "torch"} & loaded
 
 
 def test_a_missing_extra_is_named(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     write("clips/a.mp4", "")
-    assert "pip install '.[torch]'" in command("features", "clips", "-o", "out", status=2).err
+    assert "pip install 'spanbox[torch]'" in command("features", "clips", "-o", "out", status=2).err

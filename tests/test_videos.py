@@ -1,32 +1,12 @@
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pytest
-from making import needs, tiny_backbone, write
+from making import needs, tiny_backbone, video, write
 
 import spanbox
 from spanbox import SpanboxError
 from spanbox.media.video import frames_at, probe
-
-
-def video(name, times, rotation=0):
-    """Frame n has the brightness 10 n, with a white top-left corner."""
-    import av
-
-    with av.open(name, "w") as container:
-        stream = container.add_stream("mpeg4", 25, width=64, height=48, bit_rate=4_000_000)
-        stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
-        for number, time in enumerate(times):
-            pixels = np.full((48, 64, 3), 10 * number, np.uint8)
-            pixels[:16, :16] = 255
-            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame.pts, frame.time_base = round(time * 1000), Fraction(1, 1000)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    return name
 
 
 def test_a_variable_frame_rate_keeps_true_times():
@@ -66,7 +46,7 @@ def test_features_resume_and_skip_unreadable_videos():
     options = {"backbone": tiny_backbone("backbone"), "image_size": 32}
 
     def press(stage, done, total):
-        if done > 0.6 * total:
+        if stage == "Extracting features" and done > 0.6 * total:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

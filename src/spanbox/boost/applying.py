@@ -40,7 +40,8 @@ def evaluate(
 ) -> Accuracy:
     """Score all of `data`, less the images that the model is known to have been trained on."""
     loaded, samples, scores = _applied(model, data, size, skip_bad, progress)
-    predicted, labels = winners(scores), _in_model_terms(samples, require_labels(samples, data), loaded, data)
+    predicted = winners(scores)
+    labels = _in_model_terms(samples, require_labels(samples, data), loaded, data)
     if len(loaded.trained_on):
         seen = np.isin(image_hashes(samples.images), loaded.trained_on)
         part = "all of the data, none of which the model was trained on"

@@ -36,13 +36,15 @@ def bsip(
     require(save_period >= 1, "--save_period must be at least 1")
     require(train or model_filename, "evaluation needs --model_filename; training needs --train 1")
     images, labels = read_vec(data_filename)
-    (_, height, width), training = images.shape, leading_split(labels, percent_trainset, bool(balanced))
+    _, height, width = images.shape
+    training = leading_split(labels, percent_trainset, bool(balanced))
 
     def scored(model: Model, /, **more: object) -> Accuracy:
         return Accuracy.of(labels[~training], winners(model.scores(images[~training])), (0, 1), "the test part", **more)
 
     if not train and model_filename:
-        model, name = load_model(model_filename, (width, height)), StandardName.of(model_filename)
+        model = load_model(model_filename, (width, height))
+        name = StandardName.of(model_filename)
         require(model.size == (width, height) and len(model.classes) == 2, "the model is not one for these images")
         if name and (leak := np.count_nonzero(leading_split(labels, name.train_share, name.balanced) & ~training)):
             flags = f"--percent_trainset {name.train_share:g} --balanced {name.balanced:d}"

@@ -83,11 +83,14 @@ def _onnx_graph(model: Model) -> bytes:
         operations.append(onnx.helper.make_node(kind, names, [output or f"v{len(operations)}"], **attributes))
         return str(operations[-1].output[0])
 
-    (width, height), (trees, size, _), outputs = model.size, model.forest.nodes.shape, model.forest.leaves.shape[2]
+    width, height = model.size
+    trees, size, _ = model.forest.nodes.shape
+    outputs = model.forest.leaves.shape[2]
     count, one = float(width * height), float(GAIN_ONE)
     pixels = op("Flatten", op("Cast", "images", to=types.DOUBLE))
     if model.settings.std:
-        total, squares = op("ReduceSum", pixels, [1]), op("ReduceSum", op("Mul", pixels, pixels), [1])
+        total = op("ReduceSum", pixels, [1])
+        squares = op("ReduceSum", op("Mul", pixels, pixels), [1])
         root = op("Floor", op("Sqrt", op("Sub", op("Mul", squares, count), op("Mul", total, total))))
         gain = op("Floor", op("Div", model.settings.std * one, op("Max", root, 1.0)))
         scaled = op("Div", op("Mul", op("Sub", op("Mul", pixels, count), total), gain), one)

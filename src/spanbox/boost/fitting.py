@@ -9,7 +9,7 @@ import numpy as np
 
 from spanbox.boost.forest import Forest, normalised
 from spanbox.boost.growing import Views
-from spanbox.boost.model import Model, Settings, image_hashes, probabilities, winners
+from spanbox.boost.model import STD_LIMIT, Model, Settings, image_hashes, probabilities, winners
 from spanbox.boost.samples import SIDE_LIMIT, Label
 from spanbox.boost.stumps import StumpTrainer
 from spanbox.boost.trees import TreeSettings, boosted_trees
@@ -50,7 +50,7 @@ class Fitting:
     ) -> tuple[Model, tuple[Note, ...]]:
         """Learn from the `training` images. The others only draw the held-out learning curve."""
         require(1 <= self.rounds <= 100_000, "the rounds must be from 1 to 100,000")
-        require(0 <= self.std <= 127, "the standard deviation must be from 0 to 127")
+        require(0 <= self.std <= STD_LIMIT, f"the standard deviation must be from 0 to {STD_LIMIT}")
         require(max(images.shape[1:]) <= SIDE_LIMIT, f"images may be at most {SIDE_LIMIT} pixels a side")
         require(len(classes) >= 2, "training needs at least two classes, and there is only one class")
         absent = [classes[label] for label in np.setdiff1d(np.arange(len(classes)), labels[training])]
@@ -60,7 +60,8 @@ class Fitting:
         if choose(self.method, ("trees", "stumps"), "method") == "stumps":
             model, notes, stopped = self._stumps(images, labels, classes, training, progress)
         else:
-            (model, stopped), notes = self._trees(images, labels, classes, training, family, progress), ()
+            model, stopped = self._trees(images, labels, classes, training, family, progress)
+            notes = ()
         model = replace(model, trained_on=known)
         if stopped:
             raise Interrupted(model)
@@ -72,18 +73,17 @@ class Fitting:
         require(len(classes) == 2, f"stumps tell two classes apart, not {len(classes)}; use the method `trees`")
         if self.trees.mirror:
             images = np.concatenate([images, images[training, :, ::-1]])
-            labels, training = np.append(labels, labels[training]), np.append(training, training[training])
-        trainer, stopped = StumpTrainer(self.search_share, self.trees.seed, self.memory), False
+            labels = np.append(labels, labels[training])
+            training = np.append(training, training[training])
+        trainer = StumpTrainer(self.search_share, self.trees.seed, self.memory)
+        stopped = False
         try:
             trainer.run(images, labels, training, self.rounds, progress)
         except KeyboardInterrupt:
             if not (stopped := bool(len(trainer.rounds))):
                 raise
-        return (
-            Model.of_rounds(trainer.rounds, (images.shape[2], images.shape[1]), classes, self.std),
-            trainer.notes,
-            stopped,
-        )
+        model = Model.of_rounds(trainer.rounds, (images.shape[2], images.shape[1]), classes, self.std)
+        return model, trainer.notes, stopped
 
     def _trees(
         self,
@@ -147,8 +147,11 @@ def _sharpness(scores: Floats, labels: Ints) -> float:
 
 def _learning_curve(trees: list[tuple[Array, Floats]], images: Pixels, labels: Ints, training: Mask) -> Floats:
     every = len(images) // 10_000 + 1  # plenty for a picture
-    views, labels, training = Views.of(images[::every]), labels[::every], training[::every]
-    scores, curve = np.zeros((len(labels), trees[0][1].shape[1])), np.full((len(trees), 2), np.nan)
+    views = Views.of(images[::every])
+    labels = labels[::every]
+    training = training[::every]
+    scores = np.zeros((len(labels), trees[0][1].shape[1]))
+    curve = np.full((len(trees), 2), np.nan)
     for row, (nodes, leaves) in enumerate(trees):
         scores += leaves[views.leaves(nodes)]
         right = winners(scores) == labels

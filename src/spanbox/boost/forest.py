@@ -1,5 +1,6 @@
 """Full binary trees of tests `a - b > threshold` as flat arrays, and the kernels that run them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,9 @@ from spanbox.runtime.workers import in_shares
 
 DEPTH_LIMIT = 8
 GAIN_ONE = 1 << 24  # normalisation is in fixed point, so that C and ONNX give the very same pixels
-_TILE, _FEW, _LANES = 64, 48, 384
+_TILE = 64  # images that go down one tree together
+_FEW = 48  # with fewer images, testing every node on all of them does not pay
+_LANES = 384  # images whose pixels stay in the cache together
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,8 @@ class Forest:
     @classmethod
     def from_file(cls, file: ModelFile, pixels: int, outputs: int, prefix: str = "") -> "Forest":
         """Kernels trust these arrays, so every index is checked here."""
-        nodes, leaves = file.array(f"{prefix}nodes", np.int32, 3), file.array(f"{prefix}leaves", np.float64, 3)
+        nodes = file.array(f"{prefix}nodes", np.int32, 3)
+        leaves = file.array(f"{prefix}leaves", np.float64, 3)
         trees, size, _ = nodes.shape
         full = trees > 0 and size + 1 in (2**depth for depth in range(1, DEPTH_LIMIT + 1))
         file.require(full and nodes.shape[2] == 3 and leaves.shape == (trees, size + 1, outputs), "the trees' shape")
@@ -59,7 +63,7 @@ class Forest:
     def arrays(self, prefix: str = "") -> dict[str, Array]:
         """For the file, in the narrowest types that lose nothing."""
         fits = np.abs(self.leaves).max() < 1e30 and (self.leaves.astype(np.float32) == self.leaves).all()
-        nodes = self.nodes.astype(np.int16) if self.nodes.max() < 2**15 else self.nodes
+        nodes = self.nodes.astype(np.int16) if np.abs(self.nodes).max() < 2**15 else self.nodes
         return {f"{prefix}nodes": nodes, f"{prefix}leaves": self.leaves.astype(np.float32) if fits else self.leaves}
 
     def pixel_weights(self, pixels: int) -> Floats:
@@ -75,7 +79,8 @@ class Forest:
 
     def scores(self, images: Pixels, std: int = 0) -> Floats:
         """`(n, outputs)`, for images that are first normalised to `std` unless that is 0."""
-        flat, scores = _rows(images), np.zeros((len(images), self.leaves.shape[2]))
+        flat = _rows(images)
+        scores = np.zeros((len(images), self.leaves.shape[2]))
         if len(flat) < _FEW:
             _walk_down(flat, std, self.nodes, self.leaves, self.depth, scores)
         else:
@@ -85,7 +90,7 @@ class Forest:
 
 
 def _rows(images: Pixels) -> Pixels:
-    return np.ascontiguousarray(images).reshape(len(images), int(np.prod(images.shape[1:])) if not len(images) else -1)
+    return np.ascontiguousarray(images).reshape(len(images), math.prod(images.shape[1:]))
 
 
 def normalised(images: Pixels, std: int) -> Pixels:
@@ -100,13 +105,17 @@ def normalised(images: Pixels, std: int) -> Pixels:
 def _normalise(flat: Pixels, std: int, result: Pixels) -> None:
     count = flat.shape[1]
     for row in range(len(flat)):
-        image, out, total, squares = flat[row], result[row], np.int64(0), np.int64(0)
+        image = flat[row]
+        out = result[row]
+        total = np.int64(0)
+        squares = np.int64(0)
         for at in range(count):
             total += np.int64(image[at])
             squares += np.int64(image[at]) * np.int64(image[at])
         gain = std * GAIN_ONE // max(int(np.sqrt(count * squares - total * total)), 1)
         # These are whole numbers below 2^53 over a power of two, so float64 is exact here.
-        slope, start = count * gain / GAIN_ONE, 128.5 - total * gain / GAIN_ONE
+        slope = count * gain / GAIN_ONE
+        start = 128.5 - total * gain / GAIN_ONE
         if std == 0:
             slope, start = np.float64(1), np.float64(0)
         for at in range(count):
@@ -117,14 +126,16 @@ def _normalise(flat: Pixels, std: int, result: Pixels) -> None:
 def step(pixels: Pixels, origin: int, nodes: Array, tree: int, node: int) -> int:
     """The child that the image at `origin` goes to. Unsigned indices spare Numba its check for negative ones."""
     t, n = np.uint64(tree), np.uint64(node)
-    a, b = pixels[np.uint64(origin + nodes[t, n, 0])], pixels[np.uint64(origin + nodes[t, n, 1])]
+    a = pixels[np.uint64(origin + nodes[t, n, 0])]
+    b = pixels[np.uint64(origin + nodes[t, n, 1])]
     return int(2 * node + 1 + (np.int64(a) - np.int64(b) > nodes[t, n, 2]))
 
 
 @kernel
 def _walk_down(flat: Pixels, std: int, nodes: Array, leaves: Floats, depth: int, scores: Floats) -> None:
     """For a few images: all trees go down a level at a time, so that no test waits for the one before it."""
-    image, node = np.empty((1, flat.shape[1]), np.uint8), np.empty(len(nodes), np.int64)
+    image = np.empty((1, flat.shape[1]), np.uint8)
+    node = np.empty(len(nodes), np.int64)
     pixels = image[0]
     for row in range(len(flat)):
         _normalise(flat[row : row + 1], std, image)
@@ -143,7 +154,8 @@ def _walk_down(flat: Pixels, std: int, nodes: Array, leaves: Floats, depth: int,
 def _side_by_side(flat: Pixels, std: int, nodes: Array, leaves: Floats, depth: int, scores: Floats) -> None:
     """For many images: every node is tested on all of them, since a vector of bytes costs what one byte does."""
     size = min(-(-len(flat) // 128) * 128, _LANES)
-    images, by_pixel = np.zeros((size, flat.shape[1]), np.uint8), np.empty((flat.shape[1], size), np.uint8)
+    images = np.zeros((size, flat.shape[1]), np.uint8)
+    by_pixel = np.empty((flat.shape[1], size), np.uint8)
     place, passed = np.empty((2, size), np.uint8)  # each image's node within its level, and its answer: 0 or -1
     for start in range(0, len(flat), size):
         out = scores[start : start + size]
@@ -174,7 +186,9 @@ def _side_by_side(flat: Pixels, std: int, nodes: Array, leaves: Floats, depth: i
 def _test_lanes(
     by_pixel: Pixels, nodes: Array, tree: int, node: int, own: np.uint8, place: Pixels, passed: Pixels
 ) -> None:
-    a, b, threshold = np.uint64(nodes[tree, node, 0]), np.uint64(nodes[tree, node, 1]), nodes[tree, node, 2]
+    a = np.uint64(nodes[tree, node, 0])
+    b = np.uint64(nodes[tree, node, 1])
+    threshold = nodes[tree, node, 2]
     # Bytes have no negative values, but a - b > -3 is the opposite of b - a > 2.
     opposite = threshold < 0
     if opposite:

@@ -1,6 +1,7 @@
 """Grow one tree of pixel comparisons. The classifier and the cascade both boost these."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -53,11 +54,11 @@ def grow(
     """
     ladder = np.cumsum(weight, dtype=np.float64)
     samples = min(samples, 2 * len(weight))
-    drawn = np.searchsorted(ladder, (np.arange(samples) + random.random()) * (ladder[-1] / samples)).clip(
-        max=len(weight) - 1
-    )
+    rungs = (np.arange(samples) + random.random()) * (ladder[-1] / samples)
+    drawn = np.searchsorted(ladder, rungs).clip(max=len(weight) - 1)
     direction = gradient[drawn] / np.maximum(np.abs(gradient[drawn]).max(1, keepdims=True), 1e-30)
-    nodes, node = np.zeros((2**depth - 1, 3), np.int32), np.zeros(samples, np.int64)
+    nodes = np.zeros((2**depth - 1, 3), np.int32)
+    node = np.zeros(samples, np.int64)
     for level in range(depth):
         order, bounds = grouped(node, 2**level)
         drawn, direction, node = drawn[order], direction[order], node[order]
@@ -77,7 +78,7 @@ def _targets(direction: Array, bounds: Ints, random: np.random.Generator) -> Flo
     if direction.shape[1] == 1:
         return np.asarray(direction[:, 0], np.float64)
     targets = np.zeros(len(direction))
-    for start, end in zip(bounds[:-1], bounds[1:], strict=True):  # noqa: RUF007
+    for start, end in pairwise(bounds.tolist()):
         if end - start > 1:
             centred = direction[start:end] - direction[start:end].mean(0)
             along = centred @ random.standard_normal(direction.shape[1], np.float32)
@@ -91,9 +92,8 @@ def _targets(direction: Array, bounds: Ints, random: np.random.Generator) -> Flo
 def _pairs(shape: tuple[int, int, int], count: int, random: np.random.Generator) -> tuple[Ints, Ints]:
     """Half of the pairs lie close together, as edges do, and half anywhere."""
     first, anywhere = random.integers(0, shape, (2, count, 3))
-    near = first + np.rint(random.normal(0, 1, (count, 3)) * [max(shape[0] / 8, 1), max(shape[1] / 8, 1), 0.6]).astype(
-        int
-    )
+    reach = [max(shape[0] / 8, 1), max(shape[1] / 8, 1), 0.6]
+    near = first + np.rint(random.normal(0, 1, (count, 3)) * reach).astype(int)
     second = np.where(np.arange(count)[:, None] % 2, near, anywhere)
     return np.ravel_multi_index(tuple(first.T), shape), np.ravel_multi_index(tuple(second.T), shape, "clip")
 
@@ -154,10 +154,9 @@ def _best_splits(by_pixel: Pixels, targets: Array, bounds: Ints, a: Ints, b: Int
                 if histogram[at, 1]:
                     gain = _gain(above, count, total, size)
                     if count > 0 and gain > best:
-                        best = gain  # the threshold lies midway in the gap between two samples
-                        chosen[node, 0], chosen[node, 1], chosen[node, 2] = (
-                            a[pair],
-                            b[pair],
-                            (at + previous - 1) // 2 - 255,
-                        )
-                    above, count, previous = above + histogram[at, 0], count + histogram[at, 1], at
+                        best = gain
+                        chosen[node, 0], chosen[node, 1] = a[pair], b[pair]
+                        chosen[node, 2] = (at + previous - 1) // 2 - 255  # midway in the gap between two samples
+                    above = above + histogram[at, 0]
+                    count = count + histogram[at, 1]
+                    previous = at

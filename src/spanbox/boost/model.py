@@ -16,6 +16,8 @@ from spanbox.formats.model_file import read_model_file, write_model_file
 from spanbox.formats.rounds import StandardName, read_rounds, write_rounds
 
 KIND = "classifier"
+ONLY_STUMPS = "a .bin file holds only stumps; name the model .safetensors"
+STD_LIMIT = 127
 USUAL_STD = 48  # that of BSIP's own samples
 
 
@@ -70,8 +72,9 @@ class Model:
 
     def save(self, path: StrPath) -> None:
         if kind_of(path) == ".bin":
-            require(self.rounds is not None, "a .bin file holds only stumps; name the model .safetensors")
-            write_rounds(path, self.rounds)  # type: ignore[arg-type]
+            if self.rounds is None:
+                raise SpanboxError(ONLY_STUMPS, path)
+            write_rounds(path, self.rounds)
         else:
             arrays = {"curve": self.curve.astype(np.float32), "trained_on": self.trained_on}
             write_model_file(path, KIND, self.settings, self.forest.arrays() | arrays)
@@ -99,13 +102,11 @@ def load_model(path: StrPath, size: Size | None = None) -> Model:
     if file.kind != KIND:
         raise SpanboxError(f"is a {file.kind} detector, not a classifier; use `spanbox detect`", path)
     settings = file.settings(Settings)
-    sides, classes = (settings.width, settings.height), len(settings.classes)
-    file.require(
-        1 <= min(sides) <= max(sides) <= SIDE_LIMIT
-        and classes >= 2
-        and 0 <= settings.std <= 127 >= settings.picture_std >= 0,
-        "its settings",
-    )
+    sides = (settings.width, settings.height)
+    classes = len(settings.classes)
+    file.require(1 <= min(sides) <= max(sides) <= SIDE_LIMIT and classes >= 2, "its size or classes")
+    file.require(all(0 <= std <= STD_LIMIT for std in (settings.std, settings.picture_std)), "its normalisation")
+    file.require(0 < settings.sharpness < 1e6, "its calibration")
     forest = Forest.from_file(file, settings.width * settings.height, classes if classes > 2 else 1)
     curve = file.array("curve", np.float64, 2)
     file.require(curve.shape[1] == 2, "its learning curve")
@@ -121,6 +122,8 @@ def _load_bin(path: StrPath, size: Size | None) -> Model:
         )
     if (size := named or size) is None:
         raise SpanboxError("a .bin file does not record its image size; give --size WIDTHxHEIGHT", path)
+    if max(size) > SIDE_LIMIT:
+        raise SpanboxError(f"is named as a model of more than {SIDE_LIMIT} pixels a side", path)
     outside = (np.maximum(rounds["a"], rounds["b"]) >= size[::-1]).any(1)
     if outside.any():
         raise SpanboxError(

@@ -8,9 +8,9 @@ import numpy as np
 
 from spanbox.boost.forest import normalised
 from spanbox.boost.holdout import groups_of, sample_families
-from spanbox.boost.model import USUAL_STD
+from spanbox.boost.model import STD_LIMIT, USUAL_STD
 from spanbox.boost.samples import Samples, Size, fitted, load_samples, parse_size, require_labels
-from spanbox.core.arrays import Ints, Pixels, grouped
+from spanbox.core.arrays import Ints, Pixels
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, some
 from spanbox.core.overlap import best_overlap
@@ -18,14 +18,13 @@ from spanbox.core.regions import Regions
 from spanbox.core.results import Written
 from spanbox.data.cleaning import ready
 from spanbox.data.kinship import kinship, links_by_key, named_groups
-from spanbox.formats.files import kind_of
 from spanbox.formats.loading import LoadOptions, load
-from spanbox.formats.recognise import holds_labels
+from spanbox.formats.recognise import is_bare
 from spanbox.formats.vec import LABEL_BYTES, write_vec
 from spanbox.media.headers import image_files
 from spanbox.runtime.outputs import check_output
-from spanbox.runtime.progress import Progress, silent, tracked
-from spanbox.runtime.workers import pool
+from spanbox.runtime.progress import Progress, silent
+from spanbox.runtime.workers import in_threads
 
 _BACKGROUND = "(background)"
 
@@ -41,7 +40,6 @@ def pack(
     train_share: float = 0.8,
     seed: int = 0,
     force: bool = False,
-    progress: Progress = silent,
     **options: Unpack[LoadOptions],
 ) -> Written:
     """Write `positive` as class 1 and all else as class 0, normalised to mean 128 and `std` (0 for no change).
@@ -49,21 +47,21 @@ def pack(
     A `.vec` file is split without shuffling, so the classes are interleaved, and copies and `groups` stay together
     on one side of `train_share`.
     """
-    require(0 <= std <= 127 and 0 < train_share <= 1, "--std is from 0 to 127, and --train-share above 0 and at most 1")
+    require(0 <= std <= STD_LIMIT, f"--std must be from 0 to {STD_LIMIT}")
+    require(0 < train_share <= 1, "--train-share must be above 0 and at most 1")
+    progress = options.get("progress", silent)
     check_output(output, force=force, inputs=[data, groups])
     shape, skip_bad = parse_size(size), options.get("skip_bad", False)
     assert shape is not None
-    if kind_of(data) in (".npz", ".vec") or (
-        Path(data).is_dir() and not options.get("format") and not holds_labels(Path(data))
-    ):
+    if is_bare(Path(data), (".npz", ".vec"), options.get("format")):
         samples = load_samples(data, shape, skip_bad=skip_bad, progress=progress)
         named = groups_of(samples, groups)
     else:
-        samples = _boxes(
-            ready(load(data, **options), skip_bad=skip_bad, progress=progress), shape, groups, seed, progress
-        )
+        dataset = ready(load(data, **options), skip_bad=skip_bad, progress=progress)
+        samples = _boxes(dataset, shape, groups, seed, progress)
         named = samples.groups
-    classes, own_labels = list(map(str, samples.classes)), require_labels(samples, data)
+    classes = list(map(str, samples.classes))
+    own_labels = require_labels(samples, data)
     if positive not in classes:
         raise SpanboxError(f"has no class {positive!r}; its classes are {some(classes)}", data)
     labels = (own_labels == classes.index(positive)).astype(np.int64)
@@ -86,14 +84,19 @@ def pack(
 
 def _interleaved(labels: Ints, family: Ints, share: float, seed: int) -> tuple[Ints, int]:
     """An order of whole families that spreads both classes evenly, and its last family boundary within the share."""
-    sizes, random = np.bincount(family), np.random.default_rng(seed % 2**64)
-    side, cut = np.bincount(family, labels) * 2 > sizes, math.floor(len(labels) * share)
+    sizes = np.bincount(family)
+    random = np.random.default_rng(seed % 2**64)
+    side = np.bincount(family, labels) * 2 > sizes
+    cut = math.floor(len(labels) * share)
     best: tuple[int, Ints] = (-1, sizes)
     for _ in range(100):
-        shuffled, place = random.permutation(len(sizes)), np.empty(len(sizes))
+        shuffled = random.permutation(len(sizes))
+        place = np.empty(len(sizes))
         for members in (shuffled[side[shuffled]], shuffled[~side[shuffled]]):
             place[members] = (np.cumsum(sizes[members]) - sizes[members] / 2) / max(sizes[members].sum(), 1)
-        order, late, filled = np.argsort(place), np.ones(len(sizes), bool), 0
+        order = np.argsort(place)
+        late = np.ones(len(sizes), bool)
+        filled = 0
         for next_, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
             if filled + size <= cut:
                 late[next_], filled = False, filled + size
@@ -107,34 +110,28 @@ def _boxes(dataset: Dataset, size: Size, groups: StrPath | None, seed: int, prog
     """A sample for each box. Where there is only one class, empty places are the other."""
     from spanbox.media.pixels import load_pixels
 
-    items, regions, classes = dataset.items, dataset.regions[~dataset.regions.ignored], dataset.classes
+    items = dataset.items
+    regions = dataset.regions[~dataset.regions.ignored]
+    classes = dataset.classes
     if len(np.unique(regions.label)) == 1:
         tries = regions[np.arange(len(regions)).repeat(8)]
         low = np.random.default_rng(seed % 2**64).random(tries.low.shape) * (items.size[tries.item] - tries.size)
         tries = Regions(tries.item, np.full(len(tries), len(classes)), low, low + tries.size)
         empty = tries[best_overlap(tries, dataset.regions)[1] < 0.1]
-        regions, classes = (
-            Regions.join([regions, empty[:: max(len(empty) // len(regions), 1)]]),
-            (*classes, _BACKGROUND),
-        )
-    order, starts = grouped(regions.item, len(items))
-    regions, files = regions[order], image_files(items)
+        regions = Regions.join([regions, empty[:: max(len(empty) // len(regions), 1)]])
+        classes = (*classes, _BACKGROUND)
+    regions, starts = regions.by_item(len(items))
+    files = image_files(items)
     corners = np.hstack([np.floor(regions.low + 1e-6), np.ceil(regions.high - 1e-6)]).astype(int)
 
     def crops(item: int) -> Pixels:
         grey = load_pixels(files[item], items.name[item], grey=True)
-        return fitted(
-            [
-                grey[y1 : max(y2, y1 + 1), x1 : max(x2, x1 + 1)]
-                for x1, y1, x2, y2 in corners[starts[item] : starts[item + 1]]
-            ],
-            size,
-        )
+        boxes = corners[starts[item] : starts[item + 1]]
+        return fitted([grey[y1 : max(y2, y1 + 1), x1 : max(x2, x1 + 1)] for x1, y1, x2, y2 in boxes], size)
 
     used = np.unique(regions.item).tolist()
     require(used, "the data set has no boxes")
-    with pool() as workers:
-        images = np.concatenate(list(tracked(workers.map(crops, used), len(used), "Cutting out boxes", progress)))
+    images = np.concatenate(list(in_threads(crops, used, "Cutting out boxes", progress)))
     named = [] if groups is None else [links_by_key(named_groups(items.name.tolist(), groups))]
     family = kinship(items, progress=progress).families(*named)
     return Samples("pictures", images, regions.label, classes, groups=family[regions.item], notes=dataset.notes)

@@ -1,14 +1,14 @@
 """What training, scoring and prediction return."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from spanbox.core.arrays import Ints
 from spanbox.core.errors import Note
-from spanbox.core.results import markdown_table, rounded
+from spanbox.core.results import json_fields, markdown_table, rounded
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Accuracy:
         return cls(part, len(truth), float(right.sum() / len(truth)), balanced, by_class, **more)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "notes"}
+        return json_fields(self)
 
     def __str__(self) -> str:
         lines = [f"Wrote {self.model}: {self.rounds:,} rounds"] if self.model else []
@@ -62,9 +62,8 @@ class Predictions:
     notes: tuple[Note, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {"labels": self.labels, "probabilities": self.probabilities} | (
-            {"names": self.names} if self.names else {}
-        )
+        names = {"names": self.names} if self.names else {}
+        return {"labels": self.labels, "probabilities": self.probabilities, **names}
 
     def __str__(self) -> str:
         rows = zip(self.names or range(1, len(self.labels) + 1), self.labels, self.probabilities, strict=True)

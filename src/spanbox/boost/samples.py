@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from spanbox.core.arrays import Array, Ints, Pixels
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, some
-from spanbox.formats.files import kind_of
+from spanbox.formats.files import existing, kind_of
 from spanbox.formats.npz import ArrayStore
 from spanbox.formats.reading import numbered_classes, skip_or_refuse
 from spanbox.formats.vec import read_vec
 from spanbox.media.headers import ImageFile
-from spanbox.media.names import IMAGE_SUFFIXES, files_below
-from spanbox.runtime.progress import Progress, silent, tracked
-from spanbox.runtime.workers import batches, pool
+from spanbox.media.names import IMAGE_SUFFIXES, files_by_name
+from spanbox.runtime.progress import Progress, silent
+from spanbox.runtime.workers import in_threads
 
 Label = int | str
 Size = tuple[int, int]  # width and height
@@ -54,9 +53,7 @@ def load_samples(
     source: StrPath, size: Size | None = None, *, skip_bad: bool = False, progress: Progress = silent
 ) -> Samples:
     """Pictures and arrays are made grey and brought to `size`. A `.vec` file is taken as it is."""
-    path = Path(source)
-    if not path.exists():
-        raise SpanboxError("no such file or folder", source)
+    path = existing(source)
     if path.is_dir() or kind_of(path) in IMAGE_SUFFIXES:
         return _read_pictures(path, size, skip_bad, progress)
     if kind_of(path) in (".npz", ".npy"):
@@ -91,6 +88,11 @@ def default_size(sizes: Array) -> Size:
     """Small pictures of one size keep it. Others get about 24 x 24 pixels, in their usual shape."""
     if (sizes == sizes[0]).all() and sizes[0].prod() <= _OWN_SIZE_UP_TO:
         return int(sizes[0, 0]), int(sizes[0, 1])
+    return usual_shape(sizes)
+
+
+def usual_shape(sizes: Array) -> Size:
+    """About as many pixels as 24 x 24, in the median shape of `sizes`."""
     stretch = np.sqrt(np.clip(np.median(sizes[:, 0] / sizes[:, 1]), 1 / 9, 9))
     return round(USUAL_SIDE * stretch), round(USUAL_SIDE / stretch)
 
@@ -135,7 +137,8 @@ def _read_arrays(path: Path, size: Size | None) -> Samples:
 def _read_pictures(path: Path, size: Size | None, skip_bad: bool, progress: Progress) -> Samples:
     from spanbox.media.pixels import load_pixels
 
-    files = files_below(path, IMAGE_SUFFIXES) if path.is_dir() else [str(path)]
+    named = files_by_name(path, IMAGE_SUFFIXES)
+    files = list(named.values())
     if size is None:
         sizes = [header[:2] for file in files[:: len(files) // 200 + 1] if (header := _header(file))]
         size = default_size(np.array(sizes or [(USUAL_SIDE, USUAL_SIDE)]))
@@ -146,20 +149,16 @@ def _read_pictures(path: Path, size: Size | None, skip_bad: bool, progress: Prog
         except SpanboxError as error:
             return error
 
-    with pool() as workers:
-        results = chain.from_iterable(workers.map(lambda batch: list(map(prepare, batch)), batches(files, 32)))
-        prepared = dict(zip(files, tracked(results, len(files), "Reading pictures", progress), strict=True))
-    notes = skip_or_refuse(
-        "unusable images", [e for e in prepared.values() if isinstance(e, SpanboxError)], path, skip_bad
-    )
-    images = {file: image for file, image in prepared.items() if not isinstance(image, SpanboxError)}
-    if not images:
+    prepared = dict(zip(named, in_threads(prepare, files, "Reading pictures", progress, batch=32), strict=True))
+    problems = [result for result in prepared.values() if isinstance(result, SpanboxError)]
+    notes = skip_or_refuse("unusable images", problems, path, skip_bad)
+    if not (names := [name for name, result in prepared.items() if not isinstance(result, SpanboxError)]):
         raise SpanboxError("holds no images", path)
-    names = [Path(file).relative_to(path).as_posix() if path.is_dir() else path.name for file in images]
-    labels, classes = numbered_classes([name.partition("/")[0] for name in names])
+    images = np.array([prepared[name] for name in names])
     if not all("/" in name for name in names):
-        return Samples("pictures", np.array(list(images.values())), None, (), names, notes=notes)
-    return Samples("pictures", np.array(list(images.values())), labels, classes, names, notes=notes)
+        return Samples("pictures", images, None, (), names, notes=notes)
+    labels, classes = numbered_classes([name.partition("/")[0] for name in names])
+    return Samples("pictures", images, labels, classes, names, notes=notes)
 
 
 def _header(file: str) -> tuple[int, int] | None:

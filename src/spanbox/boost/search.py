@@ -39,13 +39,18 @@ class Search:
 
     def __init__(self, images: Pixels, labels: Mask, memory: float, *, shuffle: bool = True) -> None:
         flat = images.reshape(len(images), -1)
-        self._labels, self._shuffle, self._pixels = labels, shuffle, flat.shape[1]
+        self._labels = labels
+        self._shuffle = shuffle
+        self._pixels = flat.shape[1]
         self._by_pixel = np.ascontiguousarray(flat.T)
-        self._rows, across, self._distances = -(-len(flat) // 8), -(-self._pixels // LANES), self._pixels // 2
+        self._rows = -(-len(flat) // 8)
+        across = -(-self._pixels // LANES)
+        self._distances = self._pixels // 2
         self._wrapped = np.zeros((self._rows * 8, across * LANES + self._distances), np.uint8)
         self._wrapped[: len(flat)] = flat[:, np.arange(self._wrapped.shape[1]) % self._pixels]
         groups = across * self._distances
-        self._sums, self._extremes = np.empty((groups, KINDS, LANES), np.int32), np.empty((groups, KINDS, 2), np.int32)
+        self._sums = np.empty((groups, KINDS, LANES), np.int32)
+        self._extremes = np.empty((groups, KINDS, 2), np.int32)
         self._used, self._taken = np.zeros(self._pixels**2 * TYPES, bool), 0
         spare = memory - sum(a.nbytes for a in (flat, self._by_pixel, self._wrapped, self._sums, self._used))
         kept = int(np.clip(spare // (KINDS * self._rows * LANES), 0, groups))
@@ -54,7 +59,8 @@ class Search:
 
     def take_best(self, weights: Floats, share: float, random: np.random.Generator) -> Stump | None:
         """The best stump that is not taken yet, among a fresh random `share` of all. `weights` add up to 1."""
-        signed, positive = np.where(self._labels, weights, -weights), float(weights[self._labels].sum())
+        signed = np.where(self._labels, weights, -weights)
+        positive = float(weights[self._labels].sum())
         rows, tables, scale, offset, window = _tables(signed, self._rows)
         arrays = self._wrapped, self._distances, self._bits, rows, tables, self._sums, self._extremes
         # Computing a group takes longer than reading one, so each thread gets its share of both sorts.
@@ -100,7 +106,8 @@ def _tables(signed: Floats, rows: int) -> tuple[Ints, Pixels, float, float, floa
     step = reach.mean()
     while np.ceil(reach / step).sum() > _LOOKUPS_PER_ROW * rows:
         step *= 1.1
-    scale, repeats = step / _TABLE_TOP, np.ceil(reach / step).astype(np.int64)
+    scale = step / _TABLE_TOP
+    repeats = np.ceil(reach / step).astype(np.int64)
     rounded = np.rint(exact / scale)
     slip = exact - rounded * scale
     low, high = slip.min(1).sum(), slip.max(1).sum()
@@ -185,7 +192,9 @@ def _near_best(
     codes = [0][:0]
     for collect in (False, True):
         for block in range(len(sums) * KINDS * 2):
-            group, kind, parity = block // (KINDS * 2), block // 2 % KINDS, block % 2
+            group = block // (KINDS * 2)
+            kind = block // 2 % KINDS
+            parity = block % 2
             start, slope = (1 - base, scale) if parity else (base, -scale)
             limit = best + window * collect
             if start + slope * extremes[group, kind, parity] > limit:
@@ -195,7 +204,8 @@ def _near_best(
                 if error > limit:
                     continue
                 first = (group // distances * LANES + lane) % pixels
-                second, type_ = (first + 1 + group % distances) % pixels, max(kind - 1, 0)
+                second = (first + 1 + group % distances) % pixels
+                type_ = max(kind - 1, 0)
                 for swap in range(2):
                     a, b = (second, first) if swap else (first, second)
                     code = ((b * pixels + a) * TYPES + type_) * 2 + parity
@@ -214,7 +224,8 @@ def _near_best(
 def _exact(by_pixel: Pixels, signed: Floats, tests: Ints, sums: Floats) -> None:
     for row in range(len(tests)):
         pair, type_ = divmod(tests[row], TYPES)
-        a, b = by_pixel[pair // len(by_pixel)], by_pixel[pair % len(by_pixel)]
+        a = by_pixel[pair // len(by_pixel)]
+        b = by_pixel[pair % len(by_pixel)]
         # Both sorts of test ask whether a - b lies in a range.
         least, most = (-NEARNESS[type_ - 1], NEARNESS[type_ - 1]) if type_ else (1, 255)
         total = 0.0

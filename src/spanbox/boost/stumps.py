@@ -49,7 +49,9 @@ class StumpTrainer:
         """Boost on the `training` images. The others only give each round's test accuracy."""
         from spanbox.boost.search import Search, outputs
 
-        flat, is_one, width = images.reshape(len(images), -1), labels == 1, images.shape[2]
+        flat = images.reshape(len(images), -1)
+        is_one = labels == 1
+        width = images.shape[2]
         truth = is_one[training]
         require(2 <= flat.shape[1] <= PIXEL_LIMIT, f"stumps take images of 2 to {PIXEL_LIMIT:,} pixels")
         require(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spanbox.boost.fitting import ROUNDS, Fitting, Interrupted
-from spanbox.boost.model import USUAL_STD, Model, winners
+from spanbox.boost.model import ONLY_STUMPS, STD_LIMIT, USUAL_STD, Model, winners
 from spanbox.boost.results import Accuracy
 from spanbox.boost.samples import Size, load_samples, parse_size, require_labels
 from spanbox.boost.stumps import leading_split
@@ -41,12 +41,14 @@ def train(
     """
     as_bin = kind_of(output) == ".bin"
     method = (method or ("stumps" if as_bin else "trees")).lower()
-    require(method != "trees" or not as_bin, "a .bin file holds only stumps; name the model .safetensors")
+    require(method != "trees" or not as_bin, ONLY_STUMPS)
     require(not as_bin or std is None, "a .bin file cannot record --std; name the model .safetensors")
     require(0 < train_share <= 1, "--train-share must be above 0 and at most 1")
     check_output(output, force=force, inputs=[data, groups])
     samples = load_samples(data, parse_size(size), skip_bad=skip_bad, progress=progress)
-    labels, family, notes = require_labels(samples, data), None, samples.notes
+    labels = require_labels(samples, data)
+    family = None
+    notes = samples.notes
     if samples.kind == "vec":
         require(groups is None, "a .vec file keeps its own order; give --groups to `boost pack`")
         training = leading_split(labels, train_share, balanced)
@@ -69,7 +71,7 @@ def train(
 
     def save(model: Model) -> None:
         if samples.kind == "vec" and (spread := round(float(np.median(samples.images[:1000].std((1, 2)))))):
-            model = model.trained_on_normalised(min(spread, 127))
+            model = model.trained_on_normalised(min(spread, STD_LIMIT))
         model.save(output)
 
     try:

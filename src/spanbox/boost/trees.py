@@ -24,23 +24,25 @@ class TreeSettings:
 
     def __post_init__(self) -> None:
         require(1 <= self.depth <= DEPTH_LIMIT, f"the depth must be from 1 to {DEPTH_LIMIT}")
-        require(
-            0 < self.shrinkage <= 1 and 0 <= self.shift <= 4, "shrinkage is above 0 and at most 1, shift from 0 to 4"
-        )
+        require(0 < self.shrinkage <= 1, "the shrinkage must be above 0 and at most 1")
+        require(0 <= self.shift <= 4, "the shift must be from 0 to 4")
 
 
 def boosted_trees(images: Pixels, labels: Ints, classes: int, settings: TreeSettings) -> Iterator[tuple[Array, Floats]]:
     """The nodes and leaves of one tree after another, each a Newton step on the softmax loss."""
     if settings.mirror:
-        images, labels = np.concatenate([images, images[:, :, ::-1]]), np.tile(labels, 2)
-    views = Views.of(
-        images, settings.shift if min(images.shape[1:3]) >= 8 else 0
-    )  # in a tiny image, place is everything
+        images = np.concatenate([images, images[:, :, ::-1]])
+        labels = np.tile(labels, 2)
+    shift = settings.shift if min(images.shape[1:3]) >= 8 else 0  # in a tiny image, place is everything
+    views = Views.of(images, shift)
     labels = labels.repeat(len(views.origins) // len(labels))
-    random, outputs = np.random.default_rng(settings.seed % 2**64), classes if classes > 2 else 1
+    random = np.random.default_rng(settings.seed % 2**64)
+    outputs = classes if classes > 2 else 1
     # Odds are kept in place of scores: a tree multiplies them by its leaves' exponentials, so no sample needs its own.
     odds, gradient = np.ones((2, len(labels), outputs), np.float32)
-    weight, leaf, values = np.empty(len(labels), np.float32), np.zeros(len(labels), np.int64), np.zeros((1, outputs))
+    weight = np.empty(len(labels), np.float32)
+    leaf = np.zeros(len(labels), np.int64)
+    values = np.zeros((1, outputs))
     while True:
         _update(odds, labels, leaf, np.exp(values).astype(np.float32), gradient, weight)
         nodes = grow(views, gradient, weight, settings.depth, random, settings.samples, settings.candidates)
@@ -77,7 +79,8 @@ def _update(odds: Array, labels: Ints, leaf: Ints, factors: Array, gradient: Arr
 
 @kernel
 def _leaf_sums(gradient: Array, leaf: Ints, leaves: int) -> tuple[Floats, Floats]:
-    pull, curvature = np.zeros((leaves, gradient.shape[1])), np.zeros((leaves, gradient.shape[1]))
+    pull = np.zeros((leaves, gradient.shape[1]))
+    curvature = np.zeros((leaves, gradient.shape[1]))
     for row in range(len(leaf)):
         reached = np.uint64(leaf[row])
         for output in range(gradient.shape[1]):

@@ -22,7 +22,8 @@ LANES = 32
 KINDS = 2 + len(NEARNESS)  # a > b, b > a, and the four nearnesses
 BATCH = 256  # look-ups of at most 2 x 127 that a 16-bit lane can add up
 _I8, _I16, _I32, _I64 = map(ir.IntType, (8, 16, 32, 64))
-_BYTES, _WORDS = ir.VectorType(_I8, LANES), ir.VectorType(_I16, LANES // 2)
+_BYTES = ir.VectorType(_I8, LANES)
+_WORDS = ir.VectorType(_I16, LANES // 2)
 
 
 def has_byte_shuffle() -> bool:
@@ -62,7 +63,8 @@ def _compare(typing: Any, samples: Any, stride: Any, a: Any, b: Any, rows: Any, 
             for bit in reversed(range(8)):
                 sample = builder.mul(builder.add(builder.mul(loop.index, _I64(8)), _I64(bit)), stride)
                 x, y = (builder.load(_at(builder, samples, builder.add(sample, p)), align=1) for p in (a, b))
-                above, below = builder.icmp_unsigned(">", x, y), builder.icmp_unsigned("<", x, y)
+                above = builder.icmp_unsigned(">", x, y)
+                below = builder.icmp_unsigned("<", x, y)
                 distance = builder.sub(builder.select(above, x, y), builder.select(below, x, y))
                 tests = [above, below, *(builder.icmp_unsigned("<=", distance, _all(_BYTES, n)) for n in NEARNESS)]
                 # A true lane is -1, so subtracting it sets the bit that the doubling freed.

@@ -4,6 +4,7 @@ import gc
 import io
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -69,10 +70,9 @@ def main() -> None:
     gc.set_threshold(200_000)  # starting up makes many objects and no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not fail on a narrow terminal
-    log = logging.getLogger("spanbox")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    # A scheduler's SIGTERM saves a checkpoint and cleans up, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.getLogger("spanbox").propagate = False  # to Python's last resort: standard error, wherever it then points
     status = run(sys.argv[1:])
     gc.freeze()  # nor is there a need to collect them on the way out
     sys.exit(status)

@@ -128,7 +128,6 @@ def pack(
         train_share=train_share,
         seed=seed,
         force=force,
-        progress=BAR,
         **source.options,
     )
     return terminal.show(result, json)

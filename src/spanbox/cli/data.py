@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import spanbox
 from spanbox.cli.options import SOURCE, TARGET, Force, Groups, Json, Output, Seed, Source, Subset, Target
-from spanbox.cli.terminal import BAR, show
+from spanbox.cli.terminal import show
 
 EXAMPLE = "spanbox data check train.json"
 
@@ -32,7 +32,7 @@ def build(
         recipe: filter, rotate10, rotate10-turns, rotate15-turns, or a TOML file.
     """
     options = target.options | source.options
-    return show(spanbox.data.build(data, output, recipe, seed=seed, subset=subset, progress=BAR, **options), json)
+    return show(spanbox.data.build(data, output, recipe, seed=seed, subset=subset, **options), json)
 
 
 def convert(
@@ -42,7 +42,7 @@ def convert(
 
     Example: spanbox data convert VOC2007 -o voc-as-yolo --to yolo
     """
-    return show(spanbox.data.convert(data, output, progress=BAR, **target.options, **source.options), json)
+    return show(spanbox.data.convert(data, output, **target.options, **source.options), json)
 
 
 def split(
@@ -69,7 +69,7 @@ def split(
         near_copies: Keep images that look the same together, not only identical ones.
     """
     options = {"val": val, "test": test, "groups": groups, "near_copies": near_copies} | target.options | source.options
-    return show(spanbox.data.split(data, output, seed=seed, progress=BAR, **options), json)
+    return show(spanbox.data.split(data, output, seed=seed, **options), json)
 
 
 def merge(*data: Path, output: Output, json: Json = False, target: Target = TARGET, source: Source = SOURCE) -> int:
@@ -77,7 +77,7 @@ def merge(*data: Path, output: Output, json: Json = False, target: Target = TARG
 
     Example: spanbox data merge first.json second/data.yaml -o both
     """
-    return show(spanbox.data.merge(data, output, progress=BAR, **target.options, **source.options), json)
+    return show(spanbox.data.merge(data, output, **target.options, **source.options), json)
 
 
 def check(data: Path, /, *, labels_only: bool = False, json: Json = False, source: Source = SOURCE) -> int:
@@ -88,7 +88,7 @@ def check(data: Path, /, *, labels_only: bool = False, json: Json = False, sourc
     Args:
         labels_only: Do not look at the images or videos.
     """
-    return show(spanbox.data.check(data, labels_only=labels_only, progress=BAR, **source.options), json)
+    return show(spanbox.data.check(data, labels_only=labels_only, **source.options), json)
 
 
 def stats(data: Path, /, *, json: Json = False, source: Source = SOURCE) -> int:
@@ -123,7 +123,7 @@ def preview(
         count: How many to show: 20 images or 8 videos by default.
     """
     options = {"recipe": recipe, "proposals": proposals, "count": count, "subset": subset} | source.options
-    return show(spanbox.preview(data, output, seed=seed, force=force, progress=BAR, **options), json)
+    return show(spanbox.preview(data, output, seed=seed, force=force, **options), json)
 
 
 COMMANDS = build, convert, split, merge, check, stats, preview

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli.options import SOURCE, Device, Force, Json, Output, Seed, Source, Subset
+from spanbox.cli.options import SOURCE, Cluster, Device, Force, Json, Output, Seed, Source, Subset
 from spanbox.cli.terminal import BAR, show
 
 Features = Annotated[Path | None, Parameter(help="Snippet features: an .npz file or a folder of .npy files.")]
@@ -60,7 +60,6 @@ def train(
         device=device,
         seed=seed,
         force=force,
-        progress=BAR,
         **source.options,
     )
     return show(result, json)
@@ -113,7 +112,6 @@ def detect(
         regression=regression,
         device=device,
         force=force,
-        progress=BAR,
         **source.options,
     )
     return show(Written(str(output), found.summary, found.notes), json)
@@ -156,16 +154,14 @@ def features(
     return show(result, json)
 
 
-def study(file: Path, /, *, output: Output, cluster: str | None = None, json: Json = False) -> int:
+def study(file: Path, /, *, output: Output, cluster: Cluster = None, json: Json = False) -> int:
     """Build, train, detect and score for each recipe and seed, and say which differences are real.
 
     Example: spanbox study study.toml -o study
-
-    Args:
-        cluster: A Dask scheduler whose workers share this folder.
     """
     result = spanbox.run_study(file, output, cluster=cluster, progress=BAR)
-    return show(result, json) or 2 * bool(result.failures)
+    show(result, json)
+    return 2 if result.failures else 0
 
 
 def demo(folder: Path = Path("demo"), /, *, force: Force = False, json: Json = False) -> int:

@@ -1,11 +1,12 @@
 """The options that several commands share."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from spanbox.cli.terminal import BAR
 from spanbox.core.errors import SpanboxError
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"], help="Where to write.")]
@@ -18,6 +19,10 @@ Groups = Annotated[
     str | None, Parameter(help="What must stay together: a table of name and group, or a regular expression for names.")
 ]
 Device = Annotated[str | None, Parameter(help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one.")]
+
+
+Classes = Annotated[Path | None, Parameter(help="A file of class names, one a line, with or without numbers.")]
+Cluster = Annotated[str | None, Parameter(help="A Dask scheduler whose workers share this folder.")]
 
 
 def numbers(text: str, option: str) -> list[float]:
@@ -38,16 +43,13 @@ class Source:
         Parameter(name=["--durations", "--frames"], help="A table of videos' lengths, or their frame folders."),
     ] = None
     columns: Annotated[str | None, Parameter(help="The columns of a table without a header, between commas.")] = None
-    classes: Annotated[Path | None, Parameter(help="A file of class names, one a line, with or without numbers.")] = (
-        None
-    )
+    classes: Classes = None
     time_unit: Annotated[str, Parameter(help="What a table's times count: seconds or frames.")] = "seconds"
     skip_bad: Annotated[bool, Parameter(help="Go on without missing or damaged images, and list them.")] = False
 
     @property
     def options(self) -> Any:
-        values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
-        return values | {"columns": self.columns and self.columns.split(",")}
+        return vars(self) | {"columns": self.columns and self.columns.split(","), "progress": BAR}
 
 
 @Parameter(name="*", group="Writing")
@@ -59,12 +61,12 @@ class Target:
     ] = None
     labels_only: Annotated[bool, Parameter(help="Write no images.")] = False
     workers: Annotated[int | None, Parameter(help="Threads to use. By default all cores.")] = None
-    cluster: Annotated[str | None, Parameter(help="A Dask scheduler whose workers share this folder.")] = None
+    cluster: Cluster = None
     force: Force = False
 
     @property
     def options(self) -> Any:
-        return {spec.name: getattr(self, spec.name) for spec in fields(self)}
+        return vars(self)
 
 
 SOURCE, TARGET = Source(), Target()

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli.options import SOURCE, Force, Json, MaybeOutput, Output, Seed, Source, Subset, numbers
+from spanbox.cli.options import SOURCE, Classes, Force, Json, MaybeOutput, Output, Seed, Source, Subset, numbers
 from spanbox.cli.terminal import BAR, show
 
 EXAMPLE = "spanbox proposals generate actions.csv --videos clips -o list.txt"
@@ -15,7 +15,6 @@ Unit = Annotated[str | None, Parameter(help="frames, seconds or normalized.")]
 Fps = Annotated[float | None, Parameter(help="The frame rate, where nothing else gives one.")]
 Truth = Annotated[Path | None, Parameter(help="Annotations to use in place of the list's own truths.")]
 SkipMissing = Annotated[bool, Parameter(help="Go on without the videos that cannot be found, and list them.")]
-Classes = Annotated[Path | None, Parameter(help="A file of class names, one a line.")]
 
 
 def convert(
@@ -50,6 +49,7 @@ def convert(
         classes=classes,
         skip_missing=skip_missing,
         force=force,
+        progress=BAR,
     )
     return show(result, json)
 
@@ -90,7 +90,6 @@ def generate(
         subset=subset,
         skip_missing=skip_missing,
         force=force,
-        progress=BAR,
         **source.options,
     )
     return show(result, json)
@@ -179,7 +178,7 @@ def sample(
         incomplete_overlap: The least overlap of an incomplete proposal; SSN uses 0.01 for THUMOS.
     """
     result = spanbox.proposals.sample(
-        proposals, output, epochs=epochs, incomplete_overlap=incomplete_overlap, seed=seed, force=force
+        proposals, output, epochs=epochs, incomplete_overlap=incomplete_overlap, seed=seed, force=force, progress=BAR
     )
     return show(result, json)
 

@@ -1,14 +1,17 @@
 """`spanbox eval` and `spanbox compare`."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 import spanbox
 from spanbox.cli.options import SOURCE, Force, Json, Seed, Source, Subset, numbers
 from spanbox.cli.terminal import show
+
+if TYPE_CHECKING:
+    from spanbox.core.dataset import Dataset
 
 _LARGE_BYTES = 2 << 20
 
@@ -35,7 +38,7 @@ class Scoring:
     @property
     def options(self) -> Any:
         usual = None if (self.protocol or "").lower() == "coco" else 0.95
-        return {spec.name: getattr(self, spec.name) for spec in fields(self)} | {
+        return vars(self) | {
             "iou": None if self.iou is None else numbers(self.iou, "--iou"),
             "precision": numbers(self.precision, "--precision"),
             "confidence": usual if self.confidence is None else self.confidence,
@@ -52,26 +55,28 @@ def eval_(
 
     Example: spanbox eval test.json results.json --per-class --html scores.html
     """
-    from spanbox.cli.startup import side_by_side, start_numba
-
     options = scoring.options | source.options
-    if scoring.html or not pred.is_file() or pred.stat().st_size < _LARGE_BYTES:
-        start_numba()
-        return show(spanbox.evaluate(truth, pred, **options), json)
+    if not scoring.html and pred.is_file() and pred.stat().st_size >= _LARGE_BYTES:
+        return show(spanbox.evaluate(*_read_side_by_side(truth, pred, scoring, source), **options), json)
+    return show(spanbox.evaluate(truth, pred, **options), json)
 
-    known = spanbox.load(truth, **source.options, details=source.videos is not None)
-    reading: Any = {"format": scoring.pred_format, "classes": source.classes, "time_unit": source.time_unit}
 
-    def warm_up() -> None:
-        start_numba()
+def _read_side_by_side(truth: Path, pred: Path, scoring: Scoring, source: Source) -> tuple["Dataset", "Dataset"]:
+    from spanbox.cli.startup import side_by_side
+    from spanbox.formats.loading import load, read_detections
+
+    def truth_and_kernels() -> "Dataset":
         from spanbox.tasks.scoring import load_kernels
 
+        known = load(truth, **source.options, details=source.videos is not None)
         load_kernels()
+        return known
 
-    found = side_by_side(
-        lambda: spanbox.load_detections(pred, known, skip_unknown=scoring.skip_unknown, **reading), warm_up
+    found, known = side_by_side(
+        lambda: read_detections(pred, format=scoring.pred_format, classes=source.classes, time_unit=source.time_unit),
+        truth_and_kernels,
     )
-    return show(spanbox.evaluate(known, replace(found, items=known.items), **options), json)
+    return known, found
 
 
 def compare(

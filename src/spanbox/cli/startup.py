@@ -1,37 +1,37 @@
-"""Shorten the wait for Numba. A command owns its process, so it may do what the library must not."""
+"""Parse a large file on one core while Numba starts on another. A command owns its process, so it may fork."""
 
+import os
+import pickle
+import signal
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
-_BLAS = "scipy.linalg.cython_blas"
-_work: list[Callable[[], Any]] = []  # a forked child finds its job here, so the job need not be pickled
+U = TypeVar("U")
 
 
-def start_numba() -> None:
-    """Numba imports SciPy to see whether BLAS is there. That is a third of its start, and no kernel here uses BLAS."""
-    if _BLAS not in sys.modules:
-        sys.modules[_BLAS] = None  # type: ignore[assignment]
-        try:
-            import numba.np.arraymath  # noqa: F401
-        finally:
-            del sys.modules[_BLAS]
-
-
-def _run_work() -> Any:
-    return _work[0]()
-
-
-def side_by_side(work: Callable[[], T], meanwhile: Callable[[], object]) -> T:
-    """Parsing and starting Numba both hold the GIL, so `work` runs in a child process where forking is safe."""
+def side_by_side(work: Callable[[], T], meanwhile: Callable[[], U]) -> tuple[T, U]:
+    """Both hold the GIL, so `work` runs in a child process where forking is safe."""
     if sys.platform != "linux" or "numba" in sys.modules:
-        return work()
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    _work[:] = [work]
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-        result = child.submit(_run_work)
-        meanwhile()
-        return result.result()  # type: ignore[no-any-return]
+        other = meanwhile()
+        return work(), other
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            os.close(reading)
+            with os.fdopen(writing, "wb") as pipe:
+                pickle.dump(work(), pipe, pickle.HIGHEST_PROTOCOL)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    try:
+        with os.fdopen(reading, "rb") as pipe:
+            other = meanwhile()
+            try:
+                return pickle.load(pipe), other
+            except (EOFError, pickle.UnpicklingError):  # the work failed, and doing it here raises its error
+                return work(), other
+    finally:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)

@@ -1,65 +1,76 @@
 """Results go to standard output; progress and notes go to standard error."""
 
 import sys
+import threading
 import time
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from spanbox.core.results import Result
 
-_QUIET_SECONDS = 0.3  # quick work shows no bar, and does not pay for importing one
-_LOG_SECONDS = 10
+_QUIET_SECONDS = 0.7  # quick work shows no bar, and does not pay for importing one
+_FIRST_LINE_SECONDS = 2
+_LINE_SECONDS = 10
 
 
 class Bar:
-    """A progress bar on a terminal, and a line now and then in a log."""
+    """A progress bar on a terminal, and a line now and then in a log.
+
+    A thread of its own draws it, so that work which cannot count its steps still shows that it goes on.
+    """
 
     def __enter__(self) -> None:
-        self._live: Any = None
-        self._stage, self._due = "", time.monotonic() + _QUIET_SECONDS
+        self._latest: tuple[str, float, float] = ("", 0, 0)
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._draw if sys.stderr.isatty() else self._log, daemon=True)
+        self._thread.start()
 
     def __exit__(self, *_: object) -> None:
-        if self._live is not None:
-            self._live.stop()
-            self._live = None
+        self._ended.set()
+        self._thread.join()
 
     def __call__(self, stage: str, done: float, total: float) -> None:
-        if (now := time.monotonic()) < self._due:
-            return
-        if not sys.stderr.isatty():
-            print(f"{stage}: {done / max(total, 1e-9):.0%}", file=sys.stderr, flush=True)
-            self._due = now + _LOG_SECONDS
-            return
-        if self._live is None:
-            from rich.console import Console
-            from rich.markup import escape
-            from rich.progress import Progress
+        self._latest = stage, done, total
 
-            self._live, self._escape = (
-                Progress(console=Console(stderr=True), transient=True, redirect_stdout=False),
-                escape,
-            )
-            self._task = self._live.add_task("")
-            self._live.start()
-        if stage != self._stage:
-            self._live.reset(self._task, description=self._escape(stage))
-        self._live.update(self._task, completed=done, total=total)
-        self._stage, self._due = stage, now + 0.05
+    def _state(self) -> tuple[str, float | None]:
+        """The stage, and the share of it that is done if that is known."""
+        stage, done, total = self._latest
+        return (stage, done / total) if done < total else ("Working", None)
+
+    def _log(self) -> None:
+        started, pause = time.monotonic(), _FIRST_LINE_SECONDS
+        while not self._ended.wait(pause):
+            stage, share = self._state()
+            done = "" if share is None else f": {share:.0%}"
+            print(f"{stage}{done} ({time.monotonic() - started:.0f} s)", file=sys.stderr, flush=True)
+            pause = _LINE_SECONDS
+
+    def _draw(self) -> None:
+        if self._ended.wait(_QUIET_SECONDS):
+            return
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as live:
+            shown, task = "", live.add_task("", total=None)
+            while not self._ended.wait(0.1):
+                stage, share = self._state()
+                if stage != shown:
+                    live.remove_task(task)
+                    shown = stage
+                    task = live.add_task(escape(stage), total=None if share is None else 1)
+                live.update(task, completed=share)
 
 
 BAR = Bar()
 
 
-def tell(notes: Iterable[object]) -> None:
-    BAR.__exit__()
-    for note in notes:
-        print(f"note: {note}", file=sys.stderr)
-
-
 def show(result: "Result", as_json: bool = False) -> int:
     """Print a result, and return the exit status."""
-    tell(result.notes)
+    BAR.__exit__()
+    for note in result.notes:
+        print(f"note: {note}", file=sys.stderr)
     if as_json:
         import msgspec
 

@@ -1,6 +1,7 @@
 """Array types, and the index arithmetic for groups of unequal length."""
 
 from collections.abc import Hashable, Iterable
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ Objects = NDArray[np.object_]  # users' ids and names, kept as they came
 Pixels = NDArray[np.uint8]
 
 Key = TypeVar("Key", bound=Hashable)
+Rows = TypeVar("Rows", bound=Any)  # whatever can be sliced: a list, bytes, an array or a table
 
 
 def objects(values: Iterable[object]) -> Objects:
@@ -36,6 +38,23 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
     bounds = offsets(counts)
     rows: Ints = np.repeat(starts - bounds[:-1], counts) + np.arange(bounds[-1])
     return rows
+
+
+def pieces(rows: Rows, starts: Ints) -> list[Rows]:
+    """Each group's rows, given the `offsets` of the groups."""
+    return [rows[start:end] for start, end in pairwise(starts.tolist())]
+
+
+def batches(rows: Rows, size: int) -> list[Rows]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def ranks_in_groups(keys: Ints, groups: int) -> Ints:
+    """How many earlier rows have each row's key."""
+    order, starts = grouped(keys, groups)
+    ranks = np.empty(len(keys), np.int64)
+    ranks[order] = np.arange(len(keys)) - starts[keys[order]]
+    return ranks
 
 
 def grouped(keys: Ints, groups: int) -> tuple[Ints, Ints]:

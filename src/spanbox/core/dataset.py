@@ -12,6 +12,10 @@ from spanbox.core.regions import Regions
 from spanbox.core.table import Table, column
 
 Id = int | str
+# `natural` is pixels or seconds. Readers may give `frames`, or `shares` of the image, and loading converts those.
+# In a `listed` data set each video has the unit of its proposal list, which is that of its size.
+Unit = Literal["natural", "frames", "shares", "listed"]
+
 _SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
 
 
@@ -69,6 +73,8 @@ class Dataset:
     sources: tuple[str, ...] = ()  # the files and folders that it was read from
     notes: tuple[Note, ...] = ()
     extra: dict[str, Any] | None = None  # what a COCO file says of itself and its classes, such as licences
+    unit: Unit = "natural"
+    is_results: bool = False  # its file has a shape that only detections have
 
     def __post_init__(self) -> None:
         for what, index, count in (
@@ -170,6 +176,9 @@ class Dataset:
     def subset(self, name: str | None) -> "Dataset":
         """One split, or everything for `None`."""
         return self if name is None else self.keep_items(self.in_split(name))
+
+    def choose_a_split(self) -> SpanboxError:
+        return SpanboxError(f"has the splits {some(self.splits)}; choose with --subset (or `all`)", self.source)
 
     def in_training_split(self) -> Mask:
         """The training split, or everything when the data is not split."""

@@ -71,6 +71,5 @@ def optional_module(name: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise SpanboxError(
-            f"this needs the '{extra}' extra ({error}); in spanbox's folder, run: pip install '.[{extra}]'"
-        ) from error
+        cause = f"this needs the '{extra}' extra ({error}); add it with: pip install 'spanbox[{extra}]'"
+        raise SpanboxError(cause) from error

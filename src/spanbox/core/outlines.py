@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints, offsets, owners, ranges
+from spanbox.core.arrays import Array, Floats, Ints, offsets, owners, pieces, ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +36,8 @@ class Outlines:
         )
 
     def to_lists(self) -> list[list[list[float]]]:
-        flat = self.points.ravel().tolist()
-        rings = [flat[start:end] for start, end in pairwise((2 * offsets(self.ring_sizes)).tolist())]
-        return [rings[start:end] for start, end in pairwise(offsets(self.ring_counts).tolist())]
+        rings: list[list[float]] = pieces(self.points.ravel().tolist(), 2 * offsets(self.ring_sizes))
+        return pieces(rings, offsets(self.ring_counts))
 
     def __len__(self) -> int:
         return len(self.ring_counts)

@@ -32,7 +32,9 @@ def overlapping(
     asked = queries.item, queries.label, queries.low, queries.high, queries.volume
     room = 2 * len(queries) + 1024
     while True:
-        query, target, iou = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
+        query = np.empty(room, np.int64)
+        target = np.empty(room, np.int64)
+        iou = np.empty(room)
         count = _sweep(*asked, *index, in_crowd, int(same_class), float(floor), query, target, iou)
         if count <= room:
             return Pairs(query[:count], order[target[:count]], iou[:count])
@@ -152,7 +154,8 @@ def best_pair(query: Ints, target: Ints, iou: Floats, queries: int) -> tuple[Int
 
 @kernel
 def _survivors(ranked: Ints, cell: Ints, low: Floats, high: Floats, volume: Floats, limit: float) -> Mask:
-    suppressed, survives = np.zeros(len(ranked), np.bool_), np.zeros(len(ranked), np.bool_)
+    suppressed = np.zeros(len(ranked), np.bool_)
+    survives = np.zeros(len(ranked), np.bool_)
     for rank in range(len(ranked)):
         a = ranked[rank]
         if suppressed[a]:

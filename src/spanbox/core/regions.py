@@ -4,12 +4,13 @@ Coordinates are continuous and start at 0: `high - low` is the size, and pixel (
 A box has the axes x and y; a span has the one axis of time. Each format adds or removes its own "+1" on the way.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints, Mask, Objects
+from spanbox.core.arrays import Array, Floats, Ints, Mask, Objects, grouped
 from spanbox.core.errors import require
 from spanbox.core.outlines import Outlines
 from spanbox.core.table import Table, column
@@ -47,6 +48,12 @@ class Regions(Table):
     @classmethod
     def empty(cls, axes: int, **columns: Any) -> "Regions":
         return cls.from_corners(np.empty(0), np.empty(0), np.empty((0, 2 * axes)), **columns)
+
+    @classmethod
+    def found_in_turn(cls, parts: Iterable["Regions"], axes: int) -> "Regions":
+        """One table of what was found in the first item, in the second, and so on."""
+        numbered = (replace(part, item=np.full(len(part), item)) for item, part in enumerate(parts))
+        return cls.join([cls.empty(axes, score=np.empty(0)), *numbered])
 
     @property
     def axes(self) -> int:
@@ -86,6 +93,18 @@ class Regions(Table):
     def moved(self, low: Floats, high: Floats, **columns: Any) -> "Regions":
         """The same regions at other corners."""
         return replace(self, low=low, high=high, stated_size=None, **columns)
+
+    def scaled(self, factors: Floats) -> "Regions":
+        """The same regions in another unit. `factors` has a number for each item, or a row of one for each axis."""
+        factor = factors[self.item] if factors.ndim == 2 else factors[self.item, None]
+        return self.moved(self.low * factor, self.high * factor)
+
+    def by_item(self, items: int) -> tuple["Regions", Ints]:
+        """The regions in the order of their items, and the row at which each item's start."""
+        if (self.item[1:] >= self.item[:-1]).all():
+            return self, np.searchsorted(self.item, np.arange(items + 1))
+        order, starts = grouped(self.item, items)
+        return self[order], starts
 
     def _filled(self, name: str) -> Any:
         if name == "outline" and self.outline is None:

@@ -52,6 +52,11 @@ class Checkup:
         return {"summary": self.summary, "ok": not self.faults, "findings": [asdict(note) for note in self.findings]}
 
 
+def json_fields(result: Any, *left_out: str) -> dict[str, Any]:
+    """A result's fields, less its notes, which go to standard error."""
+    return {key: value for key, value in asdict(result).items() if key not in ("notes", *left_out)}
+
+
 def rounded(value: float | None) -> str:
     """Four places without trailing zeros, or a dash where there is no value."""
     return "-" if value is None else str(round(float(value), 4))

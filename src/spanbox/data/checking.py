@@ -14,24 +14,23 @@ from spanbox.core.results import Checkup
 from spanbox.data.cleaning import backgrounds, case_twins, clipped, inspected
 from spanbox.data.filters import repeats
 from spanbox.data.kinship import kinship
-from spanbox.formats.durations import measured, probed
+from spanbox.formats.durations import probed
 from spanbox.formats.loading import Data, LoadOptions, load
 from spanbox.media.names import IMAGE_SUFFIXES, base_name, folded, stem, suffix
-from spanbox.runtime.progress import Progress, silent
+from spanbox.runtime.progress import Progress, silent, tracked
 
 _SAME_KIND = {".jpeg": ".jpg", ".jfif": ".jpg", ".tiff": ".tif"}
 
 
-def check(
-    data: Data, *, labels_only: bool = False, progress: Progress = silent, **options: Unpack[LoadOptions]
-) -> Checkup:
+def check(data: Data, *, labels_only: bool = False, **options: Unpack[LoadOptions]) -> Checkup:
     """Find what would harm training or scoring (faults), and what is merely worth knowing (notes)."""
     dataset = load(data, **options | {"skip_bad": True})
+    progress = options.get("progress", silent)
     summary, findings = dataset.summary, list(_label_findings(dataset))
     if labels_only:
         dataset = dataset.forgetting("path")
     elif dataset.axes == 1:
-        dataset = _with_videos(dataset)
+        dataset = _with_videos(dataset, progress)
     elif not any(dataset.items.path):
         hint = "no image was found; --images names their folder, and --labels-only checks without them"
         findings.append(Note(hint, fault=True))
@@ -84,19 +83,24 @@ def _image_findings(dataset: Dataset) -> Iterator[Note]:
     yield from tally("images with another format's extension", misnamed)
 
 
-def _with_videos(dataset: Dataset) -> Dataset:
+def _with_videos(dataset: Dataset, progress: Progress) -> Dataset:
     items = dataset.items
-    paths, unreadable, wrong = items.path.copy(), [], []
-    for row in np.flatnonzero(paths != ""):
+    paths = items.path.copy()
+    table = np.column_stack([items.frames, items.fps, items.size[:, 0]])
+    unreadable, wrong = [], []
+    rows = np.flatnonzero(paths != "")
+    for row in tracked(rows, len(rows), "Measuring videos", progress):
         try:
-            duration, declared = probed([paths[row]])[0, 2], items.size[row, 0]
+            (actual,) = probed([paths[row]])
         except SpanboxError as error:
             paths[row] = ""
             unreadable.append(error)
             continue
+        duration, declared = actual[2], items.size[row, 0]
         if declared and abs(duration - declared) > max(1, 0.02 * duration):
             wrong.append(f"{items.name[row]}: the labels say {declared:g} s, but the video lasts {duration:g} s")
-    dataset = measured(replace(dataset, items=replace(items, path=paths)))
+        table[row] = np.where(table[row] > 0, table[row], actual)
+    dataset = replace(dataset, items=replace(items, path=paths, frames=table[:, 0], fps=table[:, 1], size=table[:, 2:]))
     return dataset.noting(
         (
             *tally("unreadable videos", unreadable, fault=True),

@@ -50,7 +50,8 @@ def clipped(dataset: Dataset, within: Mask | None = None) -> Dataset:
     limit = np.where(dataset.items.size > 0, dataset.items.size, np.inf)[regions.item]
     low, high = (np.where(touched[:, None], corner.clip(0, limit), corner) for corner in (regions.low, regions.high))
     cut = np.maximum(low - regions.low, regions.high - high).max(1)
-    empty, flat = touched & (high <= low).any(1), touched & (regions.high <= regions.low).any(1)
+    empty = touched & (high <= low).any(1)
+    flat = touched & (regions.high <= regions.low).any(1)
     outside, slack = ("outside their image", 1.001) if dataset.axes == 2 else ("past their video's end", 0.5)
     notes = (
         *tally(f"{noun} of no size, dropped", names[regions.item[flat]], fault=True),
@@ -59,7 +60,9 @@ def clipped(dataset: Dataset, within: Mask | None = None) -> Dataset:
         *tally(f"{noun} just over the edge, clipped", names[regions.item[~empty & (cut > 0.01) & (cut <= slack)]]),
     )
     if cut.any():
-        size, outline, area = np.where(cut[:, None] > 0, high - low, regions.size), regions.outline, regions.area
+        size = np.where(cut[:, None] > 0, high - low, regions.size)
+        outline = regions.outline
+        area = regions.area
         if outline is not None:
             owner = outline.region_of_point
             inside = np.where(cut[owner, None] > 0, outline.points.clip(0, limit[owner]), outline.points)
@@ -72,7 +75,8 @@ def clipped(dataset: Dataset, within: Mask | None = None) -> Dataset:
 
 def refuse_frames_as_seconds(dataset: Dataset) -> None:
     """A few spans past a video's end are slips. When most are, the unit or the durations are wrong."""
-    regions, duration = dataset.regions, dataset.items.size[dataset.regions.item, 0]
+    regions = dataset.regions
+    duration = dataset.items.size[dataset.regions.item, 0]
     past = (duration > 0) & (regions.high[:, 0] > 1.5 * duration)
     if past.sum() > np.count_nonzero(duration) / 2:
         row = int(past.argmax())

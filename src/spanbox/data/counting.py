@@ -1,13 +1,13 @@
 """Counts for each class, size and split."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note
-from spanbox.core.results import markdown_table
+from spanbox.core.results import json_fields, markdown_table
 from spanbox.formats.loading import Data, LoadOptions, load
 
 # Areas for boxes, as COCO has them, and seconds for spans.
@@ -35,7 +35,7 @@ class Stats(Counts):
     notes: tuple[Note, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key not in ("nouns", "notes")}
+        return json_fields(self, "nouns")
 
     def __str__(self) -> str:
         header = [noun.capitalize() for noun in (*self.nouns, *self.sizes)]
@@ -53,7 +53,9 @@ class Stats(Counts):
 def stats(data: Data, **options: Unpack[LoadOptions]) -> Stats:
     """Count a data set's items and regions. No image is opened, unless the format holds no sizes."""
     dataset: Dataset = load(data, **options)
-    regions, sizes, classes = dataset.regions, _SIZES[dataset.axes], len(dataset.classes)
+    regions = dataset.regions
+    sizes = _SIZES[dataset.axes]
+    classes = len(dataset.classes)
     size = np.searchsorted(list(sizes.values())[1:], regions.object_area, side="right")
 
     def by_size(counts: np.ndarray) -> dict[str, int]:

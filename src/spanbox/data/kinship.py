@@ -3,19 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, factorize
+from spanbox.core.arrays import Ints, Pixels, factorize
 from spanbox.core.dataset import Items
 from spanbox.core.errors import SpanboxError, StrPath, some
 from spanbox.formats.tables import Sheet
 from spanbox.media.headers import ImageFile, image_files, whole_header
 from spanbox.media.names import stem
-from spanbox.runtime.progress import Progress, silent, tracked
-from spanbox.runtime.workers import batches, pool
+from spanbox.runtime.digests import content_digest
+from spanbox.runtime.progress import Progress, silent
+from spanbox.runtime.workers import in_threads
 
 _EXPORTED_COPY = re.compile(r"(.+)\.rf\.\w+")  # how Roboflow names each augmented copy
 _GROUP_COLUMNS = {"name": ("name", "filename", "file", "image", "video", "id"), "group": ("group", "person", "subject")}
@@ -29,6 +29,7 @@ class Kinship:
     similar: Ints  # and neither identical nor siblings
     siblings: Ints
     count: int
+    digests: Sequence[str] = ()  # of each image file, where there are pixels
 
     def families(self, *more: Ints) -> Ints:
         return families(self.count, self.identical, self.similar, self.siblings, *more)
@@ -62,30 +63,27 @@ def kinship(items: Items, *, similar: bool = True, progress: Progress = silent) 
 
     from spanbox.media.likeness import near_copies
 
-    with pool() as workers:
-        results = workers.map(_fingerprints, batches(list(zip(items.name, image_files(items), strict=True)), 16))
-        prints = list(tracked(chain.from_iterable(results), len(items), "Comparing images", progress))
+    files = list(zip(items.name, image_files(items), strict=True))
+    prints = list(in_threads(_fingerprint, files, "Comparing images", progress, batch=16))
     digests = [digest for digest, _ in prints]
     # A group is the digest of the first source, so a copy finds that source even in another data set.
     groups = [group or digest for group, digest in zip(items.group, digests, strict=True)]
-    identical, siblings = links_by_key(digests), np.concatenate([links_by_key(groups), links_by_key(exported)])
+    identical = links_by_key(digests)
+    siblings = np.concatenate([links_by_key(groups), links_by_key(exported)])
     known = families(len(items), identical, siblings)
     alike = near_copies(np.array([small for _, small in prints])) if similar else nothing
-    return Kinship(identical, alike[known[alike[:, 0]] != known[alike[:, 1]]], siblings, len(items))
+    return Kinship(identical, alike[known[alike[:, 0]] != known[alike[:, 1]]], siblings, len(items), digests)
 
 
-def _fingerprints(batch: Sequence[tuple[str, ImageFile]]) -> list[tuple[str, np.ndarray]]:
-    from spanbox.data.rendering import content_digest
+def _fingerprint(image: tuple[str, ImageFile]) -> tuple[str, Pixels]:
     from spanbox.media.likeness import thumbnail
 
-    prints = []
-    for name, file in batch:
-        try:
-            data = file.read()
-            prints.append((content_digest(data), thumbnail(data, whole_header(data))))
-        except SpanboxError as error:
-            raise SpanboxError(str(error), name) from error
-    return prints
+    name, file = image
+    try:
+        data = file.read()
+        return content_digest(data), thumbnail(data, whole_header(data))
+    except SpanboxError as error:
+        raise SpanboxError(str(error), name) from error
 
 
 def named_groups(names: Sequence[str], groups: StrPath) -> list[str]:

@@ -21,7 +21,8 @@ def merge(data: Sequence[Data], output: StrPath, **options: Unpack[SaveOptions])
 def merged(parts: Sequence[Dataset]) -> Dataset:
     require(len(parts) >= 2, "a merge needs at least two data sets")
     require(len({part.axes for part in parts}) == 1, "boxes and spans cannot be merged")
-    first, notes = parts[0], [note for part in parts for note in part.notes]
+    first = parts[0]
+    notes = [note for part in parts for note in part.notes]
     classes = tuple(dict.fromkeys(name for part in parts for name in part.classes))
     starts = offsets([len(part.items) for part in parts])
     regions = Regions.join(
@@ -51,7 +52,8 @@ def merged(parts: Sequence[Dataset]) -> Dataset:
             number, highest = number + 1, highest + 1
             ids[row] = highest if numeric else f"{id_}-{number}"
         taken.add(str(ids[row]))
-        changed += [f"{id_} -> {ids[row]}"] * (ids[row] != id_)
+        if ids[row] != id_:
+            changed.append(f"{id_} -> {ids[row]}")
     notes += tally("ids changed, since they clash", changed)
     notes += case_twins(classes)
 

@@ -28,7 +28,8 @@ class Plan(Table):
     @classmethod
     def unchanged(cls, dataset: Dataset, rows: Ints) -> "Plan":
         zeros = np.zeros(len(rows))
-        identity, light = np.tile(np.eye(3), (len(rows), 1, 1)), np.tile([1.0, 0, 0], (len(rows), 1))
+        identity = np.tile(np.eye(3), (len(rows), 1, 1))
+        light = np.tile([1.0, 0, 0], (len(rows), 1))
         return cls(rows, np.zeros_like(rows), identity, dataset.items.size[rows], zeros, light)
 
     @property
@@ -80,7 +81,8 @@ def project(matrix: Floats, points: Floats) -> Floats:
 
 def homography(canvas: Floats, shifts: Floats) -> Floats:
     """The matrices that move each canvas's four corners by `shifts`, given as shares of its sides."""
-    (x, y), (u, v) = _UNIT_CORNERS.T, (_UNIT_CORNERS + shifts).transpose(2, 0, 1)
+    x, y = _UNIT_CORNERS.T
+    u, v = (_UNIT_CORNERS + shifts).transpose(2, 0, 1)
     zero, one = np.zeros_like(u), np.ones_like(u)
     for_u = np.stack([x * one, y * one, one, zero, zero, zero, -u * x, -u * y], -1)
     for_v = np.stack([zero, zero, zero, x * one, y * one, one, -v * x, -v * y], -1)

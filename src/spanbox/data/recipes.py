@@ -57,7 +57,8 @@ def load_recipe(recipe: RecipeLike) -> Recipe:
     raw = converted(recipe if path is None else read_toml(path), Recipe, path)
     steps: list[Step] = []
     for number, values in enumerate(raw.steps, 1):
-        name, where = values.get("step") if isinstance(values, dict) else values, f"step {number}"
+        name = values.get("step") if isinstance(values, dict) else values
+        where = f"step {number}"
         kind = STEPS.get(tag := str(name).lower().replace("_", "-"))
         if kind is None or not isinstance(values, dict):
             raise SpanboxError(f"`step` is {name!r}; choose from {', '.join(STEPS)}", path, where)

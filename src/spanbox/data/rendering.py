@@ -1,6 +1,5 @@
 """Make a plan's pictures: one read and at most one decode for each source, and one warp for each copy."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spanbox.core.arrays import pieces
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError
 from spanbox.data.plan import Plan
@@ -15,6 +15,7 @@ from spanbox.media.headers import PIXEL_LIMIT, Header, ImageFile, image_files
 from spanbox.media.names import encoded_suffix
 from spanbox.media.pixels import decode, encode
 from spanbox.media.warp import SIDE_LIMIT, Edit, edited
+from spanbox.runtime.digests import content_digest
 from spanbox.runtime.outputs import write_whole
 
 
@@ -32,10 +33,6 @@ class Done(NamedTuple):
     problem: str = ""  # why the source cannot be used
 
 
-def content_digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:20]
-
-
 def edits(plan: Plan) -> list[Edit | None]:
     rows = zip(plan.changes, plan.matrix, plan.canvas.astype(int).tolist(), plan.light.tolist(), strict=True)
     return [Edit(matrix, *canvas, *light) if changes else None for changes, matrix, canvas, light in rows]
@@ -49,11 +46,10 @@ def jobs(sources: Dataset, plan: Plan, paths: Sequence[str], quality: int) -> It
         raise SpanboxError(f"the recipe would take it past {limits}", sources.items.name[plan.source[large.argmax()]])
     headers = sources.items.header
     assert headers is not None
-    starts = np.searchsorted(plan.source, np.arange(len(headers) + 1)).tolist()
-    outputs = list(zip(paths, edits(plan), strict=True))
-    for source, file in enumerate(image_files(sources.items)):
-        wanted = [output for output in outputs[starts[source] : starts[source + 1]] if output[0]]
-        yield Job(file, headers[source], quality, wanted)
+    starts = np.searchsorted(plan.source, np.arange(len(headers) + 1))
+    outputs = pieces(list(zip(paths, edits(plan), strict=True)), starts)
+    for file, header, own in zip(image_files(sources.items), headers, outputs, strict=True):
+        yield Job(file, header, quality, [(path, edit) for path, edit in own if path])
 
 
 def render(batch: Sequence[Job]) -> list[Done]:

@@ -32,17 +32,21 @@ def split(
     An image stays with its copies, its near copies, its augmented siblings and the rest of its `groups`.
     """
     require(val >= 0 and test >= 0 and 0 < val + test < 1, "--val and --test are shares that add up to less than 1")
-    dataset, progress = load(data, **load_options(options)), options.get("progress", silent)
+    dataset = load(data, **load_options(options))
+    progress = options.get("progress", silent)
     check_output(output, force=options.get("force", False), inputs=dataset.sources, folder=True)
     if dataset.axes == 2 and any(dataset.items.path):
         dataset = inspected(dataset, skip_bad=options.get("skip_bad", False), progress=progress)
-    items, regions, noun = dataset.items, dataset.regions, dataset.nouns[0]
+    items = dataset.items
+    regions = dataset.regions
+    noun = dataset.nouns[0]
     named = [] if groups is None else [links_by_key(named_groups(items.name.tolist(), groups))]
     family = kinship(items, similar=near_copies, progress=progress).families(*named)
     shares = {name: share for name, share in (("train", 1 - val - test), ("val", val), ("test", test)) if share}
     side = stratify(family, regions.item, regions.label, list(shares.values()), seed)
 
-    sizes, largest = np.bincount(side, minlength=len(shares)), int(np.bincount(family).max(initial=0))
+    sizes = np.bincount(side, minlength=len(shares))
+    largest = int(np.bincount(family).max(initial=0))
     if not sizes.all():
         raise SpanboxError(
             f"{len(items):,} {noun} in {family.max(initial=-1) + 1:,} families that must stay together (the largest "
@@ -63,17 +67,21 @@ def split(
 
 def stratify(family: Ints, item: Ints, label: Ints, shares: Sequence[float], seed: int) -> Ints:
     """Each item's side. Large families and rare classes go first, each to the side that is furthest behind."""
-    count, classes = int(family.max(initial=-1)) + 1, int(label.max(initial=-1)) + 1
+    count = int(family.max(initial=-1)) + 1
+    classes = int(label.max(initial=-1)) + 1
     # The number of items is balanced as one more class, which every family has.
     cells = np.concatenate([family[item] * (classes + 1) + label, family * (classes + 1) + classes])
     cells, amount = np.unique(cells, return_counts=True)
     owner, column = np.divmod(cells, classes + 1)
-    totals, starts = np.bincount(column, amount, classes + 1), offsets(np.bincount(owner, minlength=count))
+    totals = np.bincount(column, amount, classes + 1)
+    starts = offsets(np.bincount(owner, minlength=count))
     urgency = amount / totals[column] * np.where(column == classes, max(classes, 2), 1)
     rarest = np.minimum.reduceat(totals[column], starts[:-1]) if count else np.empty(0)
     order = np.lexsort([np.random.default_rng(seed % 2**64).random(count), rarest, -np.bincount(family)])
 
-    behind, side, parts = np.zeros((classes + 1, len(shares))), np.zeros(count, np.int64), np.array(shares)
+    behind = np.zeros((classes + 1, len(shares)))
+    side = np.zeros(count, np.int64)
+    parts = np.array(shares)
     for next_ in order.tolist():
         rows = slice(starts[next_], starts[next_ + 1])
         owed = behind[column[rows]] + amount[rows, None] * parts

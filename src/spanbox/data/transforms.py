@@ -155,7 +155,8 @@ class BrightnessContrast(Transform, frozen=True):
     contrast: Share = 0.2
 
     def apply(self, plan: Plan, draw: Draw) -> Plan:
-        (gain, bias, sigma), scale = plan.light.T, 1 + _between(self.contrast, draw(0))
+        gain, bias, sigma = plan.light.T
+        scale = 1 + _between(self.contrast, draw(0))
         light = gain * scale, bias * scale + _between(self.brightness, draw(1)), sigma
         return replace(plan, light=np.column_stack(light))
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -38,6 +39,10 @@ class Training:
     def deadline(self) -> float:
         """When learning must end, a little early so that saving fits too."""
         return math.inf if self.minutes is None else self.started + self.minutes * 60 - min(4, self.minutes * 6)
+
+    def mirrors(self, classes: Sized) -> bool:
+        """With several classes, one may be the mirror image of another."""
+        return len(classes) == 1 if self.mirror is None else self.mirror
 
 
 @dataclass(frozen=True)

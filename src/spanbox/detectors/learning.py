@@ -1,6 +1,5 @@
 """The training loop and the weight files that the PyTorch detectors share."""
 
-import hashlib
 import math
 import multiprocessing
 import time
@@ -8,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,8 +18,10 @@ from spanbox.core.errors import SpanboxError, require
 from spanbox.detectors.base import Training
 from spanbox.features.backbones import mixed_precision
 from spanbox.formats.model_file import ModelFile, read_model_file, write_model_file
+from spanbox.runtime.digests import digest
 from spanbox.runtime.workers import cores
 
+Module = TypeVar("Module", bound=nn.Module)
 Batch = dict[str, torch.Tensor]
 _CHECKPOINT_SECONDS = 60
 _WARM_UP = 0.04
@@ -28,6 +29,16 @@ _WARM_UP = 0.04
 
 def weights_of(network: nn.Module) -> dict[str, Array]:
     return {name: values.detach().cpu().numpy() for name, values in network.state_dict().items()}
+
+
+def loaded_network(make: Callable[[], Module], file: ModelFile) -> Module:
+    """The network is first made without memory, so that damaged settings cannot ask for more than the file holds."""
+    with torch.device("meta"):
+        shapes = {name: tuple(values.shape) for name, values in make().state_dict().items()}
+    file.require(shapes == {name: a.shape for name, a in file.arrays.items()}, "its weights do not fit its settings")
+    file.require_finite()
+    load_weights(network := make(), file)
+    return network.eval()
 
 
 def load_weights(network: nn.Module, file: ModelFile, prefix: str = "") -> None:
@@ -74,22 +85,18 @@ def learn(
     A checkpoint is kept now and then and on Ctrl-C, and a run of the same `job` goes on from it.
     """
     optimiser = torch.optim.AdamW(groups, weight_decay=0.03, fused=True)
-    rates, checkpoint = [group["lr"] for group in groups], Path(options.checkpoint) if options.checkpoint else None
+    rates = [group["lr"] for group in groups]
+    checkpoint = Path(options.checkpoint) if options.checkpoint else None
     step, spent = _resumed(network, optimiser, checkpoint, job) if checkpoint else (0, 0.0)
     started = saved = time.monotonic()
     allowed, first = max(options.deadline - started, 1e-3), step
 
     def save() -> None:
         if checkpoint:
-            moments = {
-                f"adam.{at}.{key}": v.cpu().numpy()
-                for at, state in optimiser.state_dict()["state"].items()
-                for key, v in state.items()
-            }
-            weights = {f"network.{name}": values for name, values in weights_of(network).items()}
-            write_model_file(
-                checkpoint, "checkpoint", (job, step, spent + time.monotonic() - started), weights | moments
-            )
+            arrays = {f"network.{name}": values for name, values in weights_of(network).items()}
+            for at, state in optimiser.state_dict()["state"].items():
+                arrays |= {f"adam.{at}.{key}": values.cpu().numpy() for key, values in state.items()}
+            write_model_file(checkpoint, "checkpoint", (job, step, spent + time.monotonic() - started), arrays)
 
     try:
         for batch in batches.starting(step, device):
@@ -140,7 +147,4 @@ def _resumed(network: nn.Module, optimiser: torch.optim.Optimizer, checkpoint: P
 
 
 def job_digest(options: Training, settings: object, *arrays: Array) -> str:
-    digest = hashlib.sha256(repr((options.minutes, options.steps, options.seed, options.mirror, settings)).encode())
-    for values in arrays:
-        digest.update(np.ascontiguousarray(values).tobytes())
-    return digest.hexdigest()
+    return digest(options.minutes, options.steps, options.seed, options.mirror, settings, *arrays)

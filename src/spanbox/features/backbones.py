@@ -1,5 +1,6 @@
 """PyTorch devices and timm backbones."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,16 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 def pretrained(name: str, **options: Any) -> Any:
     """A timm model with its weights, from the model hub by name or from a folder."""
+    logging.getLogger("timm.models._builder").addFilter(_is_news)
     try:
         return timm.create_model(f"local-dir:{name}" if Path(name).is_dir() else name, pretrained=True, **options)
     except Exception as error:  # timm, the hub's client and the network each have their own
         raise SpanboxError(f"the backbone {name!r} cannot be loaded: {str(error).strip().splitlines()[0]}") from error
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """timm warns of the classifier's weights, which a backbone leaves out on purpose."""
+    return not record.getMessage().startswith("Unexpected keys")
 
 
 def standardised(pictures: torch.Tensor, mean: tuple[float, ...], std: tuple[float, ...]) -> torch.Tensor:

@@ -1,23 +1,24 @@
 """Describe each snippet of a video by what its middle frame shows and by how that frame moves."""
 
-import hashlib
 import io
 from itertools import islice
 from pathlib import Path
 
 import cv2
-import msgspec
 import numpy as np
 
 from spanbox.core.arrays import Array, Pixels
 from spanbox.core.errors import Setback, SpanboxError, StrPath, optional_module, require
 from spanbox.core.results import Written
+from spanbox.formats.files import existing
+from spanbox.formats.manifest import VERSION, write_manifest
 from spanbox.formats.reading import skip_or_refuse
-from spanbox.formats.snippets import VERSION, Extraction, FeatureManifest
-from spanbox.media.names import VIDEO_SUFFIXES, files_below, without_suffix
+from spanbox.formats.snippets import Extraction, FeatureManifest
+from spanbox.media.names import VIDEO_SUFFIXES, files_by_name, without_suffix
 from spanbox.media.video import VideoInfo, frames_at, probe
-from spanbox.runtime.outputs import MANIFEST, check_output, output_folder, write_whole
-from spanbox.runtime.progress import Progress, silent
+from spanbox.runtime.digests import digest, stamps
+from spanbox.runtime.outputs import check_output, output_folder, write_whole
+from spanbox.runtime.progress import Progress, part_of, silent, tracked
 
 SNIPPET_LIMIT = 10_000_000  # of one video
 _MOTION_SECONDS = 0.08  # between the two frames that are compared, whatever the frame rate
@@ -69,9 +70,8 @@ def _motion(before: Pixels, after: Pixels, seconds: float) -> Array:
     first, second = (
         cv2.resize(cv2.cvtColor(f, cv2.COLOR_RGB2GRAY), side, interpolation=cv2.INTER_AREA) for f in (before, after)
     )
-    flow = (
-        cv2.calcOpticalFlowFarneback(first, second, np.zeros((*side, 2), np.float32), 0.5, 2, 9, 2, 5, 1.1, 0) / seconds
-    )
+    flow = cv2.calcOpticalFlowFarneback(first, second, np.zeros((*side, 2), np.float32), 0.5, 2, 9, 2, 5, 1.1, 0)
+    flow = flow / seconds
     maps = np.dstack([flow.clip(0), (-flow).clip(0), cv2.absdiff(first, second)])
     cells = maps.reshape(_MOTION_GRID, _MOTION_SIDE // _MOTION_GRID, _MOTION_GRID, -1, 5).mean((1, 3))
     return np.asarray(np.log1p(np.concatenate([cells.ravel(), maps.mean((0, 1)), maps.max((0, 1))])))
@@ -90,42 +90,26 @@ def extract_features(
     progress: Progress = silent,
 ) -> Written:
     """Write an `.npy` file of snippet features for a video, or for each one in a folder. An interrupted run resumes."""
-    require(
-        0 < rate <= 100 and 32 <= image_size <= 1024, "--rate is above 0 and at most 100, --image-size from 32 to 1024"
-    )
+    require(0 < rate <= 100, "--rate must be above 0 and at most 100")
+    require(32 <= image_size <= 1024, "--image-size must be from 32 to 1024")
     check_output(output, force=force, inputs=[videos], folder=True)
-    source = Path(videos)
-    if not (files := files_below(source, VIDEO_SUFFIXES) if source.is_dir() else [str(source)] * source.exists()):
-        raise SpanboxError("is neither a video nor a folder of videos", videos)
+    if not (files := files_by_name(existing(videos), VIDEO_SUFFIXES)):
+        raise SpanboxError("holds no videos", videos)
     optional_module("av", "video")
     optional_module("timm", "torch")
     from spanbox.features.backbones import DEFAULT_BACKBONE
 
-    probes: dict[str, tuple[str, VideoInfo]] = {}
-    bad = []
-    for file in files:
-        name = without_suffix(Path(file).relative_to(source).as_posix() if source.is_dir() else source.name)
-        if name in probes:
-            raise SpanboxError(f"has the same name as {probes[name][0]}; rename one", file)
-        try:
-            probes[name] = file, probe(file)
-        except SpanboxError as error:
-            bad.append(error)
+    probes, bad = _probed(files, progress)
     skip_or_refuse("unreadable videos", bad, videos, skip_bad)
     backbone = str(Path(backbone).resolve()) if backbone and Path(backbone).is_dir() else backbone
     settings = Extraction(backbone or DEFAULT_BACKBONE, float(rate), image_size)
-    stamps = [(file, status.st_size, status.st_mtime_ns) for file in files for status in [Path(file).stat()]]
     extractor, durations = Extractor(settings, device), {}
-    total, done = sum(video.duration for _, video in probes.values()), 0.0
+    total = sum(video.duration for _, video in probes.values())
+    done = 0.0
 
-    with output_folder(output, hashlib.sha256(repr((settings, stamps)).encode()).hexdigest()) as folder:
+    with output_folder(output, digest(settings, stamps(files.values()))) as folder:
         for name, (file, video) in probes.items():
-
-            def report(
-                _: str, snippets: float, of: float, before: float = done, length: float = video.duration
-            ) -> None:
-                progress("Extracting features", before + length * snippets / of, total)
-
+            report = part_of(progress, "Extracting features", done, video.duration, total)
             try:
                 if not (folder / f"{name}.npy").exists():
                     np.save(buffer := io.BytesIO(), extractor.features(file, video, report))
@@ -139,6 +123,20 @@ def extract_features(
                 bad.append(error)
             done += video.duration
         require(durations, f"no video could be read: {bad[0] if bad else ''}")
-        (folder / MANIFEST).write_bytes(msgspec.json.encode(FeatureManifest(VERSION, "features", settings, durations)))
+        write_manifest(folder, FeatureManifest(VERSION, "features", settings, durations))
     summary = f"features of {len(durations):,} videos, {rate:g} snippets a second"
     return Written(str(output), summary, skip_or_refuse("unreadable videos", bad, videos, True))
+
+
+def _probed(files: dict[str, str], progress: Progress) -> tuple[dict[str, tuple[str, VideoInfo]], list[SpanboxError]]:
+    """Each readable video's file and length by its name, and the others' errors."""
+    probes: dict[str, tuple[str, VideoInfo]] = {}
+    bad = []
+    for path, file in tracked(files.items(), len(files), "Measuring videos", progress):
+        if (name := without_suffix(path)) in probes:
+            raise SpanboxError(f"has the same name as {probes[name][0]}; rename one", file)
+        try:
+            probes[name] = file, probe(file)
+        except SpanboxError as error:
+            bad.append(error)
+    return probes, bad

@@ -2,21 +2,23 @@
 
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from spanbox.core.arrays import grouped, objects, offsets, owners
+from spanbox.core.arrays import objects, offsets, owners, pieces
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import Note, SpanboxError
 from spanbox.core.regions import Regions
+from spanbox.formats.durations import LENGTH_LIMIT, completed
 from spanbox.formats.files import parse_json, read_utf8
 from spanbox.formats.locate import locate
 from spanbox.formats.numbers import gather, tidy
 from spanbox.formats.reading import Reading, checked, flags, numbered_classes
 
 LABELS = "annotations.json"
+_Length = Annotated[float, msgspec.Meta(le=LENGTH_LIMIT)]
 
 
 class _Span(msgspec.Struct, gc=False):
@@ -29,9 +31,9 @@ class _Span(msgspec.Struct, gc=False):
 class _Video(msgspec.Struct):
     annotations: list[_Span] = []
     subset: str = ""
-    duration: float | None = None
-    fps: float | None = None
-    frames: int | None = None
+    duration: _Length | None = None
+    fps: _Length | None = None
+    frames: _Length | None = None
 
 
 class _File(msgspec.Struct):
@@ -44,7 +46,7 @@ def read(path: Path, reading: Reading) -> Dataset:
         path /= LABELS
     file = parse_json(read_utf8(path), _File, path)
     # A converted proposal list has both.
-    is_truth = file.database is not None and (reading.truth is None or file.results is None)
+    is_truth = file.database is not None and (not reading.detections or file.results is None)
     entries = file.database if is_truth else file.results
     if entries is None:
         raise SpanboxError("has neither `database` nor `results`", path)
@@ -56,9 +58,10 @@ def read(path: Path, reading: Reading) -> Dataset:
         for id_, raw in entries.items()
     ]
     counts = [len(video.annotations) for video in videos]
-    spans, item = list(chain.from_iterable(video.annotations for video in videos)), owners(counts)
+    spans = list(chain.from_iterable(video.annotations for video in videos))
+    item = owners(counts)
     score = gather(spans, "score")
-    scored = (reading.truth is not None and not reading.unnamed) or (len(score) and not np.isnan(score).any())
+    scored = (reading.detections and not reading.unnamed) or (len(score) and not np.isnan(score).any())
     label, classes = numbered_classes(["proposal" if span.label is None else str(span.label) for span in spans])
     regions = Regions.from_corners(
         item,
@@ -68,17 +71,16 @@ def read(path: Path, reading: Reading) -> Dataset:
         difficult=flags(gather(spans, "difficult", dtype=np.bool_)),
     )
     checked(regions, lambda row: (path, f"video {ids[item[row]]}, span {row - offsets(counts)[item[row]] + 1}"))
-    duration, fps = np.reshape([(video.duration or 0, video.fps or 0) for video in videos], (-1, 2)).T
-    frames = np.array([video.frames or 0 for video in videos])
+    lengths = np.array([(video.frames, video.fps, video.duration) for video in videos], np.float64).reshape(-1, 3)
+    frames, fps, duration = np.where(lengths > 0, lengths, 0).T
+    frames, duration = completed(frames, fps, duration)
     known: dict[str, Any] = {"path": locate(ids, path, reading.media, videos=True)} if reading.details else {}
-    frames = np.where(frames > 0, frames, np.rint(duration * fps))
     items = Items.of(ids, 1, size=duration, frames=frames, fps=fps, split=objects(v.subset for v in videos), **known)
-    return Dataset(items, classes, regions, numbering="activitynet" if is_truth else "activitynet results")
+    return Dataset(items, classes, regions, numbering="activitynet", is_results=not is_truth)
 
 
 def _spans_by_video(dataset: Dataset) -> list[list[dict[str, Any]]]:
-    order, starts = grouped(dataset.regions.item, len(dataset.items))
-    regions = dataset.regions[order]
+    regions, starts = dataset.regions.by_item(len(dataset.items))
     rows = zip(objects(dataset.classes)[regions.label], tidy(regions.corners), strict=True)
     spans = [{"label": label, "segment": segment} for label, segment in rows]
     if regions.score is not None:
@@ -86,7 +88,7 @@ def _spans_by_video(dataset: Dataset) -> list[list[dict[str, Any]]]:
             span["score"] = score
     for row in np.flatnonzero(regions.ignored):
         spans[row]["difficult"] = True
-    return [spans[starts[item] : starts[item + 1]] for item in range(len(dataset.items))]
+    return pieces(spans, starts)
 
 
 def _results(found: Dataset) -> dict[str, Any]:

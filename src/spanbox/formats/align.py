@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spanbox.core.arrays import Ints
+from spanbox.core.arrays import Floats, Ints
 from spanbox.core.dataset import Dataset, Id
 from spanbox.core.errors import Note, SpanboxError, StrPath, some, tally
 from spanbox.formats.class_list import read_class_list
@@ -41,39 +41,47 @@ def align(
     position = {name: label for label, name in enumerate(all_classes)}
     label_of = np.array([position[name] for name in names], np.int64)
     regions = replace(regions, item=item_of[regions.item], label=label_of[regions.label])
-    if found.numbering == "normalised":
-        scale = _sizes(truth, np.unique(regions.item))[regions.item]
-        regions = regions.moved(regions.low * scale, regions.high * scale)
+    if found.unit == "shares":
+        regions = regions.scaled(_sizes(truth, np.unique(regions.item)))
     return Dataset(
-        truth.items, all_classes, regions, None, truth.numbering, found.format, found.sources, notes + guesses
+        truth.items,
+        all_classes,
+        regions,
+        numbering=truth.numbering,
+        format=found.format,
+        sources=found.sources,
+        notes=notes + guesses,
+        unit=truth.unit,
     )
 
 
 def in_truth_units(listed: Dataset, truth: Dataset, *, skip_unknown: bool = False) -> Dataset:
     """A proposal list's spans, whatever their unit, on the truth's videos and in its unit."""
     regions, rows = listed.regions, match_items(listed, truth)
-    if listed.numbering != "ssn" or truth.numbering == "ssn units":
+    if "listed" in (listed.unit, truth.unit):
         lengths = np.append(truth.items.size[:, 0], 1)[rows]
         if not lengths.all():
-            unknown = some(listed.items.id[lengths == 0].tolist())
-            raise SpanboxError(
-                f"the list is not in seconds, so {unknown} need durations; give --durations", truth.source
-            )
-        scale = (lengths / np.maximum(listed.items.size[:, 0], 1e-9))[regions.item, None]
-        regions = regions.moved(regions.low * scale, regions.high * scale)
+            raise durations_needed(listed.items.id[lengths == 0].tolist(), truth)
+        regions = regions.scaled(lengths / np.maximum(listed.items.size[:, 0], 1e-9))
     return align(replace(listed, regions=regions), truth, skip_unknown=skip_unknown, named=False)
+
+
+def durations_needed(ids: list[Id], truth: Dataset) -> SpanboxError:
+    return SpanboxError(f"the list is not in seconds, so {some(ids)} need durations; give --durations", truth.source)
 
 
 def match_items(found: Dataset, truth: Dataset) -> Ints:
     """The truth's row for each item of `found`, or -1, by the one way of naming that finds the most."""
-    ids, names = list(map(str, found.items.id)), found.items.name.tolist()
-    true_ids, true_names = list(map(str, truth.items.id)), truth.items.name.tolist()
+    ids = list(map(str, found.items.id))
+    names = found.items.name.tolist()
+    true_ids = list(map(str, truth.items.id))
+    true_names = truth.items.name.tolist()
     by_id = [(str, ids, true_ids)]
     by_name: list[tuple[Callable[[str], str], list[str], list[str]]] = [
         (simplify, names, true_names) for simplify in (str, stem, lambda name: folded(video_key(name)))
     ]
     by_number = [(lambda name: stem(name).lstrip("0"), ids, true_names)]
-    if found.numbering == "results" and truth.numbering == "coco":
+    if found.is_results and found.numbering == truth.numbering == "coco":
         # An image id that is a number is no file name, however much `7` looks like `7.jpg`.
         ways = by_id + by_name * all(isinstance(id_, str) for id_ in found.items.id)
     else:
@@ -95,7 +103,7 @@ def _class_names(found: Dataset, truth: Dataset, classes: StrPath | None) -> tup
     """The name of each class of `found`, spelt as the truth spells it."""
     names: Sequence[str] = found.classes
     notes: tuple[Note, ...] = ()
-    numbers: Sequence[Id] | None = found.class_ids if found.numbering.endswith("results") else None
+    numbers: Sequence[Id] | None = found.class_ids if found.is_results else None
     if numbers is None and all(name.isdecimal() for name in names) and not set(names) & set(truth.classes):
         numbers = list(map(int, names))
     if numbers:
@@ -118,7 +126,7 @@ def _class_names(found: Dataset, truth: Dataset, classes: StrPath | None) -> tup
     return [spelling.get(folded(name), name) for name in names], notes
 
 
-def _sizes(truth: Dataset, needed: Ints) -> np.ndarray:
+def _sizes(truth: Dataset, needed: Ints) -> Floats:
     sizes, files = truth.items.size.copy(), image_files(truth.items)
     for row in needed[~sizes[needed].all(1)]:
         try:

@@ -1,8 +1,8 @@
-"""COCO JSON: a data set, or a list of results. `bbox` is `[x, y, width, height]`."""
+"""COCO JSON data sets. `bbox` is `[x, y, width, height]`."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -11,21 +11,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints, Objects, factorize, objects
+from spanbox.core.arrays import Ints, Objects, factorize, objects
 from spanbox.core.dataset import Dataset, Id, Items
 from spanbox.core.errors import Note, SpanboxError, some
 from spanbox.core.outlines import Outlines
 from spanbox.core.regions import Regions
+from spanbox.formats.coco_results import Box, from_boxes, read_results
 from spanbox.formats.files import decoder, parse_json, read_utf8
 from spanbox.formats.locate import locate
 from spanbox.formats.numbers import gather, tidy
 from spanbox.formats.reading import Reading, checked, class_name, flags, refuse
 
 LABELS, IMAGES = "annotations.json", "images"
-_Box = tuple[float, float, float, float]
 _Records = list[dict[str, Any]]
-_BETWEEN_RESULTS = re.compile(rb"\}\s*,\s*\{")
-_CHUNK_BYTES = 1 << 17
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -39,7 +37,7 @@ class _Image(msgspec.Struct, gc=False):
 class _Annotation(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
-    bbox: _Box
+    bbox: Box
     id: Id | None = None
     area: float | None = None
     iscrowd: bool = False
@@ -80,22 +78,16 @@ class _TypedOutlines(msgspec.Struct):
     annotations: list[_Outlined] = []
 
 
-class _Result(msgspec.Struct, gc=False):
-    image_id: Id
-    category_id: Id
-    bbox: _Box
-    score: float
-
-
 def read(path: Path, reading: Reading) -> Dataset:
     data = read_utf8(path)
     if re.match(rb"\s*\[", data):
-        return _read_results(data, path)
+        return read_results(data, path)
     file = parse_json(data, _Typed, path)
     categories = file.categories
     if all(isinstance(category.id, int) for category in categories):
         categories = sorted(categories, key=lambda category: category.id)
-    ids, class_ids = [image.id for image in file.images], [category.id for category in categories]
+    ids = [image.id for image in file.images]
+    class_ids = [category.id for category in categories]
     rows = file.annotations
 
     def place(row: int) -> tuple[Path, str]:
@@ -107,9 +99,9 @@ def read(path: Path, reading: Reading) -> Dataset:
     unknown = [f"annotations[{row}]: image {rows[row].image_id!r}" for row in np.flatnonzero(item < 0)]
     notes = reading.skipped("annotations of an image that is not listed", unknown, path)
 
-    regions = _regions(item, label, gather(rows, "bbox", 4))
+    regions = from_boxes(item, label, gather(rows, "bbox", 4))
     area = np.array([row.area for row in rows], np.float64)
-    scored = reading.truth is not None or (bool(rows) and all(row.score is not None for row in rows))
+    scored = reading.detections or (bool(rows) and all(row.score is not None for row in rows))
     regions = replace(
         regions,
         area=np.where(np.isnan(area), regions.volume, area),
@@ -137,11 +129,6 @@ def read(path: Path, reading: Reading) -> Dataset:
     return Dataset(items, classes, known, tuple(class_ids), "coco", notes=notes, extra=about)
 
 
-def _regions(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Regions:
-    low, size = np.ascontiguousarray(boxes[:, :2]), np.ascontiguousarray(boxes[:, 2:])
-    return Regions(item, label, low, low + size, stated_size=size, **columns)
-
-
 def _positions(used: list[Id], declared: list[Id], what: str, path: Path) -> Ints:
     """Where each id is declared, or -1. `"7"` finds `7`."""
     position = {str(id_): row for row, id_ in enumerate(declared)}
@@ -157,8 +144,9 @@ def _with_details(items: Items, regions: Regions, data: bytes, path: Path) -> tu
     file = parse_json(data, _File, path)
     extra: list[Any]
     try:
-        rows, extra = decoder(list[_Plain]).decode(file.annotations), [None] * len(regions)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        rows = decoder(list[_Plain]).decode(file.annotations)
+        extra = [None] * len(regions)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         rows = parse_json(data, _TypedOutlines, path).annotations
         extra = other_fields(parse_json(bytes(file.annotations), _Records, path), _Outlined.__struct_fields__)
     outline = None
@@ -184,44 +172,12 @@ def other_fields(records: list[dict[str, Any]], known: Sequence[str]) -> list[An
     return [{key: value for key, value in record.items() if key not in known} or None for record in records]
 
 
-def _read_results(data: bytes, path: Path) -> Dataset:
-    try:
-        parts = [_result_columns(decoder(list[_Result]).decode(chunk)) for chunk in _chunks(data)]
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # a fault, or a cut inside a nested value
-        parts = [_result_columns(parse_json(data, list[_Result], path))]
-    image_ids, class_ids, boxes, score = map(np.concatenate, zip(*parts, strict=True))
-    (item, ids), (label, classes) = _distinct(image_ids), _distinct(class_ids)
-    regions = checked(_regions(item, label, boxes, score=score), lambda row: (path, f"result [{row}]"))
-    return Dataset(Items.of(ids, 2), tuple(map(str, classes)), regions, tuple(classes), "results")
-
-
-def _chunks(data: bytes) -> Iterator[bytes]:
-    """The list as several short lists, so that the parsed objects stay in the cache and never pile up."""
-    start, opening = 0, b""
-    while cut := _BETWEEN_RESULTS.search(data, start + _CHUNK_BYTES):
-        yield b"".join([opening, memoryview(data)[start : cut.start() + 1], b"]"])
-        start, opening = cut.end() - 1, b"["
-    yield opening + data[start:]
-
-
-def _result_columns(rows: list[_Result]) -> tuple[Array, Array, Array, Array]:
-    image_ids, class_ids = [row.image_id for row in rows], [row.category_id for row in rows]
-    return _id_array(image_ids), _id_array(class_ids), gather(rows, "bbox", 4), gather(rows, "score")
-
-
-def _id_array(ids: list[Id]) -> Array:
-    try:
-        sum(ids)  # type: ignore[arg-type]  # NumPy would turn "007" into 7
-        return np.fromiter(ids, np.int64, len(ids))
-    except (TypeError, OverflowError):
-        return objects(ids)
-
-
-def _distinct(ids: Array) -> tuple[Ints, list[Id]]:
-    if ids.dtype == object or not len(ids) or ids.min() < 0 or ids.max() > 1 << 22:
-        return factorize(ids.tolist())
-    used = np.bincount(ids) > 0
-    return (np.cumsum(used) - 1)[ids], list(np.flatnonzero(used).tolist())
+def with_other_fields(records: _Records, others: Objects | None) -> _Records:
+    """Put back what `other_fields` took."""
+    if others is not None:
+        for row in np.flatnonzero(others):
+            records[row] = others[row] | records[row]
+    return records
 
 
 def image_ids(dataset: Dataset) -> list[Id]:
@@ -258,6 +214,30 @@ def _region_records(dataset: Dataset, ids: list[Id], class_ids: list[Id]) -> lis
     return records
 
 
+def _image_records(items: Items, ids: list[Id]) -> _Records:
+    records = [
+        {"id": id_, "file_name": f"{IMAGES}/{name}", "width": width, "height": height}
+        | ({"split": split} if split else {})
+        for id_, name, split, (width, height) in zip(ids, items.name, items.split, tidy(items.size), strict=True)
+    ]
+    return with_other_fields(records, items.extra)
+
+
+def _annotation_records(dataset: Dataset, ids: list[Id], class_ids: list[Id]) -> _Records:
+    regions = dataset.regions
+    records = _region_records(dataset, ids, class_ids)
+    columns = _annotation_ids(regions.id, len(regions)), tidy(regions.object_area), regions.is_crowd.tolist()
+    for record, id_, area, crowd in zip(records, *columns, strict=True):
+        record["id"], record["area"], record["iscrowd"] = id_, area, int(crowd)
+    for row in np.flatnonzero(regions.is_difficult):
+        records[row]["difficult"] = 1
+    if regions.outline is not None:
+        for record, rings in zip(records, regions.outline.to_lists(), strict=True):
+            if rings:
+                record["segmentation"] = rings
+    return with_other_fields(records, regions.extra)
+
+
 def results_text(found: Dataset) -> bytes:
     ids = found.items.id.tolist()
     return msgspec.json.encode(_region_records(found, ids, category_ids(found)))
@@ -265,26 +245,12 @@ def results_text(found: Dataset) -> bytes:
 
 def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
     """`annotations.json` holds everything. Each split has a file of its own too, for tools that know no splits."""
-    items, regions, about = dataset.items, dataset.regions, dataset.extra or {}
+    items = dataset.items
+    regions = dataset.regions
+    about = dataset.extra or {}
     ids, class_ids = image_ids(dataset), category_ids(dataset)
-    images = [
-        {"id": id_, "file_name": f"{IMAGES}/{name}", "width": width, "height": height}
-        | ({"split": split} if split else {})
-        for id_, name, split, (width, height) in zip(ids, items.name, items.split, tidy(items.size), strict=True)
-    ]
-    annotations = _region_records(dataset, ids, class_ids)
-    columns = _annotation_ids(regions.id, len(regions)), tidy(regions.object_area), regions.is_crowd.tolist()
-    for record, id_, area, crowd in zip(annotations, *columns, strict=True):
-        record["id"], record["area"], record["iscrowd"] = id_, area, int(crowd)
-    for row in np.flatnonzero(regions.is_difficult):
-        annotations[row]["difficult"] = 1
-    if regions.outline is not None:
-        for record, rings in zip(annotations, regions.outline.to_lists(), strict=True):
-            if rings:
-                record["segmentation"] = rings
-    for records, extras in ((images, items.extra), (annotations, regions.extra)):
-        for row in () if extras is None else np.flatnonzero(extras):
-            records[row] = extras[row] | records[row]  # type: ignore[index]
+    images = _image_records(items, ids)
+    annotations = _annotation_records(dataset, ids, class_ids)
     common = {
         "info": about.get("info") or {},
         "licenses": about.get("licenses") or [],

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints
+from spanbox.core.arrays import Floats, Ints, Mask
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, StrPath, some
 from spanbox.formats.files import kind_of, read_lines
@@ -16,8 +16,10 @@ from spanbox.formats.numbers import to_float
 from spanbox.formats.reading import refuse
 from spanbox.formats.tables import SPREADSHEETS, Sheet
 from spanbox.media.names import VIDEO_SUFFIXES, files_below, stem, video_key
-from spanbox.runtime.workers import pool
+from spanbox.runtime.progress import Progress, silent
+from spanbox.runtime.workers import in_threads
 
+LENGTH_LIMIT = 1e10  # of a video, in frames or seconds
 _SPELLINGS = {
     "id": ("id", "videoid", "video", "videoname", "name", "filename", "file"),
     "path": ("path", "framedir", "folder"),
@@ -31,14 +33,25 @@ _SPELLINGS = {
 class Lengths:
     """What a source says about each video asked for; 0 or empty where it says nothing."""
 
-    found: np.ndarray
+    found: Mask
     frames: Ints
     fps: Floats
     duration: Floats
     paths: list[str]  # of the frame folders
 
 
-def lengths_of(ids: Sequence[str], source: StrPath) -> Lengths:
+def completed(frames: Floats, fps: Floats, duration: Floats) -> tuple[Floats, Floats]:
+    """Frame counts and durations. Where one is unknown (0), the other and the frame rate give it."""
+    duration = np.divide(frames, fps, out=duration.astype(np.float64), where=(duration == 0) & (fps > 0))
+    return np.where(frames > 0, frames, np.rint(duration * fps).clip(max=LENGTH_LIMIT)), duration
+
+
+def completed_rates(frames: Floats | Ints, fps: Floats, duration: Floats) -> Floats:
+    """Frame rates, from the frame counts and durations where they are unknown."""
+    return np.divide(frames, duration, out=fps.astype(np.float64), where=(fps == 0) & (duration > 0))
+
+
+def lengths_of(ids: Sequence[str], source: StrPath, progress: Progress = silent) -> Lengths:
     """Look videos up by name, less a `v_` prefix and a video extension."""
     path = Path(source)
     if not path.is_dir():
@@ -52,15 +65,15 @@ def lengths_of(ids: Sequence[str], source: StrPath) -> Lengths:
             table[row, 0] = sum(name.startswith("img_") for name in os.listdir(names[row]))  # noqa: PTH208
         if not table.any():
             names = files_below(path, VIDEO_SUFFIXES)
-            rows, table, paths = match_videos(ids, names, source), np.zeros((len(names), 3)), [""] * len(names)
-            table[rows[rows >= 0]] = probed([names[row] for row in rows[rows >= 0]])
+            rows = match_videos(ids, names, source)
+            table = np.zeros((len(names), 3))
+            paths = [""] * len(names)
+            table[rows[rows >= 0]] = probed([names[row] for row in rows[rows >= 0]], progress)
     frames, fps, duration = np.vstack([table, np.zeros(3)])[rows].T
-    np.divide(frames, fps, out=duration, where=(duration == 0) & (fps > 0))
-    np.divide(frames, duration, out=fps, where=(fps == 0) & (duration > 0))
-    frames = np.where(frames > 0, frames, np.rint(duration * fps)).astype(np.int64)
-    return Lengths(
-        (frames > 0) | (duration > 0), frames, fps, duration, [paths[row] if row >= 0 else "" for row in rows]
-    )
+    frames, duration = completed(frames, fps, duration)
+    found = (frames > 0) | (duration > 0)
+    folders = [paths[row] if row >= 0 else "" for row in rows]
+    return Lengths(found, frames.astype(np.int64), completed_rates(frames, fps, duration), duration, folders)
 
 
 def listed_videos(source: StrPath) -> list[str]:
@@ -73,12 +86,12 @@ def listed_videos(source: StrPath) -> list[str]:
     return sorted(folder.name for folder in path.iterdir() if any(folder.glob("img_*")))
 
 
-def probed(files: Sequence[str]) -> Floats:
+def probed(files: Sequence[str], progress: Progress = silent) -> Floats:
     """Rows of frames, fps and duration."""
     from spanbox.media.video import probe
 
-    with pool() as workers:
-        return np.reshape([(v.frames, v.frames / v.duration, v.duration) for v in workers.map(probe, files)], (-1, 3))
+    videos = in_threads(probe, files, "Measuring videos", progress)
+    return np.reshape([(video.frames, video.frames / video.duration, video.duration) for video in videos], (-1, 3))
 
 
 def match_videos(ids: Sequence[str], names: Sequence[str], source: StrPath | None) -> Ints:
@@ -111,7 +124,7 @@ def _read_table(path: Path) -> tuple[list[str], Floats, list[str]]:
     )
     names = sheet.text("id" if "id" in sheet else "path")
     table = np.column_stack([sheet.numbers(name, 0) for name in ("frames", "fps", "duration")])
-    refuse(((table < 0) | (table > 1e10)).any(1), "a length is negative or far too large", sheet.place)
+    refuse(((table < 0) | (table > LENGTH_LIMIT)).any(1), "a length is negative or far too large", sheet.place)
     grouped = np.array(
         [bool(re.fullmatch(r"\d{1,3}\.\d{3}", cell)) for cell in sheet.text("frames", required=False)], bool
     )
@@ -122,39 +135,38 @@ def _read_table(path: Path) -> tuple[list[str], Floats, list[str]]:
     return names, table, sheet.text("path", required=False)
 
 
-def with_durations(dataset: Dataset, source: StrPath) -> Dataset:
+def with_durations(dataset: Dataset, source: StrPath, progress: Progress = silent) -> Dataset:
     """Take what `source` says of the videos' lengths, and keep the rest."""
     items = dataset.items
-    lengths = lengths_of(list(map(str, items.id)), source)
+    lengths = lengths_of(list(map(str, items.id)), source, progress)
     frames = np.where(lengths.frames > 0, lengths.frames, items.frames)
     duration = np.where(lengths.duration > 0, lengths.duration, items.size[:, 0])
     fps = np.where(lengths.fps > 0, lengths.fps, items.fps)
-    np.divide(frames, fps, out=duration, where=(duration == 0) & (fps > 0))
+    _, duration = completed(frames, fps, duration)
     items = replace(items, size=duration[:, None], frames=frames, fps=fps)
     return replace(dataset, items=items, sources=(*dataset.sources, str(source)))
 
 
-def measured(dataset: Dataset) -> Dataset:
+def measured(dataset: Dataset, progress: Progress = silent) -> Dataset:
     """Read the lengths that are still unknown from the video files at hand."""
     items = dataset.items
     rows = np.flatnonzero(((items.size[:, 0] == 0) | (items.frames == 0)) & (items.path != ""))
     if not len(rows):
         return dataset
     table = np.column_stack([items.frames, items.fps, items.size[:, 0]])
-    table[rows] = np.where(table[rows] > 0, table[rows], probed(items.path[rows].tolist()))
+    table[rows] = np.where(table[rows] > 0, table[rows], probed(items.path[rows].tolist(), progress))
     return replace(dataset, items=replace(items, frames=table[:, 0], fps=table[:, 1], size=table[:, 2:]))
 
 
 def frame_rates(dataset: Dataset) -> Floats:
     """Each video's frames per second, or 0."""
-    items, duration = dataset.items, dataset.items.size[:, 0]
-    return np.divide(items.frames, duration, out=items.fps.copy(), where=(items.fps == 0) & (duration > 0))
+    return completed_rates(dataset.items.frames, dataset.items.fps, dataset.items.size[:, 0])
 
 
-def in_seconds(dataset: Dataset) -> Dataset:
+def in_seconds(dataset: Dataset, progress: Progress = silent) -> Dataset:
     """Spans that count frames, in seconds."""
     if not frame_rates(dataset)[dataset.regions.item].all():
-        dataset = measured(dataset)
+        dataset = measured(dataset, progress)
     rates, regions = frame_rates(dataset), dataset.regions
     if unknown := dataset.items.id[(rates == 0) & (dataset.regions_per_item() > 0)].tolist():
         cause = f"times in frames need the frame rate of {some(unknown)}; add an fps column, --videos or --durations"
@@ -167,4 +179,4 @@ def in_seconds(dataset: Dataset) -> Dataset:
     if len(regions) >= 3 and duration.all() and rates.max() > 5 and 0.5 < (regions.high[:, 0] / duration).max() <= 1.01:
         raise SpanboxError(cause, dataset.source, f"video {names[0]}")
     rate = rates[regions.item, None]
-    return replace(dataset, regions=regions.moved(regions.low / rate, regions.high / rate), numbering="seconds")
+    return replace(dataset, regions=regions.moved(regions.low / rate, regions.high / rate), unit="natural")

@@ -1,6 +1,8 @@
-"""Bytes, text and JSON from a file that may be compressed, with errors that name the place."""
+"""Bytes, text and JSON in a file that may be compressed, with errors that name the place."""
 
 import gzip
+import io
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,9 +14,11 @@ from typing import IO, Any, TypeVar, cast
 import msgspec
 
 from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.runtime.outputs import refuse_unfinished, write_whole
 
 T = TypeVar("T")
 SIZE_LIMIT = 4 << 30  # for a file that is read whole, after decompression
+_PART_BYTES = 1 << 20
 BOM = b"\xef\xbb\xbf"
 
 
@@ -39,18 +43,26 @@ def opened(path: StrPath) -> Iterator[IO[bytes]]:
         raise SpanboxError(f"cannot be read: {error.strerror}", path) from error
 
 
+def existing(path: StrPath) -> Path:
+    """An input that is there, and is no part of unfinished work."""
+    if not Path(path).exists():
+        raise SpanboxError("no such file or folder", path)
+    refuse_unfinished(path)
+    return Path(path)
+
+
 def read_binary(path: StrPath) -> bytes:
+    too_large = SpanboxError(f"is larger than the limit of {SIZE_LIMIT >> 30} GiB", path)
     with opened(path) as file:
-        if isinstance(file, gzip.GzipFile):
-            parts = [
-                part
-                for _, part in zip(range(1 + (SIZE_LIMIT >> 26)), iter(lambda: file.read(1 << 26), b""), strict=False)
-            ]
-            if sum(map(len, parts)) <= SIZE_LIMIT:
-                return b"".join(parts)
-        elif not file.seekable() or (file.seek(0, 2) <= SIZE_LIMIT and file.seek(0) == 0):
+        if not isinstance(file, gzip.GzipFile):
+            if os.fstat(file.fileno()).st_size > SIZE_LIMIT:
+                raise too_large
             return file.read()
-    raise SpanboxError(f"is larger than the limit of {SIZE_LIMIT >> 30} GiB", path)
+        unpacked = io.BytesIO()
+        while part := file.read(_PART_BYTES):
+            if unpacked.tell() + unpacked.write(part) > SIZE_LIMIT:
+                raise too_large
+        return unpacked.getvalue()
 
 
 def read_utf8(path: StrPath) -> bytes:
@@ -97,3 +109,12 @@ def parse_json(data: bytes, shape: type[T], path: StrPath, line: int | str | Non
         near = data[max(at - 30, 0) : at + 20].decode(errors="replace")
         cause = "the JSON is cut off" if "truncated" in str(error) else f"{error}, near {near!r}"
         raise SpanboxError(cause, path, line or data.count(b"\n", 0, at) + 1) from error
+
+
+def write_file(path: StrPath, data: bytes) -> None:
+    write_whole(path, packed(path, data))
+
+
+def packed(path: StrPath, data: bytes) -> bytes:
+    """Compressed if the name ends in `.gz`."""
+    return gzip.compress(data, 6, mtime=0) if str(path).lower().endswith(".gz") else data

@@ -5,14 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+import numpy as np
+
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, StrPath, choose
-from spanbox.formats import activitynet, coco, recognise, sheet, ssn, thumos, tsv, voc, yolo
+from spanbox.core.options import split_options
+from spanbox.core.regions import Regions
+from spanbox.formats import activitynet, coco, recognise, sheet, ssn, thumos, tsv, voc
 from spanbox.formats.align import align, in_truth_units
 from spanbox.formats.durations import in_seconds, with_durations
-from spanbox.formats.manifest import read_manifest, restored
+from spanbox.formats.files import existing
+from spanbox.formats.manifest import Manifest, read_manifest, restored
 from spanbox.formats.reading import Reading
-from spanbox.runtime.outputs import is_unfinished
+from spanbox.formats.yolo import reading as yolo
+from spanbox.runtime.progress import Progress, silent
 
 _Reader = Callable[[Path, Reading], Dataset]
 READERS: dict[str, _Reader] = {
@@ -41,6 +47,7 @@ class LoadOptions(TypedDict, total=False):
     time_unit: str
     skip_bad: bool
     details: bool
+    progress: Progress
 
 
 def load(data: Data, **options: Unpack[LoadOptions]) -> Dataset:
@@ -51,9 +58,10 @@ def load(data: Data, **options: Unpack[LoadOptions]) -> Dataset:
     a header, and `classes` is a file of class names. `time_unit` is `seconds` or `frames`. `skip_bad` goes on past
     labels of unknown images. `details=False` leaves out what scoring does not need, and is quicker.
     """
+    split_options(options, LoadOptions)
     if isinstance(data, Dataset):
         return data
-    dataset = _read(data, None, options)
+    dataset = _read(data, options)
     return _in_seconds(dataset, options) if dataset.axes == 1 else dataset
 
 
@@ -65,43 +73,72 @@ def load_detections(
     Detections on items that the truth does not list are an error, unless `skip_unknown` leaves them out.
     With `unnamed`, they are proposals, which need neither classes nor scores.
     """
-    found = data if isinstance(data, Dataset) else _read(data, truth, options | {"details": False}, unnamed)
-    if found.numbering.startswith("ssn"):
+    split_options(options, LoadOptions)
+    found = data if isinstance(data, Dataset) else read_detections(data, truth, unnamed=unnamed, **options)
+    if found.numbering == "ssn":
         return in_truth_units(found, truth, skip_unknown=skip_unknown)
-    if not isinstance(data, Dataset) and not len(found.regions):  # an empty file does not say how many axes it has
-        found = replace(found, items=truth.items, regions=replace(truth.regions[:0], score=found.regions.low[:, 0]))
-    in_frames = found.axes == 1 and _counts_frames(found, options)
-    found = align(found, truth, classes=options.get("classes"), skip_unknown=skip_unknown, named=not unnamed)
-    return in_seconds(found) if in_frames else found
+    if found.source and not len(found.regions):  # an empty file does not say how many axes it has
+        found = replace(found, items=truth.items, regions=Regions.empty(truth.axes, score=np.empty(0)))
+    aligned = align(found, truth, classes=options.get("classes"), skip_unknown=skip_unknown, named=not unnamed)
+    return in_seconds(aligned, options.get("progress", silent)) if found.unit == "frames" else aligned
+
+
+def read_detections(
+    source: StrPath, truth: Dataset | None = None, *, unnamed: bool = False, **options: Unpack[LoadOptions]
+) -> Dataset:
+    """Detections as their file names them. Only a folder of them needs the `truth`."""
+    return _read(source, options | {"details": False}, detections=True, truth=truth, unnamed=unnamed)
 
 
 def load_spans(source: StrPath, **options: Unpack[LoadOptions]) -> Dataset:
     """Truth or proposals, whichever the file holds, for a file that stands alone."""
-    return _in_seconds(_read(source, None, options, unnamed=True), options)
+    return _in_seconds(_read(source, options, unnamed=True), options)
 
 
 def _in_seconds(dataset: Dataset, options: LoadOptions) -> Dataset:
+    progress = options.get("progress", silent)
     if (durations := options.get("durations")) is not None:
-        dataset = with_durations(dataset, durations)
-    return in_seconds(dataset) if _counts_frames(dataset, options) else dataset
+        dataset = with_durations(dataset, durations, progress)
+    return in_seconds(dataset, progress) if dataset.unit == "frames" else dataset
 
 
-def _counts_frames(dataset: Dataset, options: LoadOptions) -> bool:
-    unit = choose(options.get("time_unit", "seconds"), ("seconds", "frames"), "time unit")
-    return dataset.numbering == "frames" or (unit == "frames" and dataset.numbering == "csv")
+def _read(
+    source: StrPath,
+    options: LoadOptions,
+    *,
+    detections: bool = False,
+    truth: Dataset | None = None,
+    unnamed: bool = False,
+) -> Dataset:
+    path = existing(source)
+    manifest = None if detections else read_manifest(path if path.is_dir() else path.parent)
+    format, path = _format_and_labels(path, manifest, truth, options)
+    reading = Reading(
+        media=options.get("images") or options.get("videos"),
+        columns=options.get("columns"),
+        classes=options.get("classes"),
+        time_unit=choose(options.get("time_unit", "seconds"), ("seconds", "frames"), "time unit"),
+        skip_bad=options.get("skip_bad", False),
+        details=options.get("details", True),
+        detections=detections,
+        truth=truth,
+        unnamed=unnamed,
+        progress=options.get("progress", silent),
+    )
+    dataset = (_RESULT_READERS if detections else READERS)[format](path, reading)
+    if dataset.is_results and not (detections or unnamed):
+        raise SpanboxError("holds detections, not a data set; the truth comes first", source)
+    if manifest and manifest.format.startswith(format) and dataset.axes == 2:
+        dataset = restored(dataset, manifest)
+    return replace(dataset, format=format, sources=(str(source),))
 
 
-def _read(source: StrPath, truth: Dataset | None, options: LoadOptions, unnamed: bool = False) -> Dataset:
-    if unknown := options.keys() - LoadOptions.__annotations__.keys():
-        raise TypeError(f"unknown options: {', '.join(sorted(unknown))}")
-    path, format = Path(source), options.get("format")
-    if not path.exists():
-        raise SpanboxError("no such file or folder", source)
-    if is_unfinished(path):
-        raise SpanboxError("is the work of a run that has not ended; run that command again to finish it", source)
-    manifest = read_manifest(path if path.is_dir() else path.parent) if truth is None else None
-    if format is not None:
-        format = choose(format, READERS, "format")
+def _format_and_labels(
+    path: Path, manifest: Manifest | None, truth: Dataset | None, options: LoadOptions
+) -> tuple[str, Path]:
+    """The format, and the file or folder that its reader takes."""
+    if named := options.get("format"):
+        format = choose(named, READERS, "format")
     elif options.get("columns"):
         format = "csv"
     elif not path.is_dir():
@@ -112,18 +149,4 @@ def _read(source: StrPath, truth: Dataset | None, options: LoadOptions, unnamed:
         format, path = recognise.of_folder(path, truth)
     if format == "coco" and path.is_dir():
         path = path / coco.LABELS if (path / coco.LABELS).exists() else recognise.of_folder(path, truth)[1]
-    reading = Reading(
-        options.get("images") or options.get("videos"),
-        options.get("columns"),
-        options.get("classes"),
-        options.get("skip_bad", False),
-        options.get("details", True),
-        truth,
-        unnamed,
-    )
-    dataset = (READERS if truth is None else _RESULT_READERS)[format](path, reading)
-    if truth is None and not unnamed and dataset.numbering.endswith("results"):
-        raise SpanboxError("holds detections, not a data set; the truth comes first", source)
-    if manifest and manifest.format.startswith(format) and dataset.axes == 2:
-        dataset = restored(dataset, manifest)
-    return replace(dataset, format=format, sources=(str(source),))
+    return format, path

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,12 +13,13 @@ from spanbox.core.dataset import Dataset, Id, split_role
 from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.formats.files import parse_json, read_utf8
 from spanbox.media.names import stem
-from spanbox.runtime.outputs import MANIFEST
+from spanbox.runtime.outputs import MANIFEST, write_whole
 
+T = TypeVar("T")
 VERSION = 1
 
 
-class Versioned(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     version: int
 
 
@@ -50,15 +51,19 @@ def require_version(found: int, known: int, path: StrPath) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest | None:
+    return read_manifest_as(Manifest, folder)
+
+
+def read_manifest_as(shape: type[T], folder: Path) -> T | None:
     if not (path := folder / MANIFEST).is_file():
         return None
     data = read_utf8(path)
-    require_version(parse_json(data, Versioned, path).version, VERSION, path)
-    return parse_json(data, Manifest, path)
+    require_version(parse_json(data, _Versioned, path).version, VERSION, path)
+    return parse_json(data, shape, path)
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest) + b"\n")
+def write_manifest(folder: Path, manifest: msgspec.Struct) -> None:
+    write_whole(folder / MANIFEST, msgspec.json.encode(manifest) + b"\n")
 
 
 def describe(dataset: Dataset, format: str, made_by: dict[str, Any], origins: Mapping[str, list[Any]]) -> Manifest:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,7 +11,7 @@ import safetensors.numpy
 
 from spanbox.core.arrays import Array
 from spanbox.core.errors import SpanboxError, StrPath
-from spanbox.formats.files import parse_json
+from spanbox.formats.files import existing, parse_json
 from spanbox.formats.manifest import require_version
 from spanbox.formats.settings import converted
 from spanbox.runtime.outputs import write_whole
@@ -41,6 +40,9 @@ class ModelFile:
         if not condition:
             raise SpanboxError(f"the model is damaged: {what}", self.path)
 
+    def require_finite(self) -> None:
+        self.require(all(np.isfinite(values).all() for values in self.arrays.values()), "a weight is not a number")
+
     def array(self, name: str, dtype: type, dimensions: int) -> Array:
         values = self.arrays.get(name, np.empty(()))
         fits = values.ndim == dimensions and np.can_cast(values.dtype, dtype, "same_kind")
@@ -49,8 +51,7 @@ class ModelFile:
 
 
 def read_model_file(path: StrPath) -> ModelFile:
-    if not Path(path).is_file():
-        raise SpanboxError("no such file", path)
+    existing(path)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata, arrays = file.metadata() or {}, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118

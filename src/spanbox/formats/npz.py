@@ -1,16 +1,19 @@
 """NumPy's `.npz` and `.npy` files, and folders of `.npy` files. Pickled objects are never loaded."""
 
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from spanbox.core.arrays import Array
 from spanbox.core.errors import SpanboxError, StrPath
-from spanbox.media.names import files_below
+from spanbox.formats.files import existing
+from spanbox.media.names import files_by_name
 
 UNPACKED_LIMIT = 16 << 30
 
@@ -19,13 +22,11 @@ class ArrayStore(Mapping[str, Array]):
     """Arrays by name, read when they are asked for."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = Path(path)
+        self.path = existing(path)
         self._files: dict[str, str] = {}
         with _errors(path):
-            if self.path.is_dir():
-                self._files = {str(Path(f).relative_to(path))[:-4]: f for f in files_below(self.path, [".npy"])}
-            elif self.path.suffix.lower() == ".npy":
-                self._files = {self.path.stem: str(path)}
+            if self.path.is_dir() or self.path.suffix.lower() == ".npy":
+                self._files = {name[:-4]: file for name, file in files_by_name(self.path, [".npy"]).items()}
             else:
                 self._archive = zipfile.ZipFile(path)
                 if any(entry.file_size > UNPACKED_LIMIT for entry in self._archive.infolist()):
@@ -35,6 +36,10 @@ class ArrayStore(Mapping[str, Array]):
     def __getitem__(self, name: str) -> Array:
         file = self._files[name]
         with _errors(file or self.path), Path(file).open("rb") if file else self._archive.open(f"{name}.npy") as data:
+            size = Path(file).stat().st_size if file else self._archive.getinfo(f"{name}.npy").file_size
+            if (declared := _declared_bytes(data)) > size:
+                raise SpanboxError(f"is cut off: `{name}` declares {declared:,} bytes, but has {size:,}", self.path)
+            data.seek(0)
             return np.asarray(np.lib.format.read_array(data, allow_pickle=False))
 
     def __contains__(self, name: object) -> bool:
@@ -45,6 +50,13 @@ class ArrayStore(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self._files)
+
+
+def _declared_bytes(data: IO[bytes]) -> int:
+    """NumPy would set this much memory aside before it finds the file too short."""
+    npy = np.lib.format
+    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(data) == (1, 0) else npy.read_array_header_2_0)(data)
+    return 0 if dtype.hasobject else math.prod(shape) * dtype.itemsize
 
 
 @contextmanager

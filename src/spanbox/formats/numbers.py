@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints, Mask, offsets
+from spanbox.core.arrays import Array, Floats, Ints, Mask, offsets, pieces
 from spanbox.runtime.workers import in_shares
 
 _BLOCK_BYTES = 1 << 19  # a block's temporary arrays stay in the cache
@@ -108,7 +108,7 @@ def format_rows(columns: Sequence[Printed], bounds: Ints) -> list[bytes]:
     done = list(chain.from_iterable(shares))
     text = b"".join(part for part, _ in done)
     line_starts = offsets(np.concatenate([np.empty(0, np.int64), *(lengths for _, lengths in done)]))
-    return [text[start:end] for start, end in pairwise(line_starts[bounds].tolist())]
+    return pieces(text, line_starts[bounds])
 
 
 def _format_block(columns: Sequence[Printed], rows: slice) -> tuple[bytes, Array]:

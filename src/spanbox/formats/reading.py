@@ -10,8 +10,10 @@ from spanbox.core.arrays import Array, Ints, Mask, Objects, factorize, objects
 from spanbox.core.dataset import Dataset, split_role
 from spanbox.core.errors import Note, SpanboxError, StrPath, tally
 from spanbox.core.regions import Regions
+from spanbox.runtime.progress import Progress, silent
 
 COORDINATE_LIMIT = 1e12
+CLASS_LIMIT = 1_000_000  # where classes are numbered, and every lower number is a class too
 Place = tuple[StrPath, int | str | None]  # a file, and a line or record in it
 
 
@@ -22,10 +24,13 @@ class Reading:
     media: StrPath | None = None  # the folder of images or videos
     columns: Sequence[str] | None = None
     classes: StrPath | None = None
+    time_unit: str = "seconds"  # of a table
     skip_bad: bool = False
     details: bool = True  # outlines, extra fields and where the pixels are; scoring needs none of them
-    truth: Dataset | None = None  # given when the file holds detections
+    detections: bool = False  # the file is expected to hold those
+    truth: Dataset | None = None  # a folder of detections names its classes by this
     unnamed: bool = False  # they are proposals, which need neither classes nor scores
+    progress: Progress = silent
 
     def skipped(self, what: str, cases: Sequence[object], path: StrPath | None) -> tuple[Note, ...]:
         return skip_or_refuse(what, cases, path, self.skip_bad)

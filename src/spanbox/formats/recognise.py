@@ -1,14 +1,16 @@
 """Tell a format from its path and content."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, some
-from spanbox.formats import sheet, thumos, tsv, voc, yolo
+from spanbox.formats import sheet, thumos, tsv, voc
 from spanbox.formats.files import checked_start, kind_of, opened, read_utf8
 from spanbox.formats.manifest import read_manifest
 from spanbox.formats.tables import SPREADSHEETS
+from spanbox.formats.yolo import layout as yolo
 from spanbox.media.names import files_below, folded, stem
 
 _BY_EXTENSION = {".yaml": "yolo", ".yml": "yolo", ".xml": "voc", ".csv": "csv"} | dict.fromkeys(SPREADSHEETS, "csv")
@@ -63,7 +65,7 @@ def of_folder(folder: Path, truth: Dataset | None) -> tuple[str, Path]:
     raise SpanboxError("holds no labels in a format that spanbox reads; --format names one", folder)
 
 
-def holds_labels(folder: Path) -> bool:
+def _holds_labels(folder: Path) -> bool:
     """Whether a folder is a data set, and not just pictures."""
     if manifest := read_manifest(folder):
         return manifest.format not in ("features", "pictures")
@@ -72,3 +74,8 @@ def holds_labels(folder: Path) -> bool:
     except SpanboxError:
         return False
     return format != "csv" or path.name == sheet.LABELS  # a stray table, of groups say, does not make it one
+
+
+def is_bare(path: Path, suffixes: Collection[str], format: str | None) -> bool:
+    """Whether `path` is pictures, videos or arrays with no labels: a folder of such, or a file with such a suffix."""
+    return not format and (not _holds_labels(path) if path.is_dir() else kind_of(path) in suffixes)

@@ -8,9 +8,8 @@ import numpy as np
 
 from spanbox.core.arrays import Array
 from spanbox.core.errors import SpanboxError, StrPath
-from spanbox.formats.files import read_binary
-from spanbox.formats.reading import refuse
-from spanbox.formats.writing import write_file
+from spanbox.formats.files import read_binary, write_file
+from spanbox.formats.reading import Place, refuse
 
 ROUND = np.dtype(
     [
@@ -53,25 +52,25 @@ def read_rounds(path: StrPath) -> Array:
     data = read_binary(path)
     count = int.from_bytes(data[:4], "little", signed=True)
     if count < 1 or len(data) != 4 + count * ROUND.itemsize:
-        cause = (
-            f"is cut off or is not a .bin model: it declares {count:,} rounds of 48 bytes, but has {len(data):,} bytes"
-        )
-        raise SpanboxError(cause, path)
+        sizes = f"it declares {count:,} rounds of {ROUND.itemsize} bytes, but has {len(data):,} bytes"
+        raise SpanboxError(f"is cut off or is not a .bin model: {sizes}", path)
     rounds = np.frombuffer(data, ROUND, offset=4).copy()
+
+    def place(row: int) -> Place:
+        return path, f"round {row + 1}"
+
     corners = np.hstack([rounds["a"], rounds["b"]])
     for bad, cause in (
         (((corners < 0) | (corners > 254)).any(1), "a pixel's row or column is not from 0 to 254"),
         ((rounds["type"] < 0) | (rounds["type"] > len(NEARNESS)), "the type is not from 0 to 4"),
         (~np.isin(rounds["parity"], (0, 1)), "the parity is neither 0 nor 1"),
     ):
-        refuse(bad, cause, lambda row: (path, f"round {row + 1}"))
+        refuse(bad, cause, place)
     # BSIP gives a perfect comparison an infinite alpha, and all that it computes afterwards is meaningless.
     if len(perfect := np.flatnonzero(rounds["alpha"] == np.inf)):
         rounds = rounds[: perfect[0] + 1]
     finite = np.abs(rounds["alpha"]) < 1e100
-    refuse(
-        ~finite & (rounds["alpha"] != np.inf), "alpha is not a usable number", lambda row: (path, f"round {row + 1}")
-    )
+    refuse(~finite & (rounds["alpha"] != np.inf), "alpha is not a usable number", place)
     rounds["alpha"][~finite] = np.abs(rounds["alpha"][finite]).sum() + 1
     return rounds
 

@@ -1,16 +1,18 @@
 """CSV files and spreadsheets of boxes or spans, one a row. From 0: `xmax - xmin` is the width."""
 
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Callable, Sequence, Set
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints, factorize, objects
-from spanbox.core.dataset import Dataset, Items
+from spanbox.core.dataset import Dataset, Items, Unit
 from spanbox.core.errors import Note, SpanboxError, tally
 from spanbox.core.regions import Regions
+from spanbox.formats.durations import LENGTH_LIMIT, completed
 from spanbox.formats.locate import locate
 from spanbox.formats.numbers import tidy
 from spanbox.formats.reading import Reading, checked, flags, lost, numbered_classes, one_split_each, refuse
@@ -19,7 +21,9 @@ from spanbox.media.names import folded
 from spanbox.runtime.outputs import MANIFEST
 
 LABELS, IMAGES = "annotations.csv", "images"
-_CORNERS, _TIMES, _FRAMES = ("xmin", "ymin", "xmax", "ymax"), ("start", "end"), ("start frame", "end frame")
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_TIMES = ("start", "end")
+_FRAMES = ("start frame", "end frame")
 _SPELLINGS = {
     name: tuple(usual.split())
     for name, usual in {
@@ -67,55 +71,34 @@ def read(path: Path, reading: Reading) -> Dataset:
     columns = _region_columns(whole.cells.keys())
     assert columns is not None
     axes = len(columns) // 2
-    if "class" not in whole and (axes == 2 or reading.truth is None) and not reading.unnamed:
+    if "class" not in whole and (axes == 2 or not reading.detections) and not reading.unnamed:
         raise SpanboxError("has no column of classes; name it `class` or `label`", path)
     row_item, names = factorize(whole.text("file"))
-    filled = [row for row, cells in enumerate(zip(*(whole.cells[name] for name in columns), strict=True)) if any(cells)]
-    if axes == 1 and "class" in whole:  # a named action without times is a slip, not a background
-        timeless = np.array(list(map(bool, whole.cells["class"])), bool)
-        timeless[filled] = False
-        refuse(timeless, "the start and the end are empty", whole.place)
-    if "proposal" in whole:
-        wanted = whole.numbers("proposal", 0) == (reading.truth is not None)
-        filled = [row for row in filled if wanted[row]]
+    filled = _region_rows(whole, columns, proposals=reading.detections)
     sheet = whole if len(filled) == len(row_item) else whole.rows(filled)
-
-    corners = sheet.times(*columns) if axes == 1 else np.column_stack([sheet.numbers(name) for name in columns])
-    if axes == 2 and columns != _CORNERS:
-        corners[:, 2:] += corners[:, :2]
-    if axes == 2 and len(corners) and corners.max() <= 1.001 and (corners % 1).any():
-        raise SpanboxError("every coordinate is at most 1, but a table of boxes holds pixels, not shares", path)
+    corners = sheet.times(*columns) if axes == 1 else _box_corners(sheet, columns)
     typed = sheet.text("class") if "class" in sheet else ["proposal"] * len(filled)
     spelling = {} if (path.parent / MANIFEST).is_file() else _usual_spellings(typed)
     label, classes = numbered_classes([spelling.get(name, name) for name in typed] if spelling else typed)
-    if reading.truth is not None and "score" not in sheet and not reading.unnamed:
+    if reading.detections and "score" not in sheet and not reading.unnamed:
         raise SpanboxError("detections need a `score` column", path)
     regions = Regions.from_corners(
         row_item[filled],
         label,
         corners,
-        score=sheet.numbers("score") if "score" in sheet and (reading.truth or all(sheet.cells["score"])) else None,
+        score=sheet.numbers("score")
+        if "score" in sheet and (reading.detections or all(sheet.cells["score"]))
+        else None,
         difficult=flags(sheet.numbers("difficult", 0)),
         crowd=flags(sheet.numbers("crowd", 0)),
     )
 
-    def per_item(name: str) -> Floats:
-        return _per_item(whole, name, row_item, len(names))
-
+    per_item = partial(_per_item, whole, row_item, len(names))
     known: dict[str, Any] = {}
-    if axes == 2 and "width" not in columns:
-        known["size"] = np.column_stack([per_item("width"), per_item("height")])
     if axes == 1:
-        # A `duration` column may as well hold each span's own length.
-        own_length = np.allclose(sheet.numbers("duration", 0), corners[:, 1] - corners[:, 0], atol=0.11)
-        duration = np.zeros(len(names)) if own_length and corners[:, 0].any() else per_item("duration")
-        fps = per_item("fps")
-        frames = (
-            per_item("frames") if not np.allclose(sheet.numbers("frames", 0), np.diff(corners).T, atol=1) else 0 * fps
-        )
-        frames = np.where(frames > 0, frames, np.rint(duration * fps))
-        known |= {"size": np.divide(frames, fps, out=duration, where=(duration == 0) & (fps > 0)), "frames": frames}
-        known["fps"] = fps
+        known = _video_lengths(sheet, corners, per_item, len(names))
+    elif "width" not in columns:
+        known["size"] = np.column_stack([per_item("width"), per_item("height")])
     splits = whole.text("split", required=False)
     # A column of numbers, such as the six subsets of Flickr Logos, is no split into training and test.
     listings = [] if all(s.isdecimal() for s in splits if s) else list(zip(row_item.tolist(), splits, strict=True))
@@ -123,8 +106,41 @@ def read(path: Path, reading: Reading) -> Dataset:
     notes += tally("class names read as their commoner spelling", (f"{a} as {b}" for a, b in spelling.items()))
     if reading.details:
         known["path"] = locate(names, path, reading.media, videos=axes == 1)
-    numbering = "frames" if columns == _FRAMES else "csv"
-    return Dataset(Items.of(names, axes, **known), classes, checked(regions, sheet.place), None, numbering, notes=notes)
+    unit: Unit = "frames" if columns == _FRAMES or (axes == 1 and reading.time_unit == "frames") else "natural"
+    items = Items.of(names, axes, **known)
+    return Dataset(items, classes, checked(regions, sheet.place), numbering="csv", notes=notes, unit=unit)
+
+
+def _region_rows(sheet: Sheet, columns: Sequence[str], *, proposals: bool) -> list[int]:
+    """The rows that hold a region. A converted list has both truths and `proposals`, and only one kind is wanted."""
+    filled = np.array(list(map(any, zip(*(sheet.cells[name] for name in columns), strict=True))), bool)
+    if len(columns) == 2 and "class" in sheet:  # a named action without times is a slip, not a background
+        named = np.array(list(map(bool, sheet.cells["class"])), bool)
+        refuse(named & ~filled, "the start and the end are empty", sheet.place)
+    if "proposal" in sheet:
+        filled &= sheet.numbers("proposal", 0) == proposals
+    return list(np.flatnonzero(filled).tolist())
+
+
+def _box_corners(sheet: Sheet, columns: tuple[str, ...]) -> Floats:
+    corners = np.column_stack([sheet.numbers(name) for name in columns])
+    if columns != _CORNERS:
+        corners[:, 2:] += corners[:, :2]
+    if len(corners) and corners.max() <= 1.001 and (corners % 1).any():
+        raise SpanboxError("every coordinate is at most 1, but a table of boxes holds pixels, not shares", sheet.path)
+    return corners
+
+
+def _video_lengths(sheet: Sheet, spans: Floats, per_item: Callable[[str], Floats], videos: int) -> dict[str, Floats]:
+    """A column called `duration` or `frames` may as well hold each span's own length, and then says nothing."""
+    length, unknown = spans[:, 1] - spans[:, 0], np.zeros(videos)
+    own_duration = np.allclose(sheet.numbers("duration", 0), length, atol=0.11) and spans[:, 0].any()
+    own_frames = np.allclose(sheet.numbers("frames", 0), length, atol=1)
+    fps = per_item("fps")
+    frames, duration = completed(
+        unknown if own_frames else per_item("frames"), fps, unknown if own_duration else per_item("duration")
+    )
+    return {"size": duration, "frames": frames, "fps": fps}
 
 
 def _usual_spellings(names: list[str]) -> dict[str, str]:
@@ -136,15 +152,16 @@ def _usual_spellings(names: list[str]) -> dict[str, str]:
     return {name: common for name, common in spellings.items() if name != common}
 
 
-def _per_item(sheet: Sheet, name: str, item: Ints, items: int) -> Floats:
+def _per_item(sheet: Sheet, item: Ints, items: int, name: str) -> Floats:
     """A column that describes the image or video, and so must agree on all its rows."""
     values, result = sheet.numbers(name, 0), np.zeros(items)
+    refuse((values < 0) | (values > LENGTH_LIMIT), f"the {name} is negative or far too large", sheet.place)
     np.maximum.at(result, item, values)
     refuse((values != 0) & (values != result[item]), f"the {name} differs between the rows of one file", sheet.place)
     return result
 
 
-def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array) -> bytes:
+def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array | None) -> bytes:
     """A row for each region, and one with no region for each item that has none."""
     items, regions = dataset.items, dataset.regions
     empty = np.flatnonzero(dataset.regions_per_item() == 0)
@@ -159,7 +176,8 @@ def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array) 
 
     files = of_items(names or map(str, items.id))
     classes = of_regions(objects(dataset.classes)[regions.label])
-    corners, sizes = map(of_regions, tidy(regions.corners.T)), map(of_items, tidy(items.size.T))
+    corners = map(of_regions, tidy(regions.corners.T))
+    sizes = map(of_items, tidy(items.size.T))
     if dataset.axes == 2:
         columns = {"filename": files, "class": classes, **dict(zip(_CORNERS, corners, strict=True))}
         columns |= dict(zip(("width", "height"), sizes, strict=True))
@@ -168,9 +186,8 @@ def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array) 
         columns |= {"video_duration": next(sizes)} if items.size.any() else {}
         columns |= {"fps": of_items(items.fps.tolist())} if items.fps.any() else {}
         columns |= {"frame_count": of_items(items.frames.tolist())} if items.frames.any() else {}
-    for name, values in (
-        {"score": regions.score, "difficult": regions.difficult, "iscrowd": regions.crowd} | more
-    ).items():
+    optional = {"score": regions.score, "difficult": regions.difficult, "iscrowd": regions.crowd} | more
+    for name, values in optional.items():
         if values is not None:
             columns[name] = of_regions((values * 1).tolist())
     if any(items.split):

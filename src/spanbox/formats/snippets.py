@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -11,11 +11,9 @@ from spanbox.core.arrays import Array
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.formats.durations import match_videos
-from spanbox.formats.files import parse_json, read_utf8
-from spanbox.formats.manifest import Versioned, require_version
-from spanbox.runtime.outputs import MANIFEST, is_unfinished
+from spanbox.formats.files import existing
+from spanbox.formats.manifest import read_manifest_as
 
-VERSION = 1
 MOTION_CHANNELS = 55  # the last ones of `spanbox features`; the backbone's come before them
 
 
@@ -23,8 +21,8 @@ class Extraction(msgspec.Struct, frozen=True):
     """How features are made from a video. A model keeps this, so that it can run on a bare one."""
 
     backbone: str
-    rate: float  # snippets a second
-    image_size: int
+    rate: Annotated[float, msgspec.Meta(gt=0, le=100)]  # snippets a second
+    image_size: Annotated[int, msgspec.Meta(ge=32, le=1024)]
 
 
 class FeatureManifest(msgspec.Struct):
@@ -36,12 +34,7 @@ class FeatureManifest(msgspec.Struct):
 
 def read_feature_manifest(folder: StrPath) -> FeatureManifest | None:
     """What `spanbox features` recorded, if it wrote this folder."""
-    if is_unfinished(Path(folder)):
-        raise SpanboxError("is the work of a run that has not ended; run that command again to finish it", folder)
-    if not (path := Path(folder) / MANIFEST).is_file():
-        return None
-    require_version(parse_json(data := read_utf8(path), Versioned, path).version, VERSION, path)
-    return parse_json(data, FeatureManifest, path)
+    return read_manifest_as(FeatureManifest, existing(folder))
 
 
 def snippet_arrays(items: Items, store: Mapping[str, Array], what: str) -> Iterator[Array]:

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Mask, grouped, owners, ranges
-from spanbox.core.dataset import Dataset, Items
+from spanbox.core.arrays import Floats, Ints, Mask, owners, ranges
+from spanbox.core.dataset import Dataset, Items, Unit
 from spanbox.core.errors import Note, SpanboxError, StrPath
 from spanbox.core.regions import Regions
 from spanbox.formats.class_list import read_class_list
 from spanbox.formats.files import as_text, read_utf8
 from spanbox.formats.numbers import NumberLines, Printed, format_rows, parse_numbers
-from spanbox.formats.reading import Place, Reading, refuse
+from spanbox.formats.reading import CLASS_LIMIT, Place, Reading, refuse
 
 DECIMALS = 4
-CLASS_LIMIT = 1_000_000
 _VALUE_LIMIT = 1e11
-_TRUTH_ROW, _PROPOSAL_ROW = "class start end", "class max_iou max_overlap start end"
+_TRUTH_ROW = "class start end"
+_PROPOSAL_ROW = "class max_iou max_overlap start end"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,11 @@ class ProposalList:
     def in_frames(self) -> Mask:
         return ~self.normalized & ~self.in_seconds
 
+    @property
+    def frame_counts(self) -> Floats:
+        """As SSN reads them, or 0 where the times are normalised."""
+        return np.where(self.normalized, 0, np.trunc(self.units * self.fps))
+
     def keep_videos(self, keep: Mask) -> "ProposalList":
         position = np.cumsum(keep) - 1
         truths, proposals = (regions[keep[regions.item]] for regions in (self.truths, self.proposals))
@@ -70,10 +75,10 @@ class ProposalList:
         highest = int(max(self.truths.label.max(initial=0), self.proposals.label.max(initial=0)))
         names = self.names or ()
         classes = ("background", *names, *map(str, range(len(names) + 1, highest + 1)))
-        frames = np.where(self.normalized, 0, np.trunc(self.units * self.fps))
-        items = Items.of(self.ids, 1, size=self.units, frames=frames, fps=self.fps * self.in_seconds)
-        numbering = "ssn" if self.in_seconds.all() else "ssn units"
-        dataset = Dataset(items, classes, regions, None, numbering, "ssn", (self.source,) if self.source else ())
+        items = Items.of(self.ids, 1, size=self.units, frames=self.frame_counts, fps=self.fps * self.in_seconds)
+        sources = (self.source,) if self.source else ()
+        unit: Unit = "natural" if self.in_seconds.all() else "listed"
+        dataset = Dataset(items, classes, regions, numbering="ssn", format="ssn", sources=sources, unit=unit)
         return dataset.keep_classes((np.arange(len(classes)) > 0) | (dataset.regions_per_class() > 0))
 
 
@@ -88,10 +93,11 @@ def read_list(path: StrPath, classes: StrPath | None = None) -> ProposalList:
     filled = np.flatnonzero(lines.counts)
     ids, heads = _walk(lines, filled, path)
     start, truth_count, proposal_count = heads.T
-    units, fps = lines.table(filled[start + 2], 1)[:, 0], lines.table(filled[start + 3], 1)[:, 0]
-    for offset, valid, what in ((2, units >= 0, "units"), (3, fps > 0, "fps")):
+    units = lines.table(filled[start + 2], 1)[:, 0]
+    fps = lines.table(filled[start + 3], 1)[:, 0]
+    for offset, valid, limit, what in ((2, units >= 0, _VALUE_LIMIT, "units"), (3, fps >= 1e-4, 1e6, "fps")):
         rows = filled[start + offset]
-        bad = ~valid | (lines.counts[rows] != 1) | ~(lines.table(rows, 1)[:, 0] < _VALUE_LIMIT)
+        bad = ~valid | (lines.counts[rows] != 1) | ~(lines.table(rows, 1)[:, 0] < limit)
         if bad.any():
             raise SpanboxError(f"expected the video's {what}, a positive number", path, int(rows[bad.argmax()]) + 1)
     truths = _rows(lines, filled[ranges(start + 5, truth_count)], truth_count, _TRUTH_ROW, path)
@@ -164,7 +170,7 @@ def _rows(lines: NumberLines, rows: Ints, counts: Ints, shape: str, path: StrPat
 def read(path: Path, reading: Reading) -> Dataset:
     """A list's truths, or its proposals where detections are asked for."""
     listed = read_list(path, reading.classes)
-    return listed.as_dataset(listed.truths if reading.truth is None else listed.proposals)
+    return listed.as_dataset(listed.proposals if reading.detections else listed.truths)
 
 
 def list_text(listed: ProposalList) -> bytes:
@@ -188,9 +194,7 @@ def _shortest(value: float) -> str:
 
 
 def _row_texts(regions: Regions, listed: ProposalList) -> tuple[list[bytes], list[int]]:
-    if (np.diff(regions.item) < 0).any():
-        regions = regions[grouped(regions.item, len(listed.ids))[0]]
-    starts = np.searchsorted(regions.item, np.arange(len(listed.ids) + 1))
+    regions, starts = regions.by_item(len(listed.ids))
     in_frames = listed.in_frames[regions.item]
     columns = [Printed(regions.label)]
     columns += [Printed(values, DECIMALS) for values in (regions.iou, regions.overlap) if values is not None]

@@ -161,11 +161,12 @@ def _readings(path: Path) -> Iterator[_Rows]:
 
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(read_binary(path)))
-        sheets = [workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in workbook.sheet_names]
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names]
     except CalamineError as error:
         raise SpanboxError(f"is not a readable spreadsheet ({error})", path) from error
     for sheet in sheets:
-        yield ((line, cells) for line, row in enumerate(sheet, 1) if any(cells := list(map(_cell_text, row))))
+        rows = enumerate(sheet.to_python(skip_empty_area=False), 1)
+        yield ((line, cells) for line, row in rows if any(cells := list(map(_cell_text, row))))
 
 
 def _split(text: str, separator: str, path: Path) -> _Rows:

@@ -48,7 +48,8 @@ def read(path: Path, reading: Reading) -> Dataset:
 
 def _read_results(path: Path) -> Dataset:
     sheet = Sheet.of_words(path, ("video", "start", "end", "class", "score"))
-    (item, ids), (label, classes) = factorize(sheet.text("video")), numbered_classes(sheet.text("class"))
+    item, ids = factorize(sheet.text("video"))
+    label, classes = numbered_classes(sheet.text("class"))
     regions = Regions.from_corners(item, label, sheet.times("start", "end"), score=sheet.numbers("score"))
     numbers = tuple(map(int, classes)) if all(name.isdecimal() for name in classes) else None
-    return Dataset(Items.of(ids, 1), classes, checked(regions, sheet.place), numbers, "thumos results")
+    return Dataset(Items.of(ids, 1), classes, checked(regions, sheet.place), numbers, "thumos", is_results=True)

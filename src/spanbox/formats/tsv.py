@@ -6,18 +6,20 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from spanbox.core.arrays import grouped, objects, owners
+from spanbox.core.arrays import Floats, Objects, objects, owners, pieces
 from spanbox.core.dataset import Dataset, Items, split_role
 from spanbox.core.errors import Note, SpanboxError, tally
 from spanbox.core.regions import Regions
 from spanbox.formats.class_list import class_list_text
-from spanbox.formats.coco import other_fields
+from spanbox.formats.coco import other_fields, with_other_fields
 from spanbox.formats.files import as_text, bare_name, checked_start, decoder, kind_of, opened, parse_json, read_lines
 from spanbox.formats.locate import locate
 from spanbox.formats.numbers import gather, tidy
@@ -25,6 +27,7 @@ from spanbox.formats.reading import Reading, checked, class_name, flags, lost, n
 from spanbox.media.headers import image_files
 from spanbox.media.names import stem
 
+LINE_LIMIT = 1 << 30  # holds the largest image, unpacked and in base64
 _INCLUSIVE = np.array([0, 0, 1, 1])
 _UNSPLIT = "data"
 _BATCH = 1 << 14
@@ -61,7 +64,7 @@ def read(path: Path, reading: Reading) -> Dataset:
     for file in files:
         seen: dict[str, int] = {}
         for line, key, text, extent in _rows(file):
-            if seen.setdefault(key, line) != line and reading.truth is None:
+            if seen.setdefault(key, line) != line and not reading.detections:
                 raise SpanboxError(f"the key {key!r} is on line {seen[key]} too", file, line)
             found, fields = _objects(text, file, line, reading.details)
             keys.append(key)
@@ -73,48 +76,57 @@ def read(path: Path, reading: Reading) -> Dataset:
             if len(batch) > _BATCH:
                 numbers.append(_drain(batch, names))
     table = np.concatenate([*numbers, _drain(batch, names)])
+    rects, (difficult, crowd, score) = table[:, :4], table[:, 4:].T
     item = owners(counts)
 
     def place(row: int) -> tuple[Path, int]:
         return places[int(item[row])]
 
     label, classes = numbered_classes(names)
-    if reading.truth is not None:
-        refuse(np.isnan(table[:, 6]), "a detection has no `conf`", place)
-    crowd = table[:, 5] != 0
+    if reading.detections:
+        refuse(np.isnan(score), "a detection has no `conf`", place)
+    scored = reading.detections or (len(score) and not np.isnan(score).any())
     regions = Regions.from_corners(
         item,
         label,
-        table[:, :4] + _INCLUSIVE,
-        difficult=flags(table[:, 4] * ~crowd),
+        rects + _INCLUSIVE,
+        difficult=flags((difficult != 0) & (crowd == 0)),
         crowd=flags(crowd),
-        score=table[:, 6] if reading.truth is not None or (len(table) and not np.isnan(table[:, 6]).any()) else None,
+        score=score if scored else None,
         extra=objects(extra) if any(extra) else None,
     )
     items = Items.of(keys, 2, extent=np.reshape(extents, (-1, 2)))
     if len(files) > 1 or (path.is_dir() and split_role(bare_name(files[0])) in ("train", "val", "test")):
         items = replace(items, split=objects("" if (n := bare_name(file)) == _UNSPLIT else n for file, _ in places))
     if reading.details:
-        embedded = items.extent[:, 1] > 0
-        holder = {file: _seekable(file) for file in {places[row][0] for row in np.flatnonzero(embedded)}}
-        paths = objects(holder.get(file, "") for file, _ in places)
-        paths[~embedded] = locate(items.name[~embedded].tolist(), files[0], reading.media) if not embedded.all() else []
-        items = replace(items, path=paths)
+        items = replace(items, path=_image_paths(items, [file for file, _ in places], reading))
     dataset = Dataset(items, classes, checked(regions, place), numbering="tsv")
     labelmap = files[0].with_name("labelmap.txt")
-    if reading.truth is None and labelmap.is_file():
-        declared = list(dict.fromkeys(class_name(name) for _, name in read_lines(labelmap)))
-        undeclared = numbered_classes(list(classes), declared)[0] < 0
-        refuse(undeclared[label], lambda row: f"the class {names[row]!r} is not in {labelmap}", place)
-        return dataset.with_classes(declared)
-    return dataset
+    if reading.detections or not labelmap.is_file():
+        return dataset
+    declared = list(dict.fromkeys(class_name(name) for _, name in read_lines(labelmap)))
+    undeclared = numbered_classes(list(classes), declared)[0] < 0
+    refuse(undeclared[label], lambda row: f"the class {names[row]!r} is not in {labelmap}", place)
+    return dataset.with_classes(declared)
+
+
+def _image_paths(items: Items, files: list[Path], reading: Reading) -> Objects:
+    """The TSV file itself for an embedded image, and else the image file that the key names."""
+    embedded = items.extent[:, 1] > 0
+    holders = {file: _seekable(file) for file in set(compress(files, embedded))}
+    paths = objects(holders.get(file, "") for file in files)
+    if not embedded.all():
+        paths[~embedded] = locate(items.name[~embedded].tolist(), files[0], reading.media)
+    return paths
 
 
 def _rows(path: Path) -> Iterator[tuple[int, str, bytes, tuple[int, int]]]:
     """Each line's number, key and JSON, and where its image is. Only one line is in memory at a time."""
     end = 0
     with opened(path) as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(partial(file.readline, LINE_LIMIT + 1), b""), 1):
+            if len(line) > LINE_LIMIT:
+                raise SpanboxError(f"is longer than the limit of {LINE_LIMIT >> 20} MiB", path, number)
             end += len(line)
             key, *rest = (checked_start(line, path) if number == 1 else line).split(b"\t", 2)
             if not key.strip() and not any(part.strip() for part in rest):
@@ -131,16 +143,16 @@ def _objects(text: bytes, path: Path, line: int, details: bool) -> tuple[list[_O
         text = text[1:-1].replace(b'""', b'"')
     try:
         found = decoder(list[_Plain]).decode(text or b"[]")
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         found = parse_json(text, list[_Object], path, line)
         if details:
-            return found, other_fields(
-                parse_json(text, list[dict[str, Any]], path, line), _Object.__struct_encode_fields__
-            )
+            records = parse_json(text, list[dict[str, Any]], path, line)
+            return found, other_fields(records, _Object.__struct_encode_fields__)
     return found, [None] * len(found) * details
 
 
-def _drain(batch: list[_Object], names: list[str]) -> Any:
+def _drain(batch: list[_Object], names: list[str]) -> Floats:
+    """Turn parsed objects into rows of numbers now and then, so that they never pile up."""
     names += [str(found.name) for found in batch]
     table = np.column_stack([gather(batch, "rect", 4), *(gather(batch, f) for f in ("diff", "iscrowd", "conf"))])
     batch.clear()
@@ -165,8 +177,9 @@ def keys_of(dataset: Dataset) -> list[str]:
 
 
 def _label_lines(dataset: Dataset, keys: list[str]) -> Iterator[bytes]:
-    regions = dataset.regions
-    names, rects = objects(dataset.classes)[regions.label], tidy(regions.corners - _INCLUSIVE)
+    regions, starts = dataset.regions.by_item(len(keys))
+    names = objects(dataset.classes)[regions.label]
+    rects = tidy(regions.corners - _INCLUSIVE)
     records = [{"class": name, "rect": rect} for name, rect in zip(names, rects, strict=True)]
     for field, rows in (("diff", regions.ignored), ("iscrowd", regions.is_crowd)):
         for row in np.flatnonzero(rows):
@@ -174,13 +187,8 @@ def _label_lines(dataset: Dataset, keys: list[str]) -> Iterator[bytes]:
     if regions.score is not None:
         for record, score in zip(records, regions.score.tolist(), strict=True):
             record["conf"] = score
-    if regions.extra is not None:
-        for row in np.flatnonzero(regions.extra):
-            records[row] = regions.extra[row] | records[row]
-    order, starts = grouped(regions.item, len(keys))
-    by_item = objects(records)[order].tolist()
-    for item, key in enumerate(keys):
-        yield b"%s\t%s" % (key.encode(), msgspec.json.encode(by_item[starts[item] : starts[item + 1]]))
+    for key, own in zip(keys, pieces(with_other_fields(records, regions.extra), starts), strict=True):
+        yield b"%s\t%s" % (key.encode(), msgspec.json.encode(own))
 
 
 def results_text(found: Dataset) -> bytes:

@@ -4,9 +4,8 @@ import numpy as np
 
 from spanbox.core.arrays import Array, Ints, Pixels
 from spanbox.core.errors import SpanboxError, StrPath, require
-from spanbox.formats.files import read_binary
+from spanbox.formats.files import read_binary, write_file
 from spanbox.formats.reading import refuse
-from spanbox.formats.writing import write_file
 
 LABEL_BYTES = (255, 1)  # of class 0 and class 1
 _OPENCV_HEADER = 12

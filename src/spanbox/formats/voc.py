@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
-from spanbox.core.arrays import factorize, grouped, objects
+from spanbox.core.arrays import factorize, objects
 from spanbox.core.dataset import Dataset, Items, split_role
 from spanbox.core.errors import Note, SpanboxError, tally
 from spanbox.core.regions import Regions
@@ -17,6 +18,7 @@ from spanbox.formats.numbers import tidy, to_float
 from spanbox.formats.reading import Reading, checked, flags, lost, numbered_classes, one_split_each
 from spanbox.formats.tables import Sheet
 from spanbox.media.names import IMAGE_SUFFIXES, base_name, files_below, folded, stem, without_suffix
+from spanbox.runtime.progress import tracked
 
 IMAGES = "JPEGImages"
 _FROM_ONE = np.array([1, 1, 0, 0])
@@ -47,7 +49,8 @@ def read(path: Path, reading: Reading) -> Dataset:
     unlabelled = dict.fromkeys(sorted(images.keys() - set(matched)))
 
     names, sizes, paths, item, labels, numbers = [], [], [], [], [], []
-    for row, (file, key) in enumerate(zip(xml_files, matched, strict=True)):
+    for row, file in enumerate(tracked(xml_files, len(xml_files), "Reading labels", reading.progress)):
+        key = matched[row]
         tree = _parse(file)
         declared = (tree.findtext("filename") or "").strip()
         # Renamed files keep their old `filename`, so the XML file's own name comes first.
@@ -57,30 +60,36 @@ def read(path: Path, reading: Reading) -> Dataset:
         names.append(base_name(paths[-1]) or (declared if stem(declared) == ids[row] else ids[row]))
         size = tree.find("size")
         sizes.append([0 if size is None else to_float(size.findtext(tag) or "0") for tag in ("width", "height")])
-        for number, found in enumerate(tree.findall("object"), 1):
-            box, name = found.find("bndbox"), found.findtext("name")
-            if box is None or not name or name.isspace():
-                raise SpanboxError("needs a <name> and a <bndbox>", file, f"object {number}")
+        for name, values in _objects(tree, file):
             item.append(row)
             labels.append(name)
-            numbers += [to_float(box.findtext(tag) or "") for tag in _CORNERS]
-            numbers += [
-                (found.findtext(tag) or "").strip().lower() in ("1", "true") for tag in ("difficult", "iscrowd")
-            ]
+            numbers += values
     for key in unlabelled if path.is_dir() else ():
         ids.append(key)
         names.append(base_name(images[key]))
         sizes.append([0, 0])
         paths.append(images[key])
 
-    table, (label, classes) = np.reshape(numbers, (-1, 6)), numbered_classes(labels)
-    difficult, crowd = flags(table[:, 4] * (1 - table[:, 5])), flags(table[:, 5])
+    table = np.reshape(numbers, (-1, 6))
+    label, classes = numbered_classes(labels)
+    difficult = flags(table[:, 4] * (1 - table[:, 5]))
+    crowd = flags(table[:, 5])
     regions = Regions.from_corners(np.array(item), label, table[:, :4] - _FROM_ONE, difficult=difficult, crowd=crowd)
     checked(regions, lambda row: (xml_files[item[row]], f"object {row - item.index(item[row]) + 1}"))
     listings, notes = _listings(root, ids, reading) if path.is_dir() else ([], ())
     splits, leaks = one_split_each(ids, listings or _folder_splits(ids))
     items = Items.of(ids, 2, name=objects(names), size=np.nan_to_num(sizes), path=objects(paths), split=splits)
     return Dataset(items, classes, regions, numbering="voc", notes=notes + leaks)
+
+
+def _objects(tree: ElementTree.Element, file: str) -> Iterator[tuple[str, list[float]]]:
+    """Each object's class, and its four corners followed by the flags `difficult` and `iscrowd`."""
+    for number, found in enumerate(tree.findall("object"), 1):
+        box, name = found.find("bndbox"), found.findtext("name")
+        if box is None or not name or name.isspace():
+            raise SpanboxError("needs a <name> and a <bndbox>", file, f"object {number}")
+        marks = [(found.findtext(tag) or "").strip().lower() in ("1", "true") for tag in ("difficult", "iscrowd")]
+        yield name, [*(to_float(box.findtext(tag) or "") for tag in _CORNERS), *marks]
 
 
 def _parse(path: str) -> ElementTree.Element:
@@ -145,18 +154,18 @@ def read_results(path: Path, reading: Reading) -> Dataset:
 
 
 def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
-    items, regions = dataset.items, dataset.regions
-    order, starts = grouped(regions.item, len(items))
+    items = dataset.items
+    regions, starts = dataset.regions.by_item(len(items))
     names = objects(map(escape, dataset.classes))[regions.label]
     rows = zip(
         names, regions.ignored.tolist(), regions.is_crowd.tolist(), tidy(regions.corners + _FROM_ONE), strict=True
     )
-    entries = objects(
+    entries = [
         f"  <object>\n    <name>{name}</name>\n    <pose>Unspecified</pose>\n    <truncated>0</truncated>\n"
         f"    <difficult>{ignored:d}</difficult>{'<iscrowd>1</iscrowd>' * crowd}\n"
         f"    <bndbox><xmin>{x1}</xmin><ymin>{y1}</ymin><xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox>\n  </object>\n"
         for name, ignored, crowd, (x1, y1, x2, y2) in rows
-    )[order].tolist()
+    ]
     (annotations := folder / "Annotations").mkdir(exist_ok=True)
     stems = objects(map(stem, items.name))
     for item, (name, (width, height)) in enumerate(zip(items.name, tidy(items.size), strict=True)):

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, StrPath, choose, require
-from spanbox.formats import activitynet, coco, sheet, tsv, voc, yolo
+from spanbox.formats import activitynet, coco, sheet, tsv, voc
 from spanbox.formats.files import kind_of
 from spanbox.formats.subtitles import subtitle_text
-from spanbox.runtime.outputs import write_whole
+from spanbox.formats.yolo import writing as yolo
+from spanbox.formats.yolo.layout import split_folders
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Layout:
 
     def image_folders(self, splits: list[str]) -> dict[str, str]:
         if self.name.startswith("yolo"):
-            return {split: f"{self.images}/{name}" for split, name in yolo.split_folders(splits).items()}
+            return {split: f"{self.images}/{name}" for split, name in split_folders(splits).items()}
         return dict.fromkeys(splits, self.images or STAGING)
 
 
@@ -56,12 +57,3 @@ def detection_writer(path: StrPath, dataset: Dataset) -> Callable[[Dataset], byt
         require(kind_of(path) not in subtitles or len(dataset.items) == 1, "subtitles are for one video at a time")
         writers |= {".json": activitynet.results_text} | subtitles
     return writers[choose(kind_of(path), writers, "extension for detections")]
-
-
-def write_file(path: StrPath, data: bytes) -> None:
-    """Write whole, and compressed if the name ends in `.gz`."""
-    if str(path).lower().endswith(".gz"):
-        import gzip
-
-        data = gzip.compress(data, 6, mtime=0)
-    write_whole(path, data)

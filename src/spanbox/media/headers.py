@@ -109,9 +109,9 @@ def _parse(file: IO[bytes]) -> tuple[Any, Header]:
             if suffix == ".tif":  # Pillow and OpenCV both turn a TIFF upright themselves
                 return image, Header(width, height, int(image.tag_v2.get(_ORIENTATION_TAG, 1)), suffix, image.mode)
             orientation = _orientation(image.info["exif"]) if image.info.get("exif") else 1
-            return image, Header(
-                *((height, width) if orientation > 4 else (width, height)), orientation, suffix, image.mode
-            )
+            if orientation > 4:
+                width, height = height, width
+            return image, Header(width, height, orientation, suffix, image.mode)
     raise SpanboxError("the file is not a JPEG, PNG, BMP, TIFF, WebP, GIF, PGM or PPM image")
 
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from spanbox.core.arrays import Array, Ints, Pixels
+from spanbox.core.arrays import Array, Ints, Pixels, batches
 from spanbox.media.headers import Header
 from spanbox.media.pixels import decode
 
@@ -28,7 +28,8 @@ def near_copies(thumbnails: Pixels, correlation: float = 0.99, *, turns: bool = 
     Random hyperplanes hash each view of each picture, and only neighbours in the order of a hash are compared, so
     the time grows as n log n however many pictures are alike.
     """
-    flat, grid = thumbnails.reshape(len(thumbnails), SIDE * SIDE), np.arange(SIDE * SIDE).reshape(SIDE, SIDE)
+    flat = thumbnails.reshape(len(thumbnails), SIDE * SIDE)
+    grid = np.arange(SIDE * SIDE).reshape(SIDE, SIDE)
     views = np.array([np.rot90(side, k).ravel() for k in range(4 if turns else 1) for side in (grid, grid[:, ::-1])])
     if len(flat) < 2:
         return np.empty((0, 2), np.int64)
@@ -37,7 +38,7 @@ def near_copies(thumbnails: Pixels, correlation: float = 0.99, *, turns: bool = 
     # Aligned pictures, such as faces, share most of their content; centring spreads them over the hashes.
     centre = _standardised(flat[:: len(flat) // 2000 + 1])[0].mean(0)[views].mean(0)
     bits = np.concatenate(
-        [(_standardised(chunk[:, view])[0] - centre) @ planes > 0 for view in views for chunk in _chunks(flat)]
+        [(_standardised(chunk[:, view])[0] - centre) @ planes > 0 for view in views for chunk in batches(flat, _CHUNK)]
     )
     hashes = np.packbits(bits, axis=1).view(">u8").ravel().astype(np.uint64)
     found = []
@@ -52,13 +53,9 @@ def near_copies(thumbnails: Pixels, correlation: float = 0.99, *, turns: bool = 
     view, picture = np.divmod(pairs, len(flat))
     same = [
         _alike(np.take_along_axis(flat[p], views[v], 2), correlation)
-        for v, p in zip(_chunks(view), _chunks(picture), strict=True)
+        for v, p in zip(batches(view, _CHUNK), batches(picture, _CHUNK), strict=True)
     ]
     return np.unique(np.sort(picture[np.concatenate([np.empty(0, bool), *same])], 1), axis=0)
-
-
-def _chunks(rows: Array) -> list[Array]:
-    return [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
 
 
 def _standardised(flat: Array) -> tuple[Array, Array]:
@@ -70,6 +67,8 @@ def _standardised(flat: Array) -> tuple[Array, Array]:
 
 def _alike(pairs: Array, correlation: float) -> Array:
     """They correlate, have a similar contrast, and no single spot differs much, as a small object would."""
-    (a, spread_a), (b, spread_b) = _standardised(pairs[:, 0]), _standardised(pairs[:, 1])
-    least, most = np.minimum(spread_a, spread_b), np.maximum(spread_a, spread_b)
+    a, spread_a = _standardised(pairs[:, 0])
+    b, spread_b = _standardised(pairs[:, 1])
+    least = np.minimum(spread_a, spread_b)
+    most = np.maximum(spread_a, spread_b)
     return np.array(((a * b).mean(1) >= correlation) & (most <= 1.5 * least) & (np.abs(a - b).max(1) * most <= 24))

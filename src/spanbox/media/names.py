@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
 
 from spanbox.core.errors import StrPath
 
@@ -72,6 +73,13 @@ def files_below(folder: StrPath, suffixes: Iterable[str]) -> list[str]:
         ]
         found += [f"{parent}{os.sep}{name}" for name in files if name[0] != "." and suffix(name) in kinds]
     return sorted(found)
+
+
+def files_by_name(source: Path, suffixes: Iterable[str]) -> dict[str, str]:
+    """The files below a folder by their paths from it, or a single file by its name."""
+    if not source.is_dir():
+        return {source.name: str(source)}
+    return {Path(file).relative_to(source).as_posix(): file for file in files_below(source, suffixes)}
 
 
 def encoded_suffix(source_suffix: str) -> str:

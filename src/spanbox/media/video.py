@@ -42,7 +42,9 @@ def probe(path: str) -> VideoInfo:
                 stamp = packet.pts if packet.pts is not None else packet.dts
                 time = frames / rate if stamp is None else float(stamp * packet.time_base)
                 length = float((packet.duration or 0) * packet.time_base) or 1 / rate
-                frames, start, end = frames + 1, min(start, time), max(end, time + length)
+                frames = frames + 1
+                start = min(start, time)
+                end = max(end, time + length)
         stated = float((stream.duration or 0) * stream.time_base) or (container.duration or 0) / 1e6
         if not frames or (end - start < 0.9 * stated - 1 and (len(container.streams) == 1 or stream.duration)):
             raise SpanboxError(f"the video is cut off: it has {max(end - start, 0):.1f} s of {stated:.1f} s", path)

@@ -26,13 +26,15 @@ class Edit(NamedTuple):
 
 def edited(pixels: Array, edit: Edit) -> Array:
     """Light and blur come first, so that the fill around a turned picture stays black."""
-    matrix, white = edit.matrix, np.iinfo(pixels.dtype).max if pixels.dtype.kind in "ui" else 1
+    matrix = edit.matrix
+    white = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "ui" else 1
     zoom = float(np.sqrt(abs(np.linalg.det(matrix / matrix[2, 2]))))
     if zoom < 0.5:  # interpolation would skip pixels, so average first
         height, width = pixels.shape[:2]
         smaller = max(round(width * zoom * 1.4), 1), max(round(height * zoom * 1.4), 1)
         pixels = cv2.resize(pixels, smaller, interpolation=cv2.INTER_AREA)
-        matrix, zoom = matrix @ np.diag([width / smaller[0], height / smaller[1], 1]), 1 / 1.4
+        matrix = matrix @ np.diag([width / smaller[0], height / smaller[1], 1])
+        zoom = 1 / 1.4
     if edit.gain != 1 or edit.bias != 0:
         lit = cv2.addWeighted(pixels, edit.gain, pixels, 0, white * (edit.bias + (1 - edit.gain) / 2))
         if pixels.shape[2:] == (4,):
@@ -41,7 +43,8 @@ def edited(pixels: Array, edit: Edit) -> Array:
     if edit.sigma > 0:
         pixels = cv2.GaussianBlur(pixels, (0, 0), edit.sigma / zoom)
 
-    on_pixels, size = _TO_PIXELS @ matrix @ _TO_COORDINATES, (edit.width, edit.height)
+    on_pixels = _TO_PIXELS @ matrix @ _TO_COORDINATES
+    size = (edit.width, edit.height)
     is_affine = not matrix[2, :2].any()
     fills_canvas = is_affine and np.count_nonzero(np.abs(matrix[:2, :2]) > 1e-12) == 2
     border = cv2.BORDER_REPLICATE if fills_canvas else cv2.BORDER_CONSTANT

@@ -48,7 +48,8 @@ class Accumulator:
         if not len(truth):
             return
         first = len(self._ids)
-        truths, detections = _regions(truth, first, _OPTIONAL), _regions(found, first, {"scores": "score"})
+        truths = _regions(truth, first, _OPTIONAL)
+        detections = _regions(found, first, {"scores": "score"})
         require(len({part.axes for part in (truths, detections, *self._truths[:1])}) == 1, "boxes and spans are mixed")
         self._truths.append(truths)
         self._found.append(detections)
@@ -57,7 +58,8 @@ class Accumulator:
 
     def result(self) -> Scores:
         require(self._ids, "no batch has been added")
-        truths, found = Regions.join(self._truths), Regions.join(self._found)
+        truths = Regions.join(self._truths)
+        found = Regions.join(self._found)
         used = np.union1d(truths.label, found.label).tolist()
         names = self._names or {label: str(label) for label in used}
         if unknown := set(used) - names.keys():

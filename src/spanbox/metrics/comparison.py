@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, factorize
+from spanbox.core.arrays import Floats, Ints, factorize
 from spanbox.core.dataset import Items
 from spanbox.core.errors import Note, require
 from spanbox.core.results import markdown_table, rounded
@@ -15,7 +15,8 @@ from spanbox.metrics.evaluation import Scoring, summarise
 from spanbox.metrics.matching import Matching
 from spanbox.metrics.precision import average_precision
 from spanbox.metrics.scores import Scores
-from spanbox.runtime.workers import in_shares
+from spanbox.runtime.progress import Progress, silent
+from spanbox.runtime.workers import in_threads
 
 _RECALL_IOUS = 5  # with more IoUs than this, recall is compared at the first only
 FEWEST_ITEMS = 10  # with fewer, a bootstrap's intervals are far too narrow
@@ -83,7 +84,9 @@ class Comparison:
         return "\n\n".join([*parts, "\n".join(challenger.verdict for challenger in self.challengers)])
 
 
-def resampled(matchings: Sequence[Matching], targets: Sequence[float], resamples: int, seed: int) -> Floats:
+def resampled(
+    matchings: Sequence[Matching], targets: Sequence[float], resamples: int, seed: int, progress: Progress = silent
+) -> Floats:
     """MAP and the recall at each target, shaped `(1 + resamples, detectors, ious, 1 + targets)`.
 
     The first sample is the data itself. Every detector sees the same samples, which is what pairs them.
@@ -95,38 +98,42 @@ def resampled(matchings: Sequence[Matching], targets: Sequence[float], resamples
     curves = [own if len(own) <= _RECALL_IOUS else own[:1] for own in curves]
     values = np.full((1 + resamples, len(matchings), len(matchings[0].ious), 1 + len(targets)), np.nan)
 
-    def fill(start: int, end: int) -> None:
-        for sample in range(start, end):
-            drawn = np.random.default_rng([seed, sample]).integers(units, size=units) if sample else np.arange(units)
-            weights = np.bincount(drawn, minlength=units)[unit]
-            objects = matchings[0].objects_per_class(weights=weights)
-            present = np.flatnonzero(objects)
-            for detector, matching in enumerate(matchings if len(present) else ()):
-                values[sample, detector, :, 0] = average_precision(matching, 0, weights)[0][:, present].mean(1)
-                for row, curve in enumerate(curves[detector]):
-                    values[sample, detector, row, 1:] = curve.best_points(wanted, weights)[1] / objects.sum()
+    def score(sample: int) -> None:
+        drawn = np.random.default_rng([seed, sample]).integers(units, size=units) if sample else np.arange(units)
+        weights = np.bincount(drawn, minlength=units)[unit]
+        objects = matchings[0].objects_per_class(weights=weights)
+        present = np.flatnonzero(objects)
+        for detector, matching in enumerate(matchings if len(present) else ()):
+            values[sample, detector, :, 0] = average_precision(matching, 0, weights)[0][:, present].mean(1)
+            for row, curve in enumerate(curves[detector]):
+                values[sample, detector, row, 1:] = curve.best_points(wanted, weights)[1] / objects.sum()
 
-    in_shares(fill, 1 + resamples)
+    for _ in in_threads(score, range(1 + resamples), "Resampling", progress, batch=20):
+        pass
     return values.compress(~np.isnan(values[:, 0, 0, 0]), 0)
 
 
-def sampling_units(items: Items) -> tuple[np.ndarray, int]:
+def sampling_units(items: Items) -> tuple[Ints, int]:
     """Copies of one photo are not independent, so they are drawn together."""
     unit, distinct = factorize([group or row for row, group in enumerate(items.group.tolist())])
     return unit, len(distinct)
 
 
-def compare_matchings(matchings: dict[str, Matching], scoring: Scoring, resamples: int, seed: int) -> Comparison:
+def compare_matchings(
+    matchings: dict[str, Matching], scoring: Scoring, resamples: int, seed: int, progress: Progress
+) -> Comparison:
     require(len(matchings) >= 2, "a comparison needs at least two detectors")
     require(100 <= resamples <= 1_000_000 and seed >= 0, "give from 100 to 1,000,000 resamples, and a seed from 0")
-    (baseline, first), confidence = next(iter(matchings.items())), scoring.confidence or 0.95
+    baseline, first = next(iter(matchings.items()))
+    confidence = scoring.confidence or 0.95
     require(
         all(np.array_equal(m.truth.items.id, first.truth.items.id) for m in matchings.values()),
         "the detectors ran on different splits; choose one with --subset",
     )
-    values = resampled(list(matchings.values()), scoring.targets, resamples, seed)
+    values = resampled(list(matchings.values()), scoring.targets, resamples, seed, progress)
     tail = (1 - confidence) / 2 / (len(matchings) - 1)  # the risk is shared among the challengers
-    units, noun = sampling_units(first.truth.items)[1], first.truth.nouns[0]
+    units = sampling_units(first.truth.items)[1]
+    noun = first.truth.nouns[0]
 
     def difference(samples: Floats, detector: int, iou: float | None, target: float | None) -> Difference:
         gaps = samples[:, detector] - samples[:, 0]
@@ -144,12 +151,14 @@ def compare_matchings(matchings: dict[str, Matching], scoring: Scoring, resample
         ]
         figures = f"mean MAP {mean.difference:+.4f} ({mean.low:+.4f} to {mean.high:+.4f})"
         if units < FEWEST_ITEMS:
-            outcome, verdict = "unclear", f"{units} {noun} are too few to tell {name} from {baseline}."
+            outcome = "unclear"
+            verdict = f"{units} {noun} are too few to tell {name} from {baseline}."
         elif mean.low > 0 or mean.high < 0:
             outcome = "better" if mean.low > 0 else "worse"
             verdict = f"{name} is {outcome} than {baseline}: {figures}."
         else:
-            outcome, verdict = "unclear", f"No clear difference between {name} and {baseline}: {figures}."
+            outcome = "unclear"
+            verdict = f"No clear difference between {name} and {baseline}: {figures}."
         challengers.append(Challenger(name, outcome, verdict, (mean, *details)))
     scores = {name: summarise(matching, scoring) for name, matching in matchings.items()}
     notes = tuple(dict.fromkeys(note for result in scores.values() for note in result.notes))

@@ -47,9 +47,13 @@ def pooled_curves(matching: Matching, group: int = 0, down_to: float = 0.0) -> l
     uncounted = np.count_nonzero(listed) - np.count_nonzero(counts)
     ranks = np.flatnonzero(listed)[: max(lengths) + uncounted]
     top = ranks[-1] + 1 if len(ranks) else 0
-    hit, matched, within = np.zeros(top, np.int64), np.zeros(top, np.int64), m.rank < top
+    hit = np.zeros(top, np.int64)
+    matched = np.zeros(top, np.int64)
+    within = m.rank < top
     hit[m.rank[within]], matched[m.rank[within]] = m.hit[group, within], m.matched[group, within]
-    rows, hit, false = m.ranked[ranks], hit[ranks], ~matched[ranks] * counts[ranks]
+    rows = m.ranked[ranks]
+    hit = hit[ranks]
+    false = ~matched[ranks] * counts[ranks]
     item, score = m.found.regions.item[rows], m.scores[rows]
     curves = []
     for bit, length in zip(bits, lengths, strict=True):
@@ -65,13 +69,15 @@ def pooled_curves(matching: Matching, group: int = 0, down_to: float = 0.0) -> l
 
 @kernel
 def _best_points(item: Ints, score: Floats, hit: Mask, weights: Ints, targets: Floats) -> tuple[Ints, Ints]:
-    hits, kept = np.empty(len(item), np.int64), np.empty(len(item), np.int64)
+    hits = np.empty(len(item), np.int64)
+    kept = np.empty(len(item), np.int64)
     hits_so_far = kept_so_far = 0
     for row in range(len(item)):
         weight = weights[np.uint64(item[row])]
         hits[row] = hits_so_far = hits_so_far + weight * hit[row]
         kept[row] = kept_so_far = kept_so_far + weight
-    last, best_hits = np.full(len(targets), -1), np.zeros(len(targets), np.int64)
+    last = np.full(len(targets), -1)
+    best_hits = np.zeros(len(targets), np.int64)
     heaviest = weights.max()
     for at, target in enumerate(targets):
         row = len(item) - 1

@@ -1,14 +1,14 @@
 """Score detections against their truth."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, grouped
+from spanbox.core.arrays import Floats, Ints, grouped, pieces
 from spanbox.core.dataset import Dataset
-from spanbox.core.errors import Note, SpanboxError, require, some
+from spanbox.core.errors import Note, SpanboxError, require, some, tally
 from spanbox.formats.align import align
 from spanbox.metrics.curve import Curve, pooled_curves
 from spanbox.metrics.matching import IOU_LIMIT, Matching, match
@@ -76,7 +76,7 @@ def in_one_split(truth: Dataset, found: Dataset, subset: str | None) -> tuple[Da
             return truth, found
         named = set(truth.items.split[found.regions_per_item() > 0])
         if len(named) != 1:
-            raise SpanboxError(f"has the splits {some(truth.splits)}; choose with --subset (or `all`)", truth.source)
+            raise truth.choose_a_split()
         keep = truth.items.split == (subset := named.pop())
         truth = truth.noting([Note(f"scoring the split {subset!r}, the only one with detections")])
     else:
@@ -102,41 +102,39 @@ def summarise(matching: Matching, scoring: Scoring) -> Scores:
         *(partial(points_of, group) for group in groups[: None if scoring.sizes else 1]),
         *(partial(average_precision, matching, group) for group in groups),
     )
-    points, (ap, recall) = results[: -len(groups)], np.stack(results[-len(groups) :], axis=1)
+    points = results[: -len(groups)]
+    ap, recall = np.stack(results[-len(groups) :], axis=1)
     overall, *by_size = (_table(matching, group, ap[group], cuts) for group, cuts in enumerate(points))
     objects = matching.objects_per_class().astype(int).tolist()
     rows = overall.rows
     if scoring.per_class:
-        by_class = []
-        for row, curve in zip(rows, pooled_curves(matching), strict=True):
-            order, starts = grouped(found.regions.label[curve.row], len(found.classes))
-            cuts = {
-                name: cut(curve[order[starts[label] : starts[label + 1]]].until_last_hit(), objects[label])
-                for label, name in enumerate(found.classes)
-                if objects[label]
-            }
-            by_class.append(replace(row, class_points=cuts))
-        rows = tuple(by_class)
-
+        curves = zip(rows, pooled_curves(matching), strict=True)
+        rows = tuple(replace(row, class_points=_class_points(curve, found, objects, cut)) for row, curve in curves)
     notes = truth.notes + found.notes
     if truth.axes == 1 and hours is None and scoring.confidence is not None:
         notes += (Note("false alarms per hour need every video's duration; give --durations"),)
-    if len(found.classes) > len(truth.classes):
-        strangers = found.classes[len(truth.classes) :]
-        notes += (Note("classes that only the detections have, all false", len(strangers), strangers[:5]),)
+    notes += tally("classes that only the detections have, all false", found.classes[len(truth.classes) :])
     return Scores(
         overall.objects,
         overall.map,
         rows,
-        matching.protocol.name,
-        scoring.confidence,
-        hours,
-        {name: count for name, count in zip(found.classes, objects, strict=True) if count},
-        dict(zip(SIZE_GROUPS, by_size, strict=False)),
-        _coco_summary(matching, ap, recall) if matching.protocol.name == "coco" else None,
-        break_down(matching).summary if scoring.mistakes else None,
-        notes,
+        protocol=matching.protocol.name,
+        confidence=scoring.confidence,
+        hours=hours,
+        class_objects={name: count for name, count in zip(found.classes, objects, strict=True) if count},
+        sizes=dict(zip(SIZE_GROUPS, by_size, strict=False)),
+        coco=_coco_summary(matching, ap, recall) if matching.protocol.name == "coco" else None,
+        mistakes=break_down(matching).summary if scoring.mistakes else None,
+        notes=notes,
     )
+
+
+def _class_points(
+    curve: Curve, found: Dataset, objects: list[int], cut: Callable[[Curve, int], tuple[Point, ...]]
+) -> dict[str, tuple[Point, ...]]:
+    order, starts = grouped(found.regions.label[curve.row], len(found.classes))
+    by_class = zip(found.classes, pieces(order, starts), objects, strict=True)
+    return {name: cut(curve[rows].until_last_hit(), count) for name, rows, count in by_class if count}
 
 
 def _points(curve: Curve, objects: int, *, scoring: Scoring, weights: Ints, hours: float | None) -> tuple[Point, ...]:
@@ -168,7 +166,8 @@ def _table(matching: Matching, group: int, ap: Floats, points: list[tuple[Point,
 
 
 def _coco_summary(matching: Matching, ap: Floats, recall: Floats) -> tuple[float | None, ...]:
-    objects, ious = matching.objects_per_class(), np.array(matching.ious)
+    objects = matching.objects_per_class()
+    ious = np.array(matching.ious)
     label = np.repeat(np.arange(len(objects)), np.diff(matching.class_starts))
     share_of_ious = np.bitwise_count(matching.hit[0]) / len(ious)
 

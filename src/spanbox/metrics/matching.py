@@ -83,18 +83,10 @@ def match(
     candidate_of = np.full(len(detections), -1, np.int32)
     candidate_of[ranked[rank_]] = np.arange(len(rank_))
     candidate = candidate_of[pairs.query].astype(np.int64)
-    order = np.flatnonzero(candidate >= 0)  # less those past the cap
-    order = order[_stable_order(candidate[order])]
-    if protocol.matching == "truth":
-        order = order[by_falling_score(pairs.iou[order])]
-        order = order[_stable_order(pairs.target[order])]
-    elif protocol.matching == "best":
-        order = order[np.diff(candidate[order], prepend=-1) > 0]
-
+    order = _offers(candidate, pairs, protocol)
     groups = 1 + sizes * len(SIZE_GROUPS)
-    truth_counts = (
-        _size_bits(truths, protocol, sizes) >> np.arange(groups, dtype=np.uint8)[:, None] & 1 > 0
-    ) & ~ignored
+    in_group = _size_bits(truths, protocol, sizes) >> np.arange(groups, dtype=np.uint8)[:, None] & 1 > 0
+    truth_counts = in_group & ~ignored
     hit, matched = np.zeros((2, groups, len(rank_)), np.int64)
     taken = np.zeros((groups, len(truths)), np.int64)
     _greedy(candidate[order], pairs.target[order], reach[order], truth_counts, ignored, hit, matched, taken)
@@ -109,21 +101,33 @@ def match(
         tuple(ious),
         truth,
         found,
-        truth_counts,
-        taken,
-        ranked,
-        ranked_counts,
-        class_item,
-        class_counts,
-        np.searchsorted(position, first_of_class),
-        first_of_class,
-        position,
-        closes,
-        rank_,
-        rank_in_cell,
-        hit,
-        matched,
+        truth_counts=truth_counts,
+        taken=taken,
+        ranked=ranked,
+        ranked_counts=ranked_counts,
+        class_item=class_item,
+        class_counts=class_counts,
+        class_starts=np.searchsorted(position, first_of_class),
+        first_of_class=first_of_class,
+        position=position,
+        closes=closes,
+        rank=rank_,
+        rank_in_cell=rank_in_cell,
+        hit=hit,
+        matched=matched,
     )
+
+
+def _offers(candidate: Ints, pairs: Pairs, protocol: Protocol) -> Ints:
+    """The pairs that the protocol's rule considers, in the order in which it does."""
+    order = np.flatnonzero(candidate >= 0)  # less those past the cap
+    order = order[_stable_order(candidate[order])]
+    if protocol.matching == "truth":
+        order = order[by_falling_score(pairs.iou[order])]
+        return order[_stable_order(pairs.target[order])]
+    if protocol.matching == "best":
+        return order[np.diff(candidate[order], prepend=-1) > 0]
+    return order
 
 
 def _stable_order(keys: Ints) -> Ints:
@@ -200,8 +204,10 @@ def _by_class(
         packed[row] = item[row] << 32 | label[row] << 8 | counts[row]
     first = np.cumsum(first)
     cursor = first.copy()
-    class_item, class_rank = np.empty(len(ranked), np.int32), np.empty(len(ranked), np.int32)
-    class_counts, ranked_counts = np.empty(len(ranked), np.uint8), np.empty(len(ranked), np.uint8)
+    class_item = np.empty(len(ranked), np.int32)
+    class_rank = np.empty(len(ranked), np.int32)
+    class_counts = np.empty(len(ranked), np.uint8)
+    ranked_counts = np.empty(len(ranked), np.uint8)
     for rank in range(len(ranked)):
         word = packed[ranked[rank]]
         at = cursor[word >> 8 & 0xFFFFFF]

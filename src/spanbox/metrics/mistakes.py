@@ -39,7 +39,9 @@ def main_iou(matching: Matching) -> int:
 
 def break_down(matching: Matching) -> Mistakes:
     """Costs cover all detections. Counts are those at the threshold of best F1, where they describe real use."""
-    truths, detections, bit = matching.truth.regions, matching.found.regions, main_iou(matching)
+    truths = matching.truth.regions
+    detections = matching.found.regions
+    bit = main_iou(matching)
     iou, curve = matching.ious[bit], pooled_curves(matching)[bit]
     wanted = matching.truth_counts[0]
     rows, targets = curve.row[~curve.hit], np.flatnonzero(wanted)
@@ -74,7 +76,8 @@ def break_down(matching: Matching) -> Mistakes:
     alarms = kept - int(curve.hit[:kept].sum())
     above = match(matching.truth, matching.found.keep_regions(np.sort(curve.row[:kept])), matching.protocol, [iou])
     miss_kinds = unfound_by_kind(wanted & (above.taken[0] == 0), alarms)
-    names, confused = matching.found.classes, np.flatnonzero(kinds[:alarms] == WRONG_CLASS)
+    names = matching.found.classes
+    confused = np.flatnonzero(kinds[:alarms] == WRONG_CLASS)
     pairs = Counter(zip(truths.label[aim[confused]].tolist(), detections.label[rows[confused]].tolist(), strict=True))
     summary = Breakdown(
         round(iou, 12),

@@ -60,7 +60,9 @@ def _average_precision(
     running, weight, counted, through, hit_bits, matched_bits, ends_point = np.empty((7, longest), np.int64)
     hits, kept = np.empty((2, longest), np.int64)
     for label in range(len(objects)):
-        first, start, end = first_of_class[label], class_starts[label], class_starts[label + 1]
+        first = first_of_class[label]
+        start = class_starts[label]
+        end = class_starts[label + 1]
         if objects[label] == 0:
             continue
         # How many detections there are up to each point, as if none had matched. Every IoU shares this.

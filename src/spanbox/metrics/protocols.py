@@ -25,7 +25,8 @@ class Protocol:
 
 _HALF_TO_95 = tuple(np.linspace(0.5, 0.95, 10).tolist())
 # The recall points keep the references' own rounding: exact tenths move an AP by 1.5e-3.
-_ELEVEN, _HUNDRED_AND_ONE = tuple(np.arange(0, 1.1, 0.1).tolist()), tuple(np.linspace(0, 1, 101).tolist())
+_ELEVEN = tuple(np.arange(0, 1.1, 0.1).tolist())
+_HUNDRED_AND_ONE = tuple(np.linspace(0, 1, 101).tolist())
 
 PROTOCOLS = {
     protocol.name: protocol

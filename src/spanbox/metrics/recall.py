@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import by_falling_score, grouped
+from spanbox.core.arrays import by_falling_score, ranks_in_groups
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError
 from spanbox.core.overlap import overlapping
@@ -36,20 +36,20 @@ class Recall:
 
 def average_recall(truth: Dataset, proposals: Dataset) -> Recall:
     """Classes are ignored. Proposals rank by score, or by row where they have none."""
-    truths, regions = truth.regions[~truth.regions.ignored], proposals.regions
+    truths = truth.regions[~truth.regions.ignored]
+    regions = proposals.regions
     if not len(truths):
         raise SpanboxError("has no truth to find", truth.source)
     ranked = np.arange(len(regions)) if regions.score is None else by_falling_score(regions.score)
-    order, starts = grouped(regions.item[ranked], len(truth.items))
     rank = np.empty(len(regions), np.int64)
-    rank[ranked[order]] = np.arange(len(regions)) - starts[regions.item[ranked[order]]]
-
+    rank[ranked] = ranks_in_groups(regions.item[ranked], len(truth.items))
     ious = PROTOCOLS["activitynet"].ious
     pairs = overlapping(regions, truths, floor=ious[0])
     first = np.full((len(ious), len(truths)), len(regions))  # the best rank that finds each truth
     for row, iou in zip(first, ious, strict=True):
         np.minimum.at(row, pairs.target[pairs.iou >= iou], rank[pairs.query[pairs.iou >= iou]])
-    offered, videos = np.diff(starts)[truths.item], len(np.unique(truths.item))
+    offered = proposals.regions_per_item()[truths.item]
+    videos = len(np.unique(truths.item))
     shares = np.arange(1, _MOST + 1) * videos / max(len(regions), 1)
     ar = [float((first < np.minimum(offered, np.floor(offered * share))).mean()) for share in shares]
     return Recall(float(np.trapezoid(ar)), tuple(ar), float((first < offered).mean()), truth.notes + proposals.notes)

@@ -45,7 +45,9 @@ def _running_sums(item: Ints, hit: Mask, items: int) -> Floats:
     kept_in, false_in = np.zeros(items), np.zeros(items)
     false = kept_squares = false_squares = products = seen = 0.0
     for row in range(len(item)):
-        wrong, n, f = 1.0 - hit[row], kept_in[item[row]], false_in[item[row]]
+        wrong = 1.0 - hit[row]
+        n = kept_in[item[row]]
+        f = false_in[item[row]]
         false += wrong
         seen += n == 0
         kept_squares += 2 * n + 1
@@ -53,9 +55,7 @@ def _running_sums(item: Ints, hit: Mask, items: int) -> Floats:
         products += f + wrong * (n + 1)
         kept_in[item[row]], false_in[item[row]] = n + 1, f + wrong
         rate = false / (row + 1)
-        sums[0, row], sums[1, row], sums[2, row] = (
-            false,
-            false_squares - 2 * rate * products + rate**2 * kept_squares,
-            seen,
-        )
+        sums[0, row] = false
+        sums[1, row] = false_squares - 2 * rate * products + rate**2 * kept_squares
+        sums[2, row] = seen
     return sums

@@ -30,7 +30,8 @@ class Point:
 
     def safe_cells(self, per_hour: bool) -> list[str]:
         threshold = "-" if self.safe_threshold is None else repr(self.safe_threshold)
-        return [threshold, rounded(self.safe_recall)] + [rounded(self.safe_false_alarms_per_hour)] * per_hour
+        cells = [threshold, rounded(self.safe_recall)]
+        return [*cells, rounded(self.safe_false_alarms_per_hour)] if per_hour else cells
 
 
 @dataclass(frozen=True)

@@ -38,14 +38,18 @@ def check(source: ProposalList | StrPath, *, classes: StrPath | None = None) -> 
 
 
 def _findings(listed: ProposalList) -> Iterator[Note]:
-    ids, truths, proposals = objects(listed.ids), listed.truths, listed.proposals
+    ids = objects(listed.ids)
+    truths = listed.truths
+    proposals = listed.proposals
 
     def count(text: str, regions: Regions, rows: Mask, *, fault: bool = False) -> tuple[Note, ...]:
         return tally(text, ids[regions.item[rows]], fault=fault)
 
     yield from tally("videos listed twice", (id_ for id_, uses in Counter(listed.ids).items() if uses > 1), fault=True)
     for name, regions in (("truths", truths), ("proposals", proposals)):
-        start, end, units = regions.low[:, 0], regions.high[:, 0], listed.units[regions.item]
+        start = regions.low[:, 0]
+        end = regions.high[:, 0]
+        units = listed.units[regions.item]
         fractional = listed.in_frames[regions.item] & ((start % 1 != 0) | (end % 1 != 0))
         yield from count(f"{name} in frames that are not whole; are they seconds?", regions, fractional, fault=True)
         yield from count(f"{name} that end before they start", regions, end < start, fault=True)

@@ -7,11 +7,11 @@ from typing import Unpack
 import numpy as np
 
 from spanbox.core.dataset import Dataset
-from spanbox.core.errors import SpanboxError, StrPath, require, some
+from spanbox.core.errors import SpanboxError, StrPath, require
 from spanbox.core.regions import Regions
 from spanbox.core.results import Written
 from spanbox.formats import recognise
-from spanbox.formats.align import match_items
+from spanbox.formats.align import durations_needed, match_items
 from spanbox.formats.durations import frame_rates, measured
 from spanbox.formats.files import kind_of
 from spanbox.formats.loading import Data, LoadOptions, load, load_detections, load_spans
@@ -19,7 +19,8 @@ from spanbox.formats.ssn import ProposalList, read_list
 from spanbox.proposals.checking import unit_fault
 from spanbox.proposals.labelling import labelled
 from spanbox.proposals.lists import as_list, check_list_output, numbered_truths, output_format, write
-from spanbox.proposals.units import in_unit, unit_named, without_missing
+from spanbox.proposals.units import FLOAT_SLACK, in_unit, unit_named, whole_frames, without_missing
+from spanbox.runtime.progress import Progress, silent
 
 
 def convert(
@@ -33,6 +34,7 @@ def convert(
     classes: StrPath | None = None,
     skip_missing: bool = False,
     force: bool = False,
+    progress: Progress = silent,
 ) -> Written:
     """Write a list in another unit, or as ActivityNet JSON or CSV; or make a list from those.
 
@@ -43,11 +45,11 @@ def convert(
         require(unit is None or unit_named(unit) == "seconds", "ActivityNet JSON and CSV are always in seconds")
         unit = "seconds"
     if not isinstance(source, ProposalList) and not is_list(source):
-        truth, proposals = spans_alone(source, durations=frames)
+        truth, proposals = spans_alone(source, durations=frames, progress=progress)
         return write(as_list(truth, proposals.regions, unit, fps, classes), output, to)
     listed = trusted_list(source, classes)
     if unit or frames:
-        listed = in_unit(listed, unit or "frames", frames=frames, fps=fps, skip_missing=skip_missing)
+        listed = in_unit(listed, unit or "frames", frames=frames, fps=fps, skip_missing=skip_missing, progress=progress)
     return write(listed, output, to)
 
 
@@ -67,7 +69,7 @@ def label(
     paths = [path for path in (source, truth) if not isinstance(path, ProposalList | Dataset)]
     check_list_output(output, force, *paths, options.get("durations"), classes := options.get("classes"))
     unit = unit if output_format(output, None) == "ssn" else "seconds"
-    given = None if truth is None else measured(load(truth, **options)).subset(subset)
+    given = None if truth is None else measured(load(truth, **options), options.get("progress", silent)).subset(subset)
     if not isinstance(source, ProposalList) and not is_list(source):
         if given is None:
             given, proposals = spans_alone(source, **options)
@@ -98,10 +100,10 @@ def trusted_list(source: ProposalList | StrPath, classes: StrPath | None = None)
 
 def spans_alone(source: StrPath, **options: Unpack[LoadOptions]) -> tuple[Dataset, Dataset]:
     """The truth and the proposals of a JSON or CSV file, either of which may be empty. Scores mark proposals."""
-    spans = measured(load_spans(source, **options))
+    spans = measured(load_spans(source, **options), options.get("progress", silent))
     if spans.axes != 1:
         raise SpanboxError("holds boxes, and proposals are spans", source)
-    only_proposals = spans.numbering.endswith("results") or spans.classes == ("proposal",)
+    only_proposals = spans.is_results or spans.classes == ("proposal",)
     if only_proposals or (spans.regions.score is not None and (spans.regions.score != 1).any()):
         return replace(spans, classes=(), class_ids=None, regions=Regions.empty(1)), spans
     found = load_detections(source, spans, unnamed=True)
@@ -114,13 +116,12 @@ def _with_truths(listed: ProposalList, truth: Dataset, classes: StrPath | None, 
     truth = truth.take_items(rows[rows >= 0])
     length = truth.items.size[:, 0]
     scale = np.divide(listed.units, length, out=frame_rates(truth) * listed.in_frames, where=length > 0)
-    if truth.numbering != "ssn units":
+    if truth.unit != "listed":
         scale[listed.in_seconds] = 1
     if unknown := truth.items.id[(scale == 0) & (truth.regions_per_item() > 0)].tolist():
-        raise SpanboxError(
-            f"the list is not in seconds, so {some(unknown)} need durations; give --durations", truth.source
-        )
+        raise durations_needed(unknown, truth)
     truths, names = numbered_truths(truth, classes)
-    corners = truths.corners * scale[truths.item, None]
-    corners = np.where(listed.in_frames[truths.item, None], np.trunc(corners + 1e-9), corners)
+    truths = truths.scaled(scale)
+    whole = whole_frames(truths, np.full(len(scale), FLOAT_SLACK))
+    corners = np.where(listed.in_frames[truths.item, None], whole.corners, truths.corners)
     return replace(listed, truths=Regions.from_corners(truths.item, truths.label, corners), names=names)

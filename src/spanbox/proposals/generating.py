@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-import numpy as np
-
 from spanbox.core.arrays import Array
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError, StrPath, tally
@@ -17,7 +15,7 @@ from spanbox.formats.durations import lengths_of, listed_videos, match_videos, m
 from spanbox.formats.loading import Data, LoadOptions, load
 from spanbox.formats.locate import locate
 from spanbox.formats.npz import ArrayStore
-from spanbox.formats.recognise import holds_labels
+from spanbox.formats.recognise import is_bare
 from spanbox.formats.snippets import snippet_arrays
 from spanbox.proposals.lists import as_list, check_list_output, output_format, write
 from spanbox.proposals.windows import LENGTHS, sliding_windows
@@ -36,23 +34,23 @@ def generate(
     fps: float | None = None,
     skip_missing: bool = False,
     force: bool = False,
-    progress: Progress = silent,
     **options: Unpack[LoadOptions],
 ) -> Written:
     """Write sliding windows, or actionness groups of per-snippet `scores`, labelled against `truth`.
 
     Videos in `videos` or `durations` without annotations get proposals too. `truth` may be a folder of videos.
     """
+    progress = options.get("progress", silent)
     paths = [path for path in (truth, scores) if not isinstance(path, Dataset | Mapping)]
     check_list_output(output, force, *paths, options.get("durations"), options.get("classes"))
-    if not isinstance(truth, Dataset) and Path(truth).is_dir() and not holds_labels(Path(truth)):
+    if not isinstance(truth, Dataset) and is_bare(Path(truth), (), options.get("format")):
         dataset, options["videos"] = Dataset(Items.of([], 1), (), Regions.empty(1), sources=(str(truth),)), truth
     else:
         dataset = load(truth, **options)
-    if dataset.axes != 1 or dataset.numbering == "ssn units":
+    if dataset.axes != 1 or dataset.unit == "listed":
         raise SpanboxError("proposals are generated from spans in seconds", dataset.source)
     dataset = _with_unlabelled(dataset, options) if subset is None else dataset.subset(subset)
-    dataset = measured(dataset)
+    dataset = measured(dataset, progress)
     if skip_missing:
         known = dataset.items.size[:, 0] > 0
         dataset = dataset.keep_items(known).noting(
@@ -78,10 +76,9 @@ def _with_unlabelled(dataset: Dataset, options: LoadOptions) -> Dataset:
     if (source := videos or durations) is None:
         return dataset
     names = listed_videos(source)
-    extra = np.delete(
-        np.array([*names, ""], object), [-1, *match_videos(list(map(str, dataset.items.id)), names, source)]
-    )
-    known = {"path": locate(extra.tolist(), Path(videos), videos, videos=True)} if videos else {}
+    labelled = set(match_videos(list(map(str, dataset.items.id)), names, source).tolist())
+    extra = [name for row, name in enumerate(names) if row not in labelled]
+    known = {"path": locate(extra, Path(videos), videos, videos=True)} if videos else {}
     added = Dataset(Items.of(extra, 1, **known), (), Regions.empty(1))
     items = Items.join([dataset.items, (with_durations(added, durations) if durations else added).items])
     return replace(dataset, items=items).noting(tally("videos without annotations, listed without truths", extra))
@@ -90,8 +87,8 @@ def _with_unlabelled(dataset: Dataset, options: LoadOptions) -> Dataset:
 def _grouped(dataset: Dataset, scores: Mapping[str, Array], progress: Progress) -> Regions:
     from spanbox.proposals.grouping import actionness, grouped_spans
 
-    parts, items = [], dataset.items
-    for item, values in enumerate(tracked(snippet_arrays(items, scores, "scores"), len(items), "Grouping", progress)):
-        spans, step = grouped_spans(actionness(values)), items.size[item, 0] / len(values)
-        parts.append(replace(spans, item=spans.item + item, low=spans.low * step, high=spans.high * step))
-    return Regions.join(parts)
+    items, parts, snippets = dataset.items, [], []
+    for values in tracked(snippet_arrays(items, scores, "scores"), len(items), "Grouping", progress):
+        parts.append(grouped_spans(actionness(values)))
+        snippets.append(len(values))
+    return Regions.found_in_turn(parts, 1).scaled(items.size[:, 0] / snippets)

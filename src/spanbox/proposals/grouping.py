@@ -56,7 +56,9 @@ def _absorbed(starts: Ints, ends: Ints, length: int, tolerances: Floats) -> Ints
     That is the next run with a higher signal, or the previous with a lower one, which a stack finds for all at once.
     """
     runs = len(starts)
-    spans, gaps, stack = np.empty((2 * runs * len(tolerances), 2), np.int64), np.empty(runs), np.empty(runs, np.int64)
+    spans = np.empty((2 * runs * len(tolerances), 2), np.int64)
+    gaps = np.empty(runs)
+    stack = np.empty(runs, np.int64)
     signal, count = np.empty(runs), 0
     for run in range(runs):
         gaps[run] = starts[run] + (gaps[run - 1] - ends[run - 1] if run else 0)

@@ -19,13 +19,15 @@ def recall(
     **options: Unpack[LoadOptions],
 ) -> Recall:
     """Average recall of a list, or of proposals in any detection format, against `truth` or their own truths."""
-    listed = trusted_list(source) if isinstance(source, ProposalList) or is_list(source) else None
-    if truth is not None:
-        given = load(truth, **options)
-        found = listed.as_dataset(listed.proposals) if listed else source
-        proposals = load_detections(found, given, skip_unknown=skip_unknown, unnamed=True)  # type: ignore[arg-type]
-    elif listed:
-        given, proposals = listed.as_dataset(listed.truths), listed.as_dataset(listed.proposals)
+    if isinstance(source, ProposalList) or is_list(source):
+        listed = trusted_list(source)
+        given = listed.as_dataset(listed.truths) if truth is None else load(truth, **options)
+        proposals = listed.as_dataset(listed.proposals)
+        if truth is not None:
+            proposals = load_detections(proposals, given, skip_unknown=skip_unknown, unnamed=True)
+    elif truth is None:
+        given, proposals = spans_alone(source, **options)
     else:
-        given, proposals = spans_alone(source, **options)  # type: ignore[arg-type]
+        given = load(truth, **options)
+        proposals = load_detections(source, given, skip_unknown=skip_unknown, unnamed=True)
     return average_recall(*in_one_split(given, proposals, subset))

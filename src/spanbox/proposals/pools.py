@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Mask, grouped, objects
+from spanbox.core.arrays import Floats, Ints, Mask, grouped, objects, owners
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, tally
 from spanbox.core.regions import Regions
+from spanbox.formats.files import write_file
 from spanbox.formats.ssn import ProposalList
 from spanbox.formats.tables import csv_text
-from spanbox.formats.writing import write_file
 from spanbox.proposals.converting import trusted_list
 from spanbox.runtime.outputs import check_output
+from spanbox.runtime.progress import Progress, silent, tracked
 
 POOLS = ("foreground", "incomplete", "background")
 PER_VIDEO = (1, 6, 1)
@@ -71,7 +72,8 @@ class Pools:
         foreground = self.regions["foreground"]
         best, _ = best_overlap(foreground, truths)
         self.targets = regression_targets(foreground.corners, truths.corners[best]) * (best >= 0)[:, None]
-        self.mean, self.std = self.targets.mean(0), np.maximum(self.targets.std(0), 1e-6)
+        self.mean = self.targets.mean(0)
+        self.std = np.maximum(self.targets.std(0), 1e-6)
         self._by_video = {name: grouped(pool.item, len(listed.ids)) for name, pool in self.regions.items()}
 
     @property
@@ -132,6 +134,7 @@ def sample(
     incomplete_overlap: float = 0.7,
     seed: int = 0,
     force: bool = False,
+    progress: Progress = silent,
 ) -> Sampled:
     """Count a list's pools and, given `output`, write `epochs` of samples as CSV."""
     require(1 <= epochs <= 10_000, "--epochs must be from 1 to 10,000")
@@ -139,22 +142,34 @@ def sample(
         check_output(output, force=force, inputs=[] if isinstance(source, ProposalList) else [source])
     pools = Pools(source, incomplete_overlap=incomplete_overlap, seed=seed)
     if output is not None:
-        rows = [
-            (number // len(pools.videos), number, *row)
-            for number, drawn in enumerate(pools.samples(epochs))
-            for row in zip(
-                drawn.videos,
-                drawn.pool,
-                drawn.labels.tolist(),
-                *drawn.spans.T.tolist(),
-                *drawn.targets.round(6).T.tolist(),
-                strict=True,
-            )
-        ]
-        header = "epoch", "sample", "video", "pool", "class", "start", "end", "shift", "log_ratio"
-        write_file(output, csv_text(dict(zip(header, zip(*rows, strict=True), strict=True))))
+        write_file(output, _samples_text(pools, epochs, progress))
     notes = tally("videos without a usable truth, left out", np.delete(objects(pools.listed.ids), pools.videos))
     notes += tally("pools that are empty", (name for name, size in pools.sizes.items() if not size))
     return Sampled(
-        pools.sizes, len(pools.videos), pools.mean.tolist(), pools.std.tolist(), (output and str(output)) or None, notes
+        pools.sizes,
+        len(pools.videos),
+        pools.mean.tolist(),
+        pools.std.tolist(),
+        None if output is None else str(output),
+        notes,
+    )
+
+
+def _samples_text(pools: Pools, epochs: int, progress: Progress) -> bytes:
+    samples = list(tracked(pools.samples(epochs), epochs * len(pools.videos), "Drawing samples", progress))
+    number = owners([len(drawn.videos) for drawn in samples])
+    start, end = np.vstack([drawn.spans for drawn in samples]).T.tolist()
+    shift, log_ratio = np.vstack([drawn.targets for drawn in samples]).round(6).T.tolist()
+    return csv_text(
+        {
+            "epoch": (number // len(pools.videos)).tolist(),
+            "sample": number.tolist(),
+            "video": [video for drawn in samples for video in drawn.videos],
+            "pool": [pool for drawn in samples for pool in drawn.pool],
+            "class": np.hstack([drawn.labels for drawn in samples]).tolist(),
+            "start": start,
+            "end": end,
+            "shift": shift,
+            "log_ratio": log_ratio,
+        }
     )

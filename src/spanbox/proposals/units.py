@@ -7,11 +7,13 @@ import numpy as np
 from spanbox.core.arrays import Floats, Mask
 from spanbox.core.errors import SpanboxError, StrPath, choose, require, some, tally
 from spanbox.core.regions import Regions
-from spanbox.formats.durations import lengths_of
+from spanbox.formats.durations import completed, completed_rates, lengths_of
 from spanbox.formats.ssn import DECIMALS, ProposalList
+from spanbox.runtime.progress import Progress, silent
 
 UNITS = ("frames", "seconds", "normalized")
 _LAST_PLACE = 10.0**-DECIMALS
+FLOAT_SLACK = 1e-6  # a time that was computed from a frame number must give that number back
 
 
 def unit_named(unit: str) -> str:
@@ -38,52 +40,57 @@ def in_unit(
     frames: StrPath | None = None,
     fps: float | None = None,
     skip_missing: bool = False,
+    progress: Progress = silent,
 ) -> ProposalList:
     """The same list in another unit. Stored classes, IoUs and overlaps stay as they are.
 
     `frames` is a folder of frame folders or of videos, or a table. `fps` holds where neither it nor the list has one.
     """
     unit = unit_named(unit)
-    require(fps is None or 0 < fps < 1e6, "--fps must be above 0")
-    count, rate, ids = np.zeros(len(listed.ids)), np.zeros(len(listed.ids)), listed.ids
-    duration = count.copy()
+    ids = listed.ids
+    count, rate, duration = np.zeros((3, len(listed.ids)))
     if frames is not None:
-        lengths = lengths_of(listed.ids, frames)
-        listed, found = without_missing(listed, lengths.found, frames, skip_missing), lengths.found
-        count, rate, duration = lengths.frames[found].astype(np.float64), lengths.fps[found], lengths.duration[found]
+        lengths = lengths_of(listed.ids, frames, progress)
+        listed = without_missing(listed, lengths.found, frames, skip_missing)
+        found = lengths.found
+        count = lengths.frames[found].astype(np.float64)
+        rate = lengths.fps[found]
+        duration = lengths.duration[found]
         paths = [lengths.paths[row] for row in np.flatnonzero(found)]
         # SSN's loader opens the id as a folder.
         ids = tuple(path if path and unit == "frames" else id_ for path, id_ in zip(paths, listed.ids, strict=True))
-    own_count = np.where(listed.normalized, 0, np.trunc(listed.units * listed.fps))
+    own_count = listed.frame_counts
     duration = np.where(listed.in_seconds, listed.units, duration)
     rate = np.where(listed.in_seconds & ((count == 0) | (count == own_count)), listed.fps, rate)
-    count = np.where(count > 0, count, own_count)
-    rate = np.where(rate > 0, rate, np.divide(count, duration, out=np.zeros(len(ids)), where=count * duration > 0))
-    rate = np.where(rate > 0, rate, fps or 0)
-    count = np.where(count > 0, count, np.trunc(duration * rate))
-    duration = np.where(duration > 0, duration, np.divide(count, rate, out=np.zeros(len(ids)), where=rate > 0))
+    count, rate, duration = lengths_for_list(np.where(count > 0, count, own_count), rate, duration, fps)
     for needed, lacking, what in (
         (unit != "normalized", count == 0, "frame count; give --frames"),
         (unit == "seconds", rate == 0, "frame rate; give --fps, or --frames with videos or with an fps column"),
     ):
         if needed and (lacking := lacking & (listed.units > 0)).any():
-            raise SpanboxError(
-                f"videos {some([ids[row] for row in np.flatnonzero(lacking)])} have no {what}", listed.source
-            )
-
+            unknown = some([ids[row] for row in np.flatnonzero(lacking)])
+            raise SpanboxError(f"videos {unknown} have no {what}", listed.source)
     length, ones = np.maximum(listed.units, 1e-9), np.ones(len(ids))
     if unit == "normalized":
-        return replace(_scaled(listed, 1 / length), units=ones, fps=ones)
+        return replace(scaled(listed, 1 / length), units=ones, fps=ones)
     if unit == "seconds":
         rate = np.where(rate > 0, rate, 1).round(DECIMALS)
         scale = np.where(
             listed.in_seconds, 1, np.where(listed.in_frames & (count == own_count), 1 / rate, duration / length)
         )
-        return replace(_scaled(listed, scale), units=duration_holding(duration, count, rate), fps=rate)
+        return replace(scaled(listed, scale), units=duration_holding(duration, count, rate), fps=rate)
     scale = np.where(listed.in_seconds, rate, count / length)
     # A frame's time, once rounded to four places, must not fall back into the frame before.
     slack = listed.in_seconds * rate * _LAST_PLACE * 0.501
-    return replace(_scaled(listed, scale, slack), ids=ids, units=count, fps=ones)
+    return replace(scaled(listed, scale, slack), ids=ids, units=count, fps=ones)
+
+
+def lengths_for_list(count: Floats, rate: Floats, duration: Floats, fps: float | None) -> tuple[Floats, Floats, Floats]:
+    """Frame counts, rates and durations, each from the others where it is unknown. SSN cuts a count down."""
+    require(fps is None or 0 < fps < 1e6, "--fps must be above 0")
+    rate = completed_rates(count, rate, duration)
+    rate = np.where(rate > 0, rate, fps or 0)
+    return np.where(count > 0, count, np.trunc(duration * rate)), rate, completed(count, rate, duration)[1]
 
 
 def duration_holding(duration: Floats, count: Floats, rate: Floats) -> Floats:
@@ -93,15 +100,15 @@ def duration_holding(duration: Floats, count: Floats, rate: Floats) -> Floats:
     return np.where(wrong, (np.floor(count / rate / _LAST_PLACE + 1e-6) + 1) * _LAST_PLACE, duration).round(DECIMALS)
 
 
-def _scaled(listed: ProposalList, scale: Floats, slack: Floats | None = None) -> ProposalList:
-    """With a `slack`, times are cut down to whole frames after adding it."""
+def scaled(listed: ProposalList, scale: Floats, slack: Floats | None = None) -> ProposalList:
+    """With a `slack` for each video, times are cut down to whole frames after adding it."""
+    truths, proposals = (regions.scaled(scale) for regions in (listed.truths, listed.proposals))
+    if slack is not None:
+        truths = whole_frames(truths, slack)
+        proposals = whole_frames(proposals, slack)
+    return replace(listed, truths=truths, proposals=proposals)
 
-    def moved(regions: Regions) -> Regions:
-        factor = scale[regions.item, None]
-        low, high = regions.low * factor, regions.high * factor
-        if slack is not None:
-            added = slack[regions.item, None] if slack.any() else 0
-            low, high = np.trunc(low + added), np.trunc(high + added)
-        return regions.moved(low, high)
 
-    return replace(listed, truths=moved(listed.truths), proposals=moved(listed.proposals))
+def whole_frames(regions: Regions, slack: Floats) -> Regions:
+    added = slack[regions.item, None] if slack.any() else 0
+    return regions.moved(np.trunc(regions.low + added), np.trunc(regions.high + added))

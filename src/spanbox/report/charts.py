@@ -85,7 +85,8 @@ def timelines(truth: Dataset, proposals: Dataset | None, format: str) -> bytes:
         axes.set_title(str(truth.items.id[item])[-90:], loc="left", fontsize=9)
         axes.spines["left"].set_visible(False)
     handles = [Patch(color=colour_of(c), label=f" {truth.classes[c][:30]}") for c in np.unique(regions.label)[:24]]
-    handles += [Patch(color="#444", label="best proposals (darker: higher IoU)")] * (proposals is not None)
+    if proposals is not None:
+        handles.append(Patch(color="#444", label="best proposals (darker: higher IoU)"))
     figure.legend(handles=handles, loc="outside lower center", ncols=6, frameon=False, fontsize=9)
     return _saved(figure, format)
 

@@ -1,6 +1,5 @@
 """Save pictures with their detections drawn on."""
 
-from spanbox.core.arrays import grouped
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import StrPath
 from spanbox.formats.manifest import VERSION, Manifest, write_manifest
@@ -14,11 +13,16 @@ from spanbox.runtime.progress import Progress, tracked
 
 def save_drawn(found: Dataset, output: StrPath, threshold: float, progress: Progress) -> None:
     assert found.regions.score is not None
-    regions, items = found.regions[found.regions.score >= threshold], found.items
-    order, starts = grouped(regions.item, len(items))
+    items = found.items
+    files = image_files(found.items)
+    names = unique_stems(found.items.name)
+    regions, starts = found.regions[found.regions.score >= threshold].by_item(len(items))
+
+    def drawn(item: int) -> bytes:
+        marks = marks_of(regions[starts[item] : starts[item + 1]], found.classes)
+        return encoded(marked(load_pixels(files[item], items.name[item]), marks))
+
     with output_folder(output) as folder:
-        rows = enumerate(zip(image_files(items), unique_stems(items.name), strict=True))
-        for item, (file, name) in tracked(rows, len(items), "Drawing", progress):
-            marks = marks_of(regions[order[starts[item] : starts[item + 1]]], found.classes)
-            (folder / f"{name}.jpg").write_bytes(encoded(marked(load_pixels(file, items.name[item]), marks)))
+        for item, name in enumerate(tracked(names, len(items), "Drawing", progress)):
+            (folder / f"{name}.jpg").write_bytes(drawn(item))
         write_manifest(folder, Manifest(VERSION, "pictures"))

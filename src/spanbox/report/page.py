@@ -59,7 +59,8 @@ class Page:
             parts += [
                 markdown_table(header, [list(map(_plain, row)) for row in rows]) for header, rows in section.tables
             ]
-            parts += [f"![]({section.picture_file})"] * bool(section.picture_file)
+            if section.picture_file:
+                parts.append(f"![]({section.picture_file})")
         return "\n\n".join(parts).encode() + b"\n"
 
 

@@ -92,7 +92,8 @@ def marked(pixels: Pixels, marks: Sequence[Mark], longest: int | None = None) ->
 def close_up(pixels: Pixels, marks: Sequence[Mark], side: int = 160) -> Image.Image:
     """The surroundings of the first mark."""
     box, size = marks[0].box, np.array(pixels.shape[1::-1])
-    reach, centre = max((box[2:] - box[:2]).max() * 0.7, 16), (box[:2] + box[2:]) / 2
+    reach = max((box[2:] - box[:2]).max() * 0.7, 16)
+    centre = (box[:2] + box[2:]) / 2
     low = np.clip(centre - reach, 0, size - 1).astype(int)
     high = np.clip(centre + reach, low + 1, size).astype(int)
     shifted = [mark._replace(box=mark.box - np.tile(low, 2)) for mark in marks]
@@ -109,11 +110,13 @@ def tiles_of(dataset: Dataset, pictures: Iterable[Pixels]) -> list[tuple[Image.I
 
 
 def contact_sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int = _COLUMNS) -> Image.Image:
-    columns, (across, down) = min(columns, len(tiles)), (_TILE + _GAP, _TILE + _CAPTION + _GAP)
+    columns = min(columns, len(tiles))
+    across, down = _TILE + _GAP, _TILE + _CAPTION + _GAP
     sheet = Image.new("RGB", (columns * across + _GAP, -(-len(tiles) // columns) * down + _GAP), "#f2f2f2")
     pen = ImageDraw.Draw(sheet)
     for number, (tile, caption) in enumerate(tiles):
-        x, y = _GAP + number % columns * across, _GAP + number // columns * down
+        x = _GAP + number % columns * across
+        y = _GAP + number // columns * down
         sheet.paste(tile, (x + (_TILE - tile.width) // 2, y + (_TILE - tile.height) // 2))
         pen.text((x + _TILE / 2, y + _TILE + 3), " ".join(caption.split())[-40:], "#222", _font(12), "ma")
     return sheet

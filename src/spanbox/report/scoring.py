@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, Pixels
+from spanbox.core.arrays import Ints, ranks_in_groups
 from spanbox.core.errors import SpanboxError
 from spanbox.core.regions import Regions
 from spanbox.core.results import rounded
@@ -15,7 +15,7 @@ from spanbox.media.pixels import load_pixels
 from spanbox.metrics.comparison import Comparison
 from spanbox.metrics.curve import pooled_curves
 from spanbox.metrics.matching import Matching
-from spanbox.metrics.mistakes import break_down, main_iou
+from spanbox.metrics.mistakes import Mistakes, break_down, main_iou
 from spanbox.metrics.scores import COCO_NAMES, MISTAKES, Scores, precision_cells
 from spanbox.report.charts import precision_recall
 from spanbox.report.page import Bar, Card, Page, Section, embedded
@@ -51,40 +51,44 @@ def scores_page(matching: Matching, scores: Scores) -> Page:
     header, rows = scores.class_cells(row)
     if scores.confidence is not None:
         safe_header, safe_rows = scores.safe_cells("", list(row.class_points.items()))
-        header, rows = header + safe_header[1:], [cells + safe[1:] for cells, safe in zip(rows, safe_rows, strict=True)]
+        header = header + safe_header[1:]
+        rows = [cells + safe[1:] for cells, safe in zip(rows, safe_rows, strict=True)]
     sections.append(
         Section(f"Classes at IoU {row.iou:g}", ["Click a heading to sort."], [(header, rows)], sortable=True)
     )
     sections.append(Section("Why it fails", [mistakes.summary.heading], mistakes.summary.cells()))
 
-    # The largest misses of each class in turn: they are the hardest to excuse.
-    order = np.argsort(-truth.regions.volume[mistakes.misses], kind="stable")
-    labels = truth.regions.label[mistakes.misses[order]]
-    by_class = np.argsort(labels, kind="stable")
-    turn = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
-    misses = order[by_class[np.argsort(turn, kind="stable")]]
-    legend = ["Red is a detection, green is the truth."]
-    for title, regions, rows_, kinds in (
-        ("Most confident false alarms", matching.found.regions, mistakes.false_alarms, mistakes.false_kinds),
-        ("Misses", truth.regions, mistakes.misses[misses], mistakes.miss_kinds[misses]),
-    ):
-        cards = list(
-            _cards(matching, regions[rows_[:_SHOWN]], kinds, regions is truth.regions, mistakes.summary.threshold)
-        )
-        pictured = any(card.picture or card.bars for card in cards)
-        texts = (
-            legend if pictured else ["The images are not at hand; --images names their folder." if cards else "None."]
-        )
-        sections.append(Section(title, texts, gallery=cards))
+    sections += _galleries(matching, mistakes)
     scored = f"{scores.objects:,} objects in {len(truth.items):,} {truth.nouns[0]}"
     lead = f"Mean MAP {rounded(scores.map)} on {scored}, protocol {scores.protocol}."
     return Page(f"Scores of {base_name(matching.found.source or 'a detector')}", lead, sections)
 
 
+def _galleries(matching: Matching, mistakes: Mistakes) -> Iterator[Section]:
+    truths, threshold = matching.truth.regions, mistakes.summary.threshold
+    # The largest misses of each class in turn: they are the hardest to excuse.
+    order = np.argsort(-truths.volume[mistakes.misses], kind="stable")
+    labels = truths.label[mistakes.misses[order]]
+    misses = order[np.lexsort([labels, ranks_in_groups(labels, len(matching.found.classes))])][:_SHOWN]
+    false_alarms = matching.found.regions[mistakes.false_alarms[:_SHOWN]]
+    galleries = {
+        "Most confident false alarms": list(_cards(matching, false_alarms, mistakes.false_kinds, False, threshold)),
+        "Misses": list(_cards(matching, truths[mistakes.misses[misses]], mistakes.miss_kinds[misses], True, threshold)),
+    }
+    for title, cards in galleries.items():
+        if any(card.picture or card.bars for card in cards):
+            text = "Red is a detection, green is the truth."
+        else:
+            text = "The images are not at hand; --images names their folder." if cards else "None."
+        yield Section(title, [text], gallery=cards)
+
+
 def _cards(
     matching: Matching, shown: Regions, kinds: Ints, are_truths: bool, threshold: float | None
 ) -> Iterator[Card]:
-    truth, found, files = matching.truth, matching.found, image_files(matching.truth.items[shown.item])
+    truth = matching.truth
+    found = matching.found
+    files = image_files(matching.truth.items[shown.item])
     pixels_of = lru_cache(2)(load_pixels)
     for row, (item, corners, file) in enumerate(zip(shown.item, shown.corners, files, strict=True)):
         others = (
@@ -93,10 +97,8 @@ def _cards(
             else truth.regions[truth.regions.item == item]
         )
         score = "" if are_truths or shown.score is None else f" {shown.score[row]:.3g}"
-        name, own, other = (
-            found.classes[shown.label[row]] + score,
-            *((_TRUE, _FOUND) if are_truths else (_FOUND, _TRUE)),
-        )
+        name = found.classes[shown.label[row]] + score
+        own, other = (_TRUE, _FOUND) if are_truths else (_FOUND, _TRUE)
         touching = ((others.low < shown.high[row]) & (others.high > shown.low[row])).all(1)
         near = others[touching] if truth.axes == 2 else others
         marks = [
@@ -104,15 +106,14 @@ def _cards(
             *(Mark(box, found.classes[c], other) for box, c in zip(near.corners, near.label, strict=True)),
         ]
         place = " to ".join(f"{value:.1f} s" for value in corners) if truth.axes == 1 else ""
-        title, text = f"{name}: {MISTAKES[kinds[row]]}", f"{truth.items.name[item]} {place}"
+        title = f"{name}: {MISTAKES[kinds[row]]}"
+        text = f"{truth.items.name[item]} {place}"
         if truth.axes == 1:
             yield Card(title, text, bars=_bars(marks, are_truths))
             continue
         try:
-            pixels: Pixels = pixels_of(file)
-            yield Card(
-                title, text, embedded(encoded(close_up(pixels, [marks[0]._replace(text=""), *marks[1:8]], 170)), "jpeg")
-            )
+            picture = close_up(pixels_of(file), [marks[0]._replace(text=""), *marks[1:8]], 170)
+            yield Card(title, text, embedded(encoded(picture), "jpeg"))
         except SpanboxError:
             yield Card(title, f"{text} at {', '.join(f'{value:.0f}' for value in corners)}")
 

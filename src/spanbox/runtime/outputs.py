@@ -3,8 +3,9 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from spanbox.core.errors import Setback, SpanboxError, StrPath
@@ -17,39 +18,52 @@ _being_written: set[Path] = set()  # a job may read back what it has written its
 def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath | None] = (), folder: bool = False) -> Path:
     """Refuse an output that would destroy something. Long jobs call this before they start."""
     output = Path(path)
+    if not output.exists():
+        return output
     real = output.resolve()
-    for source in filter(None, inputs):
-        if Path(source).resolve().is_relative_to(real):
-            raise SpanboxError(f"the output is or contains the input {source}; choose another", path)
+    for source in dict.fromkeys(filter(None, inputs)):
+        with suppress(OSError):  # whoever reads a missing input reports it
+            if Path(source).resolve().is_relative_to(real) if real.is_dir() else real.samefile(source):
+                raise SpanboxError(f"the output is or contains the input {source}; choose another", path)
     if output.is_dir():
         if not folder:
             raise SpanboxError("is a folder, but this command writes a file", path)
-        if not any(output.iterdir()):
+        if all(entry.name.endswith(_SCRAP) for entry in output.iterdir()):
             return output
         if not (output / MANIFEST).is_file():
             raise SpanboxError("is a folder that spanbox did not write, so it is never replaced", path)
-    elif output.exists() and not output.is_file():
+    elif not output.is_file():
         raise SpanboxError("is not a regular file", path)
-    if output.exists() and not force:
+    if not force:
         raise SpanboxError("already exists; --force replaces it", path)
     return output
 
 
-def write_whole(path: StrPath, *chunks: bytes | memoryview, durable: bool = True) -> None:
+def write_whole(path: StrPath, data: bytes | memoryview, *, durable: bool = True) -> None:
     """Write a file under another name and rename it, so that it is never seen in part."""
-    output = Path(path)
-    scrap = output.with_name(f".{uuid.uuid4().hex}{_SCRAP}")
+    write_together({Path(path): data}, durable=durable)
+
+
+def write_together(files: Mapping[Path, bytes | memoryview], *, durable: bool = True) -> None:
+    """Write files that belong together. None changes until all are on the disk, and they appear in their order."""
+    scraps = {path: path.with_name(f"{_scrap_prefix(path)}{uuid.uuid4().hex}{_SCRAP}") for path in files}
     try:
-        if durable:
-            output.parent.mkdir(parents=True, exist_ok=True)
-        with scrap.open("wb") as file:
-            file.writelines(chunks)
+        for path, data in files.items():
             if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        scrap.replace(output)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                for stale in path.parent.glob(f"{_scrap_prefix(path)}*{_SCRAP}"):  # of a run that was killed
+                    stale.unlink(missing_ok=True)
+            with scraps[path].open("wb") as file:
+                file.write(data)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+        for path, scrap in scraps.items():
+            scrap.replace(path)
     except BaseException as error:
-        scrap.unlink(missing_ok=True)
+        for scrap in scraps.values():
+            with suppress(OSError):
+                scrap.unlink()
         if isinstance(error, OSError):
             raise Setback(f"cannot be written: {error.strerror}", path) from error
         raise
@@ -67,43 +81,79 @@ def output_folder(path: StrPath, job: str = "") -> Iterator[Path]:
     output = Path(path).resolve()
     partial = output.with_name(output.name + ".partial")
     try:
-        if partial.is_dir() and any(partial.iterdir()) and not any((partial / n).exists() for n in (_JOB, _LOCK)):
+        if partial.is_dir() and any(partial.iterdir()) and not _is_marked(partial):
             raise SpanboxError("is in the way, and spanbox did not write it", partial)
         partial.mkdir(parents=True, exist_ok=True)
         with FileLock(partial / _LOCK, timeout=0):
-            if not job or not (partial / _JOB).is_file() or (partial / _JOB).read_text() != job:
-                (partial / _JOB).write_text("")
-                for entry in partial.iterdir():
-                    if entry.name not in (_JOB, _LOCK):
-                        _remove(entry)
-                (partial / _JOB).write_text(job)
             try:
                 _being_written.add(partial)
+                _begin(partial, job)
                 yield partial
             except BaseException as error:
                 if not job or (isinstance(error, SpanboxError) and not isinstance(error, Setback)):
+                    _empty(partial)
                     shutil.rmtree(partial, ignore_errors=True)
                 raise
             finally:
                 _being_written.discard(partial)
             for scrap in list(partial.rglob(f"*{_SCRAP}")):
                 scrap.unlink()
-        replaced = output.with_name(f".{uuid.uuid4().hex}{_SCRAP}")
-        if output.exists():
-            output.rename(replaced)
-        partial.rename(output)
-        for leftover in (output / _JOB, output / _LOCK, replaced):
-            _remove(leftover)
+        _publish(partial, output)
     except Timeout as error:
         raise SpanboxError("another run is writing it", path) from error
     except OSError as error:
-        raise Setback(f"cannot be written: {error}", path) from error
+        raise Setback(f"cannot be written: {error.strerror or error}", path) from error
 
 
-def is_unfinished(path: Path) -> bool:
-    """Whether `path` is, or lies directly in, the folder of a run that has not ended."""
-    folder = (path if path.is_dir() else path.parent).resolve()
-    return folder.suffix == ".partial" and (folder / _JOB).exists() and folder not in _being_written
+def refuse_unfinished(path: StrPath) -> None:
+    """Nothing in the folder of a run that has not ended is read as if it were whole."""
+    real = Path(path).resolve()
+    for folder in (real, *real.parents):
+        if folder.suffix == ".partial" and _is_marked(folder) and folder not in _being_written:
+            raise SpanboxError("is the work of a run that has not ended; run that command again to finish it", path)
+
+
+def _scrap_prefix(path: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(path.name)):08x}"
+
+
+def _is_marked(partial: Path) -> bool:
+    return (partial / _JOB).exists() or (partial / _LOCK).exists()
+
+
+def _begin(partial: Path, job: str) -> None:
+    """Keep what the same job left, and nothing else. The job's name is blank while another's files are removed."""
+    marker = partial / _JOB
+    if not job or not marker.is_file() or marker.read_text() != job:
+        marker.write_text("")
+        _empty(partial)
+        marker.write_text(job)
+
+
+def _empty(partial: Path) -> None:
+    """The marks stay, so that a folder that is only half removed is still known to be unfinished."""
+    for entry in list(partial.iterdir()):
+        if entry.name not in (_JOB, _LOCK):
+            _remove(entry)
+
+
+def _publish(partial: Path, output: Path) -> None:
+    """Folders cannot be swapped in one step, so the old one stays whole as `.OUT.replaced` until the new stands."""
+    old, trash = (output.with_name(f".{output.name}{ending}") for ending in (".replaced", _SCRAP))
+    _remove(trash)
+    if output.exists():
+        _remove(old)
+        output.rename(old)
+    try:
+        partial.rename(output)
+    except BaseException:
+        if old.exists() and not output.exists():
+            old.rename(output)
+        raise
+    if old.exists():
+        old.rename(trash)
+    for leftover in (output / _JOB, output / _LOCK, trash):
+        _remove(leftover)
 
 
 def _remove(path: Path) -> None:

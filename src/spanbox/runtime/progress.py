@@ -18,3 +18,8 @@ def tracked(steps: Iterable[T], total: int, stage: str, progress: Progress) -> I
     for done, step in enumerate(steps, 1):
         progress(stage, done, total)
         yield step
+
+
+def part_of(progress: Progress, stage: str, before: float, share: float, total: float) -> Progress:
+    """Report a smaller job as the `share` of a stage's `total` that starts at `before`."""
+    return lambda _, done, of: progress(stage, before + share * done / of, total)

@@ -7,10 +7,12 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 
+from spanbox.core.arrays import batches
 from spanbox.core.errors import Setback, SpanboxError, optional_module, require
+from spanbox.runtime.progress import Progress, tracked
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,10 +51,6 @@ def in_shares(job: Callable[[int, int], R], total: int, least: int = 1) -> list[
     shares = max(min(cores(), total // max(least, 1)), 1)
     bounds = [total * share // shares for share in range(shares + 1)]
     return together(*(partial(job, start, end) for start, end in pairwise(bounds)))
-
-
-def batches(values: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [values[start : start + size] for start in range(0, len(values), size)]
 
 
 @dataclass(frozen=True)
@@ -96,3 +94,12 @@ def pool(workers: int | None = None, cluster: str | None = None) -> Iterator[Poo
             yield Pool(client.get_executor(pure=False), workers or sum(client.nthreads().values()))
         except distributed.KilledWorker as error:
             raise Setback(f"the cluster's workers keep dying; run it again to resume ({error})") from error
+
+
+def in_threads(
+    function: Callable[[T], R], values: Sequence[T], stage: str, progress: Progress, batch: int = 1
+) -> Iterator[R]:
+    """Each value's result in order, with progress. A `batch` of quick ones is handed to a thread together."""
+    with pool() as workers:
+        results = workers.map(lambda some: list(map(function, some)), batches(values, batch))
+        yield from tracked(chain.from_iterable(results), len(values), stage, progress)

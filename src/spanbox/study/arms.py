@@ -1,13 +1,11 @@
 """The stages of one arm. Each lives in a folder named after all its inputs, so finished work is found again."""
 
-import hashlib
 import shutil
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-
+from spanbox.core.arrays import objects
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError
 from spanbox.core.regions import Regions
@@ -18,6 +16,7 @@ from spanbox.formats.loading import load, load_detections
 from spanbox.formats.manifest import VERSION, Manifest, write_manifest
 from spanbox.formats.sheet import table_text
 from spanbox.media.names import stem
+from spanbox.runtime.digests import digest
 from spanbox.runtime.outputs import output_folder
 from spanbox.runtime.progress import Progress, silent
 from spanbox.study.settings import DetectorSettings
@@ -26,24 +25,18 @@ from spanbox.tasks.detecting import detect, train
 _MODEL, _FOUND = "model.safetensors", "found.csv"
 
 
-def digest(*inputs: object) -> str:
-    sha = hashlib.sha256(version("spanbox").encode())
-    for value in inputs:
-        if isinstance(value, np.ndarray):
-            value = value.tolist() if value.dtype == object else hashlib.sha256(value.tobytes()).digest()
-        data = repr(value).encode()
-        sha.update(hashlib.sha256(data).digest())
-    return sha.hexdigest()[:16]
+def stage_key(*inputs: object) -> str:
+    """Another release may compute a stage differently, so it does not reuse this one's."""
+    return digest(*inputs, salt=version("spanbox"))
 
 
-def data_digest(dataset: Dataset, contents: list[str]) -> str:
+def data_key(dataset: Dataset, contents: list[str]) -> str:
     """Of the labels and of the images' `contents`, wherever they lie."""
     items, regions = dataset.items, dataset.regions
-    outline = regions.outline and (
-        digest(regions.outline.points, regions.outline.ring_sizes, regions.outline.ring_counts)
-    )
+    shapes = regions.outline
+    outline = shapes and stage_key(shapes.points, shapes.ring_sizes, shapes.ring_counts)
     labels = regions.item, regions.label, regions.corners, regions.is_crowd, regions.is_difficult, regions.area, outline
-    return digest(
+    return stage_key(
         contents, items.id, items.name, items.group, dataset.classes, dataset.class_ids, dataset.numbering, *labels
     )
 
@@ -65,15 +58,15 @@ class Arm:
     @property
     def data_folder(self) -> Path:
         seed = self.seed * self.recipe.makes_pictures
-        return self.stages / f"data-{digest(self.keys[0], self.recipe, seed, self.detector.format)}"
+        return self.stages / f"data-{stage_key(self.keys[0], self.recipe, seed, self.detector.format)}"
 
     @property
     def model_folder(self) -> Path:
-        return self.stages / f"model-{digest(self.data_folder.name, self.keys[1], self.seed)}"
+        return self.stages / f"model-{stage_key(self.data_folder.name, self.keys[1], self.seed)}"
 
     @property
     def found_file(self) -> Path:
-        return self.stages / f"found-{digest(self.model_folder.name, self.keys[2])}" / _FOUND
+        return self.stages / f"found-{stage_key(self.model_folder.name, self.keys[2])}" / _FOUND
 
     def build(self, progress: Progress = silent) -> None:
         if not self.data_folder.exists():
@@ -128,4 +121,4 @@ class Arm:
             raise SpanboxError(f"{self.detector.detect[0]} did not write {{predictions}}")
         found = load_detections(predictions, load(folder / "test"))
         shutil.rmtree(folder / "test")
-        return replace(found, items=replace(found.items, id=np.array(list(map(stem, found.items.name)), object)))
+        return replace(found, items=replace(found.items, id=objects(map(stem, found.items.name))))

@@ -42,7 +42,9 @@ def demo(folder: StrPath = "demo", *, force: bool = False, progress: Progress = 
     """Build and score a box data set, boost pixel comparisons, make a proposal list, and run a small study."""
     check_output(folder, force=force, folder=True)
     with output_folder(folder) as here:
-        signs, model, found = here / "signs", here / "cascade.safetensors", here / "found.json"
+        signs = here / "signs"
+        model = here / "cascade.safetensors"
+        found = here / "found.json"
         split(draw_signs(here / "drawn", 240), signs, val=0, test=0.4, progress=progress)
         shutil.rmtree(here / "drawn")
         built = build(signs, here / "augmented", "rotate10", progress=progress)

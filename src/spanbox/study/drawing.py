@@ -31,7 +31,9 @@ def _scene(random: np.random.Generator) -> tuple[Pixels, list[tuple[int, Floats]
         cv2.fillPoly(picture, [clutter.astype(np.int32)], random.uniform(20, 230, 3).tolist(), cv2.LINE_AA)
     signs = []
     for half in np.flatnonzero(random.random(2) < 0.8):
-        label, radius, tilt = int(random.integers(len(_SIGNS))), random.uniform(17, 32), random.normal(0, 0.25)
+        label = int(random.integers(len(_SIGNS)))
+        radius = random.uniform(17, 32)
+        tilt = random.normal(0, 0.25)
         centre = random.uniform([half * _WIDTH / 2 + 36, 36], [(half + 1) * _WIDTH / 2 - 36, _HEIGHT - 36])
         points = (
             list(_SIGNS.values())[label] @ [[np.cos(tilt), np.sin(tilt)], [-np.sin(tilt), np.cos(tilt)]] * radius
@@ -45,11 +47,14 @@ def _scene(random: np.random.Generator) -> tuple[Pixels, list[tuple[int, Floats]
 def draw_signs(folder: Path, count: int, seed: int = 0) -> Dataset:
     """Write `count` pictures into `folder`, and return their labels."""
     folder.mkdir(parents=True)
-    random, rows, names = np.random.default_rng(seed), [], [f"sign{number:03}.jpg" for number in range(count)]
+    random = np.random.default_rng(seed)
+    rows = []
+    names = [f"sign{number:03}.jpg" for number in range(count)]
     for item, name in enumerate(names):
         picture, signs = _scene(random)
         (folder / name).write_bytes(encode(picture, ".jpg"))
         rows += [(item, label, *box) for label, box in signs]
-    table, paths = np.array(rows), objects(str(folder / name) for name in names)
+    table = np.array(rows)
+    paths = objects(str(folder / name) for name in names)
     items = Items.of(names, 2, size=[(_WIDTH, _HEIGHT)] * count, path=paths)
     return Dataset(items, tuple(_SIGNS), Regions.from_corners(table[:, 0], table[:, 1], table[:, 2:]))

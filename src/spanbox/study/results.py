@@ -1,11 +1,11 @@
 """What a study found, as values, text and a report."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from spanbox.core.errors import Note
-from spanbox.core.results import markdown_table, rounded
+from spanbox.core.results import json_fields, markdown_table, rounded
 from spanbox.metrics.scores import Scores, precision_cells
 from spanbox.report.page import Cells, Page, Section
 from spanbox.study.ranking import Estimate, Gap
@@ -19,6 +19,22 @@ class Outcome:
     counts: list[dict[str, Any]]
     dropped: list[str]
     scores: dict[int, Scores]
+
+    def sections(self, name: str, picture: str, picture_file: str) -> Iterator[Section]:
+        settings = [
+            ", ".join(f"{key} = {value}" for key, value in step.items() if key != "step" and value is not None)
+            for step in ({}, *self.steps)  # the first count is that of the input
+        ]
+        rows = [
+            [count["step"], text, count["images"], count["boxes"], count["classes"]]
+            for count, text in zip(self.counts, settings, strict=True)
+        ]
+        texts = [f"Test classes that it was not trained on: {', '.join(self.dropped)}."] if self.dropped else []
+        table = ["Step", "Settings", "Images", "Boxes", "Classes"], rows
+        yield Section(name, texts, [table], picture=picture, picture_file=picture_file)
+        for seed, scores in self.scores.items():
+            heading = f"Results on overall objects ({scores.objects})"
+            yield Section(f"{name}, seed {seed}", [heading], [precision_cells(scores)])
 
 
 @dataclass(frozen=True)
@@ -34,18 +50,13 @@ class Study:
     notes: tuple[Note, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "notes"}
+        return json_fields(self)
 
     def ranking_cells(self) -> Cells:
-        rows = [
-            [
-                name,
-                rounded(e.value),
-                f"{e.low:.4f} to {e.high:.4f}",
-                ", ".join(rounded(s.map) for s in self.recipes[name].scores.values()),
-            ]
-            for name, e in self.ranking.items()
-        ]
+        rows = []
+        for name, estimate in self.ranking.items():
+            by_seed = ", ".join(rounded(scores.map) for scores in self.recipes[name].scores.values())
+            rows.append([name, rounded(estimate.value), f"{estimate.low:.4f} to {estimate.high:.4f}", by_seed])
         return ["Recipe", "Mean MAP", "Interval", "By seed"], rows
 
     def __str__(self) -> str:
@@ -56,31 +67,7 @@ class Study:
         """`pictures` has each recipe's samples, embedded and as a file name."""
         sections = [Section("Method", self.method)]
         for name, outcome in self.recipes.items():
-            settings = [
-                "",
-                *(
-                    ", ".join(f"{k} = {v}" for k, v in step.items() if k != "step" and v is not None)
-                    for step in outcome.steps
-                ),
-            ]
-            rows = [
-                [c["step"], text, c["images"], c["boxes"], c["classes"]]
-                for c, text in zip(outcome.counts, settings, strict=True)
-            ]
-            texts = [f"Test classes that it was not trained on: {', '.join(outcome.dropped)}."] * bool(outcome.dropped)
-            sections.append(
-                Section(
-                    name, texts, [(["Step", "Settings", "Images", "Boxes", "Classes"], rows)], False, *pictures[name]
-                )
-            )
-            sections += [
-                Section(
-                    f"{name}, seed {seed}",
-                    [f"Results on overall objects ({scores.objects})"],
-                    [precision_cells(scores)],
-                )
-                for seed, scores in outcome.scores.items()
-            ]
+            sections += outcome.sections(name, *pictures[name])
         gaps = [
             [f"{g.better} - {g.worse}", f"{g.value:+.4f}", f"{g.low:+.4f} to {g.high:+.4f}", "yes" if g.real else "no"]
             for g in self.gaps

@@ -1,7 +1,7 @@
 """Train any detector, and run any trained one."""
 
 import importlib
-from dataclasses import fields, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -11,19 +11,20 @@ import numpy as np
 from spanbox.core.arrays import objects
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import Note, SpanboxError, StrPath, choose, optional_module, require, some
+from spanbox.core.options import split_options
 from spanbox.core.regions import Regions
 from spanbox.core.results import Written
 from spanbox.data.cleaning import clipped, ready
 from spanbox.detectors.base import Detecting, Detector, Training
 from spanbox.formats.durations import measured, with_durations
-from spanbox.formats.files import kind_of
+from spanbox.formats.files import existing, kind_of, write_file
 from spanbox.formats.loading import Data, LoadOptions, load
 from spanbox.formats.model_file import read_model_file
 from spanbox.formats.npz import ArrayStore
-from spanbox.formats.recognise import holds_labels
+from spanbox.formats.recognise import is_bare
 from spanbox.formats.snippets import with_feature_durations
-from spanbox.formats.writing import detection_writer, write_file
-from spanbox.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_below, without_suffix
+from spanbox.formats.writing import detection_writer
+from spanbox.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_by_name, without_suffix
 from spanbox.runtime.outputs import check_output
 from spanbox.runtime.progress import Progress
 
@@ -41,7 +42,6 @@ class TrainOptions(LoadOptions, total=False):
     tilt: bool
     backgrounds: StrPath | None
     features: StrPath | None
-    progress: Progress
 
 
 class DetectOptions(LoadOptions, total=False):
@@ -51,7 +51,6 @@ class DetectOptions(LoadOptions, total=False):
     scale_step: float
     completeness: bool
     regression: bool
-    progress: Progress
 
 
 def _part(kind: str, name: str) -> Any:
@@ -59,10 +58,6 @@ def _part(kind: str, name: str) -> Any:
     if kind != "cascade":
         optional_module("timm", "torch")
     return importlib.import_module(f"spanbox.detectors.{kind}.{name}")
-
-
-def _taken(options: Any, settings: Any) -> dict[str, Any]:
-    return {spec.name: options.pop(spec.name) for spec in fields(settings) if spec.name in options}
 
 
 def train(
@@ -76,22 +71,27 @@ def train(
 ) -> Written:
     """Train a `cascade`, `dense` or `ssn` detector on the training split, or on `subset`, and save it."""
     kind = choose(detector, DETECTORS, "detector")
-    training = Training(checkpoint=f"{output}.partial", **_taken(options, Training))
+    own, loading = split_options(options, Training, LoadOptions)
+    training = Training(checkpoint=f"{output}.partial", **own)
     source = data.source if isinstance(data, Dataset) else data
     check_output(output, force=force, inputs=[source, training.features])
     material: Dataset | Path
     notes: tuple[Note, ...]
-    if kind == "cascade" and not isinstance(data, Dataset) and _is_bare(Path(data), options, (".npz", ".npy")):
+    if (
+        kind == "cascade"
+        and not isinstance(data, Dataset)
+        and is_bare(existing(data), (".npz", ".npy"), options.get("format"))
+    ):
         material, notes = Path(data), ()
     else:
-        dataset = load(data, **options)  # type: ignore[misc]
+        dataset = load(data, **loading)
         if dataset.axes != DETECTORS[kind]:
             raise SpanboxError(f"holds {dataset.nouns[1]}, which the {kind} detector does not find", source)
         dataset = dataset.keep_items(dataset.in_training_split()) if subset is None else dataset.subset(subset)
         if dataset.axes == 2:
             material = ready(dataset, skip_bad=options.get("skip_bad", False), progress=training.progress)
         else:
-            material = clipped(_with_lengths(dataset, training.features))
+            material = clipped(_with_lengths(dataset, training.features, training.progress))
         if material.regions.ignored.all():
             raise SpanboxError(f"has no {material.nouns[1]} to train on", source)
         notes = material.notes
@@ -102,14 +102,9 @@ def train(
     return Written(str(output), f"{kind} detector of {some(trained.classes)}", notes)
 
 
-def _is_bare(path: Path, options: Any, suffixes: Any) -> bool:
-    """Pictures, videos or arrays with no labels."""
-    return not options.get("format") and (not holds_labels(path) if path.is_dir() else kind_of(path) in suffixes)
-
-
-def _with_lengths(dataset: Dataset, features: StrPath | None) -> Dataset:
+def _with_lengths(dataset: Dataset, features: StrPath | None, progress: Progress) -> Dataset:
     dataset = with_feature_durations(dataset, features) if features is not None else dataset
-    return dataset if dataset.items.size.all() else measured(dataset)
+    return dataset if dataset.items.size.all() else measured(dataset, progress)
 
 
 def load_detector(path: StrPath) -> Detector:
@@ -135,15 +130,16 @@ def detect(
 
     `output`'s extension picks the format. `draw` is a folder for pictures with the boxes.
     """
-    detecting = Detecting(**_taken(options, Detecting))
+    own, loading = split_options(options, Detecting, LoadOptions)
+    detecting = Detecting(**own)
     detector = load_detector(model) if isinstance(model, str | PathLike) else model
     require(threshold is None or np.isfinite(threshold), "--threshold must be a number")
     require(draw is None or detector.axes == 2, "--draw is for boxes; for spans, write subtitles with -o FILE.srt")
-    dataset = _inputs(data, detector.axes, subset, options)
+    dataset = _inputs(data, detector.axes, subset, loading)
     if dataset.axes == 1:
         if not isinstance(data, Dataset) and dataset.format == "features":
             detecting = replace(detecting, features=data)
-        dataset = _with_lengths(dataset, detecting.features)
+        dataset = _with_lengths(dataset, detecting.features, detecting.progress)
     inputs = [
         model if isinstance(model, str | PathLike) else None,
         *dataset.sources,
@@ -154,43 +150,41 @@ def detect(
         writer = detection_writer(output, dataset)
         check_output(output, force=force, inputs=inputs)
     if draw is not None:
-        check_output(draw, force=force, inputs=[*inputs, output], folder=True)
+        if output is not None and Path(output).resolve().is_relative_to(Path(draw).resolve()):
+            raise SpanboxError("lies in the folder of --draw, which is replaced whole; choose another", output)
+        check_output(draw, force=force, inputs=inputs, folder=True)
 
     regions = detector.detect(dataset.items, detecting)
     assert regions.score is not None
     found = _in_terms_of(
         dataset, detector.classes, regions if threshold is None else regions[regions.score >= threshold]
     )
+    if output is not None:  # first, since the detections cost the most to make again
+        write_file(output, writer(found))
     if draw is not None:
         from spanbox.report.drawn import save_drawn
 
         save_drawn(found, draw, 0.5 if threshold is None else threshold, detecting.progress)
-    if output is not None:
-        write_file(output, writer(found))
     return found
 
 
-def _inputs(data: Data, axes: int, subset: str | None, options: Any) -> Dataset:
+def _inputs(data: Data, axes: int, subset: str | None, options: LoadOptions) -> Dataset:
     suffixes = IMAGE_SUFFIXES if axes == 2 else VIDEO_SUFFIXES | {".npz", ".npy"}
-    if isinstance(data, Dataset) or not _is_bare(Path(data), options, suffixes):
+    if isinstance(data, Dataset) or not is_bare(existing(data), suffixes, options.get("format")):
         dataset = load(data, **options)
         if dataset.axes != axes:
             raise SpanboxError(f"holds {dataset.nouns[0]}, which this model does not read", dataset.source)
         if subset is None and len(dataset.splits) > 1:
-            raise SpanboxError(
-                f"has the splits {some(dataset.splits)}; choose with --subset (or `all`)", dataset.source
-            )
+            raise dataset.choose_a_split()
         return replace(dataset, regions=Regions.empty(axes)).subset(subset)
     path = Path(data)
-    if not path.exists():
-        raise SpanboxError("no such file or folder", data)
-    if not (files := files_below(path, suffixes) if path.is_dir() else [str(path)]):
+    if not (files := files_by_name(path, suffixes)):
         raise SpanboxError(f"holds no {'images' if axes == 2 else 'videos or features'}", data)
-    if kind_of(files[0]) in (".npz", ".npy"):
+    if kind_of(next(iter(files))) in (".npz", ".npy"):
         dataset = Dataset(Items.of(ArrayStore(path), 1), (), Regions.empty(1), format="features", sources=(str(data),))
-        return with_durations(dataset, options["durations"]) if options.get("durations") else dataset
-    names = [Path(file).relative_to(path).as_posix() if path.is_dir() else path.name for file in files]
-    items = Items.of(names if axes == 2 else map(without_suffix, names), axes, name=objects(names), path=objects(files))
+        return with_durations(dataset, durations) if (durations := options.get("durations")) else dataset
+    ids = files if axes == 2 else map(without_suffix, files)
+    items = Items.of(ids, axes, name=objects(files), path=objects(files.values()))
     return Dataset(items, (), Regions.empty(axes), sources=(str(data),))
 
 
@@ -198,7 +192,8 @@ def _in_terms_of(dataset: Dataset, classes: tuple[str, ...], regions: Regions) -
     """Use the data set's own COCO ids where it has them, and names elsewhere, so that no number is misread."""
     notes = dataset.notes
     if classes == ("object",) and len(dataset.classes) == 1:  # trained on crops, which have no name
-        classes, notes = dataset.classes, (*notes, Note(f"the model's one class is taken to be {dataset.classes[0]!r}"))
+        classes = dataset.classes
+        notes = (*notes, Note(f"the model's one class is taken to be {dataset.classes[0]!r}"))
     own = dict(zip(dataset.classes, dataset.class_ids or (), strict=False)) if dataset.numbering == "coco" else {}
     ids = tuple(own.get(name, name) for name in classes)
-    return Dataset(dataset.items, classes, regions, ids, "coco" if own else "named", notes=notes)
+    return Dataset(dataset.items, classes, regions, ids, "coco" if own else "", notes=notes)

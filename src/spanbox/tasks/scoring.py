@@ -1,14 +1,15 @@
 """Score one detector, or compare several."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import StrPath
+from spanbox.core.options import split_options
 from spanbox.core.regions import Regions
 from spanbox.formats.durations import measured
 from spanbox.formats.loading import Data, LoadOptions, load, load_detections
@@ -16,9 +17,17 @@ from spanbox.metrics.comparison import Comparison, compare_matchings
 from spanbox.metrics.evaluation import Numbers, Scoring, summarise
 from spanbox.metrics.scores import Scores
 from spanbox.runtime.outputs import check_output, write_whole
+from spanbox.runtime.progress import silent
 
 
-class ScoreOptions(LoadOptions, total=False):
+class _FileOptions(TypedDict, total=False):
+    pred_format: str | None
+    skip_unknown: bool
+    html: StrPath | None
+    force: bool
+
+
+class ScoreOptions(LoadOptions, _FileOptions, total=False):
     protocol: str | None
     iou: Numbers | None
     precision: Numbers
@@ -27,10 +36,6 @@ class ScoreOptions(LoadOptions, total=False):
     per_class: bool
     mistakes: bool
     subset: str | None
-    pred_format: str | None
-    skip_unknown: bool
-    html: StrPath | None
-    force: bool
 
 
 def evaluate(truth: Data, found: Data, **options: Unpack[ScoreOptions]) -> Scores:
@@ -65,7 +70,7 @@ def compare(
     named = found if isinstance(found, Mapping) else dict(zip(_names(found), found, strict=True))
     scoring, known, detections = _loaded(truth, list(named.values()), options)
     matchings = {name: scoring.match(known, each) for name, each in zip(named, detections, strict=True)}
-    comparison = compare_matchings(matchings, scoring, resamples, seed)
+    comparison = compare_matchings(matchings, scoring, resamples, seed, options.get("progress", silent))
     if (html := options.get("html")) is not None:
         from spanbox.report.scoring import comparison_page
 
@@ -74,25 +79,21 @@ def compare(
 
 
 def _loaded(truth: Data, found: Sequence[Data], options: ScoreOptions) -> tuple[Scoring, Dataset, list[Dataset]]:
-    given: dict[str, Any] = dict(options)
-    scoring = Scoring(**{spec.name: given.pop(spec.name) for spec in fields(Scoring) if spec.name in given})
-    html, force = given.pop("html", None), given.pop("force", False)
-    format, skip_unknown = given.pop("pred_format", None), given.pop("skip_unknown", False)
+    own, _, loading = split_options(options, Scoring, _FileOptions, LoadOptions)
+    scoring = Scoring(**own)
+    html = options.get("html")
+    videos = options.get("videos")
     if html is not None:
         inputs = [data.source if isinstance(data, Dataset) else data for data in (truth, *found)]
-        check_output(html, force=force, inputs=inputs)
-    needs_pixels = (
-        html is not None or given.get("videos") or any(not isinstance(f, Dataset) and Path(f).is_dir() for f in found)
-    )
-    known = load(truth, **{"details": bool(needs_pixels)} | given)  # type: ignore[arg-type]
-    if known.axes == 1 and given.get("videos"):
-        known = measured(known)
-    shared = {key: given[key] for key in ("classes", "time_unit") if key in given}
-    return (
-        scoring,
-        known,
-        [load_detections(each, known, format=format, skip_unknown=skip_unknown, **shared) for each in found],
-    )
+        check_output(html, force=options.get("force", False), inputs=inputs)
+    in_folders = any(not isinstance(each, Dataset) and Path(each).is_dir() for each in found)
+    loading.setdefault("details", html is not None or videos is not None or in_folders)  # these need the pixels' places
+    known = load(truth, **loading)
+    if known.axes == 1 and videos:
+        known = measured(known, options.get("progress", silent))
+    shared = {key: loading[key] for key in ("classes", "time_unit", "progress") if key in loading}
+    shared |= {"format": options.get("pred_format"), "skip_unknown": options.get("skip_unknown", False)}
+    return scoring, known, [load_detections(each, known, **shared) for each in found]
 
 
 def _names(found: Sequence[Data]) -> list[str]:

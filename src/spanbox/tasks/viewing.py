@@ -39,11 +39,11 @@ def preview(
     subset: str | None = None,
     seed: int = 0,
     force: bool = False,
-    progress: Progress = silent,
     **options: Unpack[LoadOptions],
 ) -> Written:
     """Draw a sample of the images with their boxes, as `recipe` would make them; or of the videos as timelines."""
     dataset, format = load(data, **options), _picture_format(output)
+    progress = options.get("progress", silent)
     count = (20 if dataset.axes == 2 else 8) if count is None else count
     require(1 <= count <= 200, "--count must be from 1 to 200")
     check_output(output, force=force, inputs=[*dataset.sources, *dataset.items.path])
@@ -60,7 +60,7 @@ def preview(
     from spanbox.report.charts import timelines
 
     require(recipe is None, "recipes are for boxes, and this data set holds spans")
-    dataset = measured(dataset)
+    dataset = measured(dataset, progress)
     proposals = dataset.source if proposals is None and dataset.format == "ssn" else proposals
     found = None if proposals is None else load_detections(proposals, dataset, unnamed=True)
     offered = np.arange(len(dataset.items)) if subset is None else np.flatnonzero(dataset.in_split(subset))

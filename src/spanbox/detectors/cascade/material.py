@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from spanbox.boost.samples import array_column, image_arrays
-from spanbox.core.arrays import Floats, Pixels, grouped
+from spanbox.boost.samples import USUAL_SIDE, array_column, image_arrays, usual_shape
+from spanbox.core.arrays import Floats, Pixels
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.core.overlap import overlapping
@@ -17,12 +18,11 @@ from spanbox.detectors.cascade.model import SMALLEST_ZOOM, Pyramid
 from spanbox.detectors.cascade.scanning import Cascade, Window
 from spanbox.formats.npz import ArrayStore
 from spanbox.media.headers import ImageFile, image_files
-from spanbox.media.names import IMAGE_SUFFIXES, files_below
+from spanbox.media.names import IMAGE_SUFFIXES, files_below, files_by_name
 from spanbox.media.pixels import greyed, load_pixels, resized
-from spanbox.runtime.progress import Progress, tracked
-from spanbox.runtime.workers import pool
+from spanbox.runtime.progress import Progress
+from spanbox.runtime.workers import in_threads
 
-WINDOW_SIDE = 24  # of a square window; other shapes keep the area
 _MARGIN = 0.1
 _SCENE_BYTES = 1.5e9
 _NOT_THE_OBJECT = 0.3
@@ -54,8 +54,7 @@ class Material:
 
 def _window(sizes: Floats, margin: float, *, seen_in_scenes: bool) -> Window:
     """The objects' usual shape, and the zooms at which they occur."""
-    stretch = np.sqrt(np.clip(np.median(sizes[:, 0] / sizes[:, 1]), 1 / 9, 9))
-    width, height = round(WINDOW_SIDE * stretch), round(WINDOW_SIDE / stretch)
+    width, height = usual_shape(sizes)
     if not seen_in_scenes:
         return Window(width, height, margin, 1.0, 1e6)
     zooms = np.sqrt(sizes.prod(1) / (width * height)) / (1 - 2 * margin)
@@ -67,7 +66,7 @@ def _example(pixels: Pixels, box: Floats, family: object) -> Example:
     reach = np.sqrt((box[2:] - box[:2]).prod()) * 0.5 + (box[2:] - box[:2]).max() * 0.1
     x1, y1, x2, y2 = np.rint([*np.maximum(box[:2] - reach, 0), *(box[2:] + reach + 1)]).astype(int)
     cut, box = pixels[y1:y2, x1:x2], box - [x1, y1, x1, y1]
-    shrink = max(np.sqrt((box[2:] - box[:2]).prod()) / (1.5 * WINDOW_SIDE), 1)
+    shrink = max(np.sqrt((box[2:] - box[:2]).prod()) / (1.5 * USUAL_SIDE), 1)
     size = np.maximum(np.rint(np.array(cut.shape[1::-1]) / shrink), 1).astype(int)
     return Example(resized(cut, *size.tolist()), box * np.tile(size / cut.shape[1::-1], 2), family)
 
@@ -78,16 +77,16 @@ def _is_colourful(pictures: Sequence[Pixels]) -> bool:
 
 
 def _loaded(files: Sequence[ImageFile], colour: bool, stage: str, progress: Progress) -> list[Pixels]:
-    with pool() as workers:
-        pictures = workers.map(lambda file: load_pixels(file, grey=not colour), files)
-        return list(tracked(pictures, len(files), stage, progress))
+    return list(in_threads(partial(load_pixels, grey=not colour), files, stage, progress))
 
 
 def of_dataset(dataset: Dataset, progress: Progress) -> Material:
     """Every box is an example, and the pictures are the scenes."""
     usable = dataset.regions[~dataset.regions.ignored]
     dataset = dataset.keep_classes(np.bincount(usable.label, minlength=len(dataset.classes)) > 0)
-    regions, items, files = dataset.regions, dataset.items, image_files(dataset.items)
+    regions = dataset.regions
+    items = dataset.items
+    files = image_files(dataset.items)
     sizes, ignored = regions.size, regions.ignored
     windows = [
         _window(sizes[(regions.label == c) & ~ignored], _MARGIN, seen_in_scenes=True)
@@ -96,13 +95,11 @@ def of_dataset(dataset: Dataset, progress: Progress) -> Material:
     colour = _is_colourful([load_pixels(file) for file in files[:: len(files) // 15 + 1]])
     material = Material(dataset.classes, windows, [[] for _ in windows], colour)
     every = int(items.size.prod(1).sum() * (4 if colour else 1.33) / _SCENE_BYTES) + 1
-    order, starts = grouped(regions.item, len(items))
+    regions, starts = regions.by_item(len(items))
 
     def read(item: int) -> tuple[Scene | None, list[tuple[int, Example]]]:
-        pixels, own = (
-            load_pixels(files[item], items.name[item], grey=not colour),
-            regions[order[starts[item] : starts[item + 1]]],
-        )
+        pixels = load_pixels(files[item], items.name[item], grey=not colour)
+        own = regions[starts[item] : starts[item + 1]]
         wanted = own[~own.ignored]
         examples = [
             (c, _example(pixels, box, items.group[item] or item))
@@ -111,28 +108,28 @@ def of_dataset(dataset: Dataset, progress: Progress) -> Material:
         truth = Regions(0 * own.item, own.label, own.low, own.high, crowd=own.crowd)
         return None if item % every else Scene(Pyramid(pixels), truth), examples
 
-    with pool() as workers:
-        for scene, examples in tracked(workers.map(read, range(len(items))), len(items), "Reading images", progress):
-            material.scenes += [scene] if scene else []
-            for label, example in examples:
-                material.examples[label].append(example)
+    for scene, examples in in_threads(read, range(len(items)), "Reading images", progress):
+        if scene:
+            material.scenes.append(scene)
+        for label, example in examples:
+            material.examples[label].append(example)
     return material
 
 
 def of_crops(source: Path, progress: Progress) -> Material:
     """Pictures that each show one object: an `.npz` file, or a folder with perhaps a subfolder for each class."""
     if source.is_dir():
-        if not (files := files_below(source, IMAGE_SUFFIXES)):
+        if not (files := files_by_name(source, IMAGE_SUFFIXES)):
             raise SpanboxError("holds neither labels nor pictures", source)
-        crops = _loaded(list(map(ImageFile, files)), True, "Reading crops", progress)
-        parts = [Path(file).relative_to(source).parts for file in files]
-        names = [part[0] if len(part) > 1 else "object" for part in parts]
+        crops = _loaded(list(map(ImageFile, files.values())), True, "Reading crops", progress)
+        names = [name.partition("/")[0] if "/" in name else "object" for name in files]
     else:
         images = image_arrays(store := ArrayStore(source))
         crops = list(images if images.ndim == 3 else images[..., 2::-1])
         labels = array_column(store, ("y", "labels"), len(crops))
         names = ["object"] * len(crops) if labels is None else list(map(str, labels))
-    colour, classes = _is_colourful(crops[:: len(crops) // 100 + 1]), tuple(sorted(set(names)))
+    colour = _is_colourful(crops[:: len(crops) // 100 + 1])
+    classes = tuple(sorted(set(names)))
     material = Material(classes, [], [[] for _ in classes], colour)
     sizes = np.array([crop.shape[1::-1] for crop in crops], np.float64)
     for row, (name, crop) in enumerate(zip(names, crops, strict=True)):
@@ -160,7 +157,8 @@ def jittered(
     zoom = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1) / size.prod()) / (1 - 2 * window.margin)
     # Crops have no surroundings, so their windows lean inwards.
     zoom *= np.exp(random.uniform(-0.06, 0.06, count) - 0.06 * (window.margin == 0))
-    angle, side = random.normal(0, np.radians(5) * tilt, count), np.where(random.random(count) < 0.5 * mirror, -1, 1)
+    angle = random.normal(0, np.radians(5) * tilt, count)
+    side = np.where(random.random(count) < 0.5 * mirror, -1, 1)
     stretch = np.exp(random.normal(0, 0.03, count))
     linear = np.stack(
         [np.cos(angle) * side * stretch, -np.sin(angle), np.sin(angle) * side, np.cos(angle) / stretch], 1
@@ -168,7 +166,8 @@ def jittered(
     linear = linear.reshape(-1, 2, 2) * zoom[:, None, None]
     centre = (size - 1) / 2 + random.uniform(-1, 1, (count, 2))
     shift = (boxes[:, :2] + boxes[:, 2:] - 1) / 2 - (linear @ centre[..., None])[..., 0]
-    matrices, flags = np.dstack([linear, shift]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    matrices = np.dstack([linear, shift])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     cuts: np.ndarray = np.array(
         [
             cv2.warpAffine(

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from spanbox.boost.forest import Forest
+from spanbox.boost.samples import SIDE_LIMIT
 from spanbox.core.arrays import Pixels
 from spanbox.core.dataset import Items
 from spanbox.core.errors import StrPath, require
@@ -18,8 +19,7 @@ from spanbox.detectors.cascade.scanning import Cascade, Window
 from spanbox.formats.model_file import ModelFile, write_model_file
 from spanbox.media.headers import image_files
 from spanbox.media.pixels import load_pixels, resized
-from spanbox.runtime.progress import tracked
-from spanbox.runtime.workers import pool
+from spanbox.runtime.workers import in_threads
 
 KIND = "cascade"
 SMALLEST_ZOOM = 0.25
@@ -62,12 +62,9 @@ class CascadeDetector:
 
         def in_item(item: int) -> Regions:
             pixels = load_pixels(files[item], items.name[item], grey=not self.colour)
-            found = self.find(pixels, options.min_size, options.scale_step)
-            return replace(found, item=found.item + item)
+            return self.find(pixels, options.min_size, options.scale_step)
 
-        with pool() as workers:
-            parts = list(tracked(workers.map(in_item, range(len(items))), len(items), "Detecting", options.progress))
-        return Regions.join([Regions.empty(2, score=np.empty(0)), *parts])
+        return Regions.found_in_turn(in_threads(in_item, range(len(items)), "Detecting", options.progress), self.axes)
 
     def find(self, pixels: Pixels, min_size: float | None = None, scale_step: float = 1.1) -> Regions:
         """The objects in one upright picture, grey or BGR. `min_size` is the shorter side of the smallest window."""
@@ -114,15 +111,11 @@ def load(file: ModelFile) -> CascadeDetector:
     file.require(len(settings.windows) == len(settings.classes) > 0, "its classes")
     cascades = []
     for label, w in enumerate(settings.windows):
-        sane = (
-            2 <= w.width <= 255 >= w.height >= 2
-            and 0 <= w.margin < 0.5
-            and w.smallest >= SMALLEST_ZOOM
-            and w.typical > 0
-        )
-        file.require(sane, "a window")
+        file.require(2 <= min(w.width, w.height) <= max(w.width, w.height) <= SIDE_LIMIT, "a window's size")
+        file.require(0 <= w.margin < 0.5 and w.smallest >= SMALLEST_ZOOM and 1e-9 < w.typical < 1e9, "a window")
         forest = Forest.from_file(file, w.width * w.height * (3 if settings.colour else 1), 1, f"{label}.")
         thresholds = file.array(f"{label}.thresholds", np.float64, 1)
-        file.require(len(thresholds) == len(forest) and np.isfinite(thresholds).all(), "the thresholds")
+        file.require(len(thresholds) == len(forest) and (np.abs(thresholds) < 1e9).all(), "the thresholds")
+        file.require((np.abs(forest.leaves) < 1e9).all(), "the leaves")
         cascades.append(Cascade(w, forest, thresholds))
     return CascadeDetector(settings.classes, settings.colour, tuple(cascades))

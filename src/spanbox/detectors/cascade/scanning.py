@@ -58,7 +58,9 @@ def _windows(rows: Pixels, across: int, down: int, step_x: int, step_y: int) -> 
     """The origin of each window that is not flat, and the gain that would normalise it as in training."""
     height, width = rows.shape
     room = ((height - down) // step_y + 1) * ((width - across) // step_x + 1)
-    origins, gains, count = np.empty(room, np.int64), np.empty(room, np.float32), 0
+    origins = np.empty(room, np.int64)
+    gains = np.empty(room, np.float32)
+    count = 0
     sums, squares = np.zeros(width, np.int32), np.zeros(width, np.int32)  # of each column of the window's rows
     running = np.zeros((2, width + 1), np.int64)
     area = across * down
@@ -78,7 +80,9 @@ def _windows(rows: Pixels, across: int, down: int, step_x: int, step_y: int) -> 
             total_squares += squares[x]
             running[0, x + 1], running[1, x + 1] = total, total_squares
         for x in range(0, width - across + 1, step_x):
-            left, right, at = np.uint64(x), np.uint64(x + across), np.uint64(count)
+            left = np.uint64(x)
+            right = np.uint64(x + across)
+            at = np.uint64(count)
             total = running[0, right] - running[0, left]
             spread = np.sqrt(np.float32(area * (running[1, right] - running[1, left]) - total * total))
             origins[at], gains[at] = top * width + x, np.float32(USUAL_STD * area) / spread
@@ -101,14 +105,14 @@ def _reject(
 
     A batch of windows goes through each tree level by level, so that no test waits for another and nothing branches.
     """
-    node, passed, first_leaf = np.empty(_BATCH, np.uint64), 0, np.uint64(nodes.shape[1])
+    node = np.empty(_BATCH, np.uint64)
+    passed = 0
+    first_leaf = np.uint64(nodes.shape[1])
     limits = nodes[:, :, 2].astype(np.float32) + np.float32(0.5)
     for start in range(0, len(origins), _BATCH):
-        origin, gain, score = (
-            origins[start : start + _BATCH],
-            gains[start : start + _BATCH],
-            scores[start : start + _BATCH],
-        )
+        origin = origins[start : start + _BATCH]
+        gain = gains[start : start + _BATCH]
+        score = scores[start : start + _BATCH]
         alive = len(origin)
         for tree in range(len(nodes)):
             if alive == 0:

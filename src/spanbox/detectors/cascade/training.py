@@ -52,12 +52,9 @@ class _Trainer:
     deadline: float
 
     def __post_init__(self) -> None:
-        self.window, self.random = (
-            self.material.windows[self.label],
-            np.random.default_rng([self.options.seed, self.label]),
-        )
-        # With several classes, one may be the mirror image of another.
-        self.mirror = len(self.material.classes) == 1 if self.options.mirror is None else self.options.mirror
+        self.window = self.material.windows[self.label]
+        self.random = np.random.default_rng([self.options.seed, self.label])
+        self.mirror = self.options.mirrors(self.material.classes)
         self.trees: list[tuple[Array, Floats]] = []
         self.thresholds: list[float] = []
 
@@ -68,16 +65,23 @@ class _Trainer:
         return Cascade(self.window, Forest.of_trees(trees), np.array(self.thresholds or [-1.0]))
 
     def run(self) -> Cascade:
-        wanted, name, started = self.options.steps or TREES, self.material.classes[self.label], time.monotonic()
+        wanted = self.options.steps or TREES
+        name = self.material.classes[self.label]
+        started = time.monotonic()
         positives, held_out = self._positives()
-        held_scores, lost, negatives, stride = np.zeros(len(held_out)), 0.0, positives[:0], 8
+        held_scores = np.zeros(len(held_out))
+        lost = 0.0
+        negatives = positives[:0]
+        stride = 8
         while len(self.trees) < wanted and (not self.trees or time.monotonic() < self.deadline):
             mined, pass_rate = self._mine(len(positives) - len(negatives), stride)
-            negatives, stride = np.concatenate([negatives, mined]), 8 if pass_rate > 0.02 else 2
+            negatives = np.concatenate([negatives, mined])
+            stride = 8 if pass_rate > 0.02 else 2
             require(len(negatives) or self.trees, f"found no background to learn from for {name!r}; add --backgrounds")
             if not len(negatives):
                 break
-            first, images = len(self.trees), np.concatenate([positives, negatives])
+            first = len(self.trees)
+            images = np.concatenate([positives, negatives])
             size = min(int(np.clip(first * 0.6, 3, 128)), wanted - first)
             scores = self._boost(images, len(positives), size)
 
@@ -113,7 +117,9 @@ class _Trainer:
 
     def _mine(self, wanted: int, stride: int) -> tuple[Pixels, float]:
         """New false alarms, spread over many scenes, and the share of windows that were such."""
-        scenes, cascade, seed = self.material.scenes, self.cascade, [self.options.seed, self.label, len(self.trees)]
+        scenes = self.material.scenes
+        cascade = self.cascade
+        seed = [self.options.seed, self.label, len(self.trees)]
         limit = time.monotonic() + (self.deadline - time.monotonic()) / 4
 
         def search(job: int) -> tuple[Pixels, int]:
@@ -135,7 +141,8 @@ class _Trainer:
 
     def _boost(self, images: Pixels, positives: int, trees: int) -> Floats:
         """Add trees, and return the images' scores. Objects and false alarms each carry half the weight."""
-        views, sign = Views.of(images), np.where(np.arange(len(images)) < positives, 1.0, -1.0)
+        views = Views.of(images)
+        sign = np.where(np.arange(len(images)) < positives, 1.0, -1.0)
         scores = self.cascade.forest.scores(images)[:, 0]
         for _ in range(trees):
             weight = np.empty(len(images))

@@ -6,13 +6,13 @@ Views are scaled, moved and lit, but never turned, so that a study of rotation r
 import cv2
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Pixels, grouped
+from spanbox.core.arrays import Array, Floats, Pixels
 from spanbox.core.dataset import Dataset
 from spanbox.detectors.dense.network import cells
 from spanbox.media.headers import image_files
 from spanbox.media.pixels import load_pixels, resized
-from spanbox.runtime.progress import Progress, tracked
-from spanbox.runtime.workers import pool
+from spanbox.runtime.progress import Progress
+from spanbox.runtime.workers import in_threads
 
 IGNORED, BACKGROUND = -2, -1
 OBJECTS = 12  # in a picture, that the classifier learns from
@@ -25,35 +25,32 @@ class Mosaics:
     def __init__(
         self, dataset: Dataset, image_size: int, side: int, batch: int, mirror: bool, progress: Progress
     ) -> None:
-        self.side, self.batch, self.mirror, self.image_size = side, batch, mirror, image_size
-        self.items, self.files, self.grid = dataset.items, image_files(dataset.items), cells(side, side)
-        order, self.starts = grouped(dataset.regions.item, len(dataset.items))
-        regions, self.zoom = dataset.regions[order], image_size / dataset.items.size.max(1)
-        self.boxes, self.owner = regions.corners * self.zoom[regions.item, None], regions.item
+        self.side, self.batch, self.mirror = side, batch, mirror
+        self.items = dataset.items
+        self.files = image_files(dataset.items)
+        self.grid = cells(side, side)
+        regions, self.starts = dataset.regions.by_item(len(dataset.items))
+        self.zoom = image_size / dataset.items.size.max(1)
+        self.boxes = regions.corners * self.zoom[regions.item, None]
+        self.owner = regions.item
         self.labels = np.where(regions.ignored, IGNORED, regions.label)
         # Rare classes are shown more often, but not so often that they are learnt by heart.
         self.ladder = np.cumsum(~regions.ignored / np.sqrt(np.bincount(regions.label)[regions.label]))
         fits = np.cumsum(self.items.size.prod(1) * np.minimum(self.zoom * _ZOOM[1], 1) ** 2 * 3) < _CACHE_BYTES
-        with pool() as workers:
-            self.cache = list(
-                tracked(workers.map(self._read, range(fits.sum())), fits.sum(), "Reading images", progress)
-            )
+        self.cache = list(in_threads(self._read, range(fits.sum()), "Reading images", progress))
 
     def _read(self, item: int) -> Pixels:
         size = np.maximum(self.items.size[item] * min(self.zoom[item] * _ZOOM[1], 1), 1).astype(int)
-        return np.asarray(
-            cv2.cvtColor(
-                resized(load_pixels(self.files[item], self.items.name[item]), *size.tolist()), cv2.COLOR_BGR2RGB
-            ),
-            np.uint8,
-        )
+        pixels = resized(load_pixels(self.files[item], self.items.name[item]), *size.tolist())
+        return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
         samples = [self._sample(random) for _ in range(self.batch)]
         return {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
 
     def _sample(self, random: np.random.Generator) -> dict[str, Array]:
-        side, picture = self.side, np.empty((self.side, self.side, 3), np.uint8)
+        side = self.side
+        picture = np.empty((self.side, self.side, 3), np.uint8)
         tiles = [(0, 0, side, side)]
         if random.random() < _MOSAIC_SHARE:
             x, y = random.integers(int(side * 0.3), int(side * 0.7), 2).tolist()
@@ -70,7 +67,9 @@ class Mosaics:
         zoom = np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, 0.08) * np.array([1, -1]))
         if random.random() < 0.85:
             row = np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right")
-            item, low, high = self.owner[row], self.boxes[row, :2], self.boxes[row, 2:]
+            item = self.owner[row]
+            low = self.boxes[row, :2]
+            high = self.boxes[row, 2:]
             zoom *= min((tile / ((high - low) * zoom)).min() * random.uniform(0.7, 1.05), 1)
         else:
             item = random.integers(len(self.files))
@@ -85,7 +84,8 @@ class Mosaics:
             smaller = resized(source, source.shape[1] // 2, source.shape[0] // 2)
             source, scale = smaller, scale * source.shape[1::-1] / smaller.shape[1::-1]
         view = cv2.warpAffine(source, np.column_stack([np.diag(scale), shift + (scale - 1) / 2]), tile.tolist())
-        saturation, gain = random.uniform(0.5, 1.3), np.exp(random.normal(0, 0.2) + random.normal(0, 0.06, (3, 1)))
+        saturation = random.uniform(0.5, 1.3)
+        gain = np.exp(random.normal(0, 0.2) + random.normal(0, 0.06, (3, 1)))
         colours = gain * (saturation * np.eye(3) + (1 - saturation) / 3)
         view = cv2.transform(view, np.column_stack([colours, np.full(3, random.normal(0, 15))]))
 
@@ -99,13 +99,12 @@ class Mosaics:
 
 def _targets(grid: Array, boxes: Floats, labels: Array, random: np.random.Generator) -> dict[str, Array]:
     """A cell answers for the nearest object of its level's size whose middle it is in."""
-    cell_labels, cell_boxes = (
-        np.full(len(grid), BACKGROUND),
-        np.tile(np.array([0, 0, 1, 1], np.float32), (len(grid), 1)),
-    )
+    cell_labels = np.full(len(grid), BACKGROUND)
+    cell_boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(grid), 1))
     if len(boxes):
         x, y, stride = grid.T[:, :, None]
-        (cx, cy), (width, height) = ((boxes[:, :2] + boxes[:, 2:]) / 2).T, (boxes[:, 2:] - boxes[:, :2]).T
+        cx, cy = ((boxes[:, :2] + boxes[:, 2:]) / 2).T
+        width, height = (boxes[:, 2:] - boxes[:, :2]).T
         span = np.sqrt(np.sqrt(width * height) * np.maximum(width, height)) / stride
         suits = ((span > 2.5) | (stride == stride[0])) & ((span <= 7) | (stride == stride[-1]))
         off = np.maximum(
@@ -113,9 +112,8 @@ def _targets(grid: Array, boxes: Floats, labels: Array, random: np.random.Genera
         )
         cost = np.where(suits & (labels >= 0), off, np.inf)
         best, taken = cost.argmin(1), cost.min(1) <= 1
-        cell_labels[((np.abs(x - cx) < width / 2) & (np.abs(y - cy) < height / 2) & (labels == IGNORED)).any(1)] = (
-            IGNORED
-        )
+        inside = (np.abs(x - cx) < width / 2) & (np.abs(y - cy) < height / 2)
+        cell_labels[(inside & (labels == IGNORED)).any(1)] = IGNORED
         cell_labels[taken], cell_boxes[taken] = labels[best[taken]], boxes[best[taken]]
     # Fixed shapes keep a GPU from waiting: some of the answering cells, and all boxes, padded.
     answering = random.permutation(np.flatnonzero(cell_labels >= 0))

@@ -9,12 +9,12 @@ import torch
 
 from spanbox.core.arrays import Pixels
 from spanbox.core.dataset import Items
-from spanbox.core.errors import StrPath
+from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.core.overlap import suppress, voted
 from spanbox.core.regions import Regions
 from spanbox.detectors.base import Detecting
 from spanbox.detectors.dense.network import STRIDES, Network, cells
-from spanbox.detectors.learning import load_weights, weights_of
+from spanbox.detectors.learning import loaded_network, weights_of
 from spanbox.features.backbones import device_named, standardised
 from spanbox.formats.model_file import ModelFile, write_model_file
 from spanbox.media.headers import image_files
@@ -52,13 +52,13 @@ class DenseDetector:
         with pool() as workers:
             pictures = workers.map(lambda job: load_pixels(*job), zip(image_files(items), items.name, strict=True))
             found = map(self.find, tracked(pictures, len(items), "Detecting", options.progress))
-            parts = [replace(part, item=part.item + item) for item, part in enumerate(found)]
-        return Regions.join([Regions.empty(2, score=np.empty(0)), *parts])
+            return Regions.found_in_turn(found, self.axes)
 
     @torch.inference_mode()
     def find(self, pixels: Pixels) -> Regions:
         """The objects in one upright BGR picture."""
-        device, full = self.network.head.weight.device, np.array(pixels.shape[1::-1])
+        device = self.network.head.weight.device
+        full = np.array(pixels.shape[1::-1])
         views, tables = [], []
         for share in _VIEWS:
             size = np.maximum(np.rint(full * share * self.settings.image_size / full.max()), 1).astype(int)
@@ -66,7 +66,8 @@ class DenseDetector:
             padded[: size[1], : size[0]] = resized(pixels, *size.tolist())[..., ::-1]
             picture = standardised(torch.from_numpy(padded)[None].to(device), self.settings.mean, self.settings.std)
             logits, boxes, maps = self.network(picture, torch.from_numpy(cells(*padded.shape[:2])).to(device))
-            best, scale = logits[0].topk(min(_CANDIDATES, logits.shape[1])), np.tile(size / full, 2)
+            best = logits[0].topk(min(_CANDIDATES, logits.shape[1]))
+            scale = np.tile(size / full, 2)
             tables.append(np.column_stack([boxes[0, best.indices].cpu().numpy() / scale, best.values.sigmoid().cpu()]))
             views.append((maps, scale))
         table = np.concatenate(tables)
@@ -94,6 +95,13 @@ def load(file: ModelFile) -> DenseDetector:
     settings = file.settings(Settings)
     known = settings.architecture in timm.list_models()
     file.require(known and settings.classes and 32 <= settings.image_size <= SIZE_LIMIT, "its settings")
-    network = Network(timm.create_model(settings.architecture, features_only=True), len(settings.classes))
-    load_weights(network, file)
-    return DenseDetector(settings, network.eval().to(memory_format=torch.channels_last))
+    file.require(all(0 <= mean <= 1 for mean in settings.mean) and min(settings.std) > 1e-3, "its normalisation")
+
+    def make() -> Network:
+        try:
+            backbone = timm.create_model(settings.architecture, features_only=True)
+        except RuntimeError as error:  # not every architecture has feature maps
+            raise SpanboxError(f"the model is damaged: {error}", file.path) from error
+        return Network(backbone, len(settings.classes))
+
+    return DenseDetector(settings, loaded_network(make, file).to(memory_format=torch.channels_last))

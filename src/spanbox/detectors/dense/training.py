@@ -34,7 +34,8 @@ def image_size_for(dataset: Dataset) -> int:
 
 
 def train(dataset: Dataset, options: Training) -> DenseDetector:
-    device, image_size = device_named(options.device), options.image_size or image_size_for(dataset)
+    device = device_named(options.device)
+    image_size = options.image_size or image_size_for(dataset)
     require(32 <= image_size <= SIZE_LIMIT, f"--image-size must be from 32 to {SIZE_LIMIT}")
     dataset = dataset.keep_classes(dataset.regions_per_class() > 0)
     torch.manual_seed(options.seed)
@@ -43,18 +44,17 @@ def train(dataset: Dataset, options: Training) -> DenseDetector:
     settings = Settings(
         dataset.classes, config["architecture"], image_size, tuple(config["mean"]), tuple(config["std"])
     )
-    frozen, network = _early_layers(backbone), Network(backbone, len(dataset.classes))
+    frozen = _early_layers(backbone)
+    network = Network(backbone, len(dataset.classes))
     network.to(device).to(memory_format=torch.channels_last).train()
     for layer in frozen:
         layer.eval().requires_grad_(False)
 
     # The training view must hold a typical large object, and need not hold a whole large photo.
-    large = (
-        np.quantile(dataset.regions.size.max(1) / dataset.items.size.max(1)[dataset.regions.item], 0.75) * image_size
-    )
+    shares = dataset.regions.size.max(1) / dataset.items.size.max(1)[dataset.regions.item]
+    large = np.quantile(shares, 0.75) * image_size
     side = int(np.clip(large // 32 * 32, max(min(_SIDE, image_size // 32 * 32), 64), 640))
-    mirror = len(dataset.classes) == 1 if options.mirror is None else options.mirror
-    mosaics = Mosaics(dataset, image_size, side, _BATCH, mirror, options.progress)
+    mosaics = Mosaics(dataset, image_size, side, _BATCH, options.mirrors(dataset.classes), options.progress)
     own = [values for name, values in network.named_parameters() if not name.startswith("backbone.")]
     groups = [
         {"params": [p for p in backbone.parameters() if p.requires_grad], "lr": _BACKBONE_RATE},
@@ -106,19 +106,15 @@ def _loss(network: Network, settings: Settings, grid: Tensor, batch: Batch) -> T
     iou, generalised = _overlaps(boxes, batch["cell_boxes"])
     # Objectness learns the IoU that the cell's box has, so the best-placed box wins.
     quality = iou.detach() * answers
-    focal = (
-        functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
-        * (logits.sigmoid() - quality) ** 2
-    )
+    missed = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
+    focal = missed * (logits.sigmoid() - quality) ** 2
     placing = (2 * focal * (labels != IGNORED) + 2 * (1 - generalised) * answers).sum() / answers.sum().clamp(min=8)
 
     # The classifier sees the predicted boxes of some objects, and the most confident boxes on nothing.
     boxes, chosen = boxes.detach(), batch["chosen"]
     top = (logits.detach() - 1e3 * (labels != BACKGROUND)).topk(min(128, len(grid))).indices
-    empty = (
-        _overlaps(boxes.gather(1, top[..., None].expand(-1, -1, 4))[:, :, None], batch["boxes"][:, None])[0].amax(2)
-        < 0.35
-    )
+    confident = boxes.gather(1, top[..., None].expand(-1, -1, 4))
+    empty = _overlaps(confident[:, :, None], batch["boxes"][:, None])[0].amax(2) < 0.35
     wrong = top.gather(1, (~empty).byte().argsort(stable=True)[:, : 2 * _HARD_NEGATIVES : 2])
     rows = torch.cat([chosen, wrong], 1)[..., None].expand(-1, -1, 4)
     seen = torch.where((quality > 0.5)[..., None] | ~answers[..., None], boxes, batch["cell_boxes"]).gather(1, rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -13,7 +14,7 @@ from spanbox.core.errors import SpanboxError, StrPath, some
 from spanbox.core.overlap import suppress
 from spanbox.core.regions import Regions
 from spanbox.detectors.base import Detecting
-from spanbox.detectors.learning import load_weights, weights_of
+from spanbox.detectors.learning import loaded_network, weights_of
 from spanbox.detectors.ssn.network import Network, running_sums
 from spanbox.features.backbones import device_named
 from spanbox.formats.model_file import ModelFile, write_model_file
@@ -44,7 +45,8 @@ def resampled(features: Array, count: int) -> Array:
     if count == len(features):
         return features.astype(np.float32)
     places = ((np.arange(count) + 0.5) * len(features) / count - 0.5).clip(0, len(features) - 1)
-    below, share = places.astype(int), (places % 1).astype(np.float32)[:, None]
+    below = places.astype(int)
+    share = (places % 1).astype(np.float32)[:, None]
     return np.asarray(
         features[below] * (1 - share) + features[np.minimum(below + 1, len(features) - 1)] * share, np.float32
     )
@@ -70,21 +72,20 @@ class ActionDetector:
 
     def detect(self, items: Items, options: Detecting) -> Regions:
         self.network.to(device_named(options.device))
-        parts, settings = [Regions.empty(1, score=np.empty(0))], self.settings
-        for item, features in enumerate(
-            tracked(self._features(items, options), len(items), "Detecting", options.progress)
-        ):
-            if features.shape[1] != settings.channels:
-                cause = f"its features have {features.shape[1]} channels, but the model takes {settings.channels}"
-                raise SpanboxError(cause, options.features, f"video {items.id[item]}")
-            duration = items.size[item, 0] or len(features) / settings.rate
-            features = at_rate(features, duration, settings.rate, items.id[item])
-            found = self.find(features, completeness=options.completeness, regression=options.regression)
-            low, high = (
-                (ends * duration / len(features)).round(3).clip(0, duration) for ends in (found.low, found.high)
-            )
-            parts.append(found.moved(low, high, item=found.item + item))
-        return Regions.join(parts)
+        videos = tracked(self._features(items, options), len(items), "Detecting", options.progress)
+        found = map(partial(self._in_seconds, options), videos, items.id, items.size[:, 0])
+        return Regions.found_in_turn(found, self.axes)
+
+    def _in_seconds(self, options: Detecting, features: Array, id_: object, duration: float) -> Regions:
+        settings = self.settings
+        if features.shape[1] != settings.channels:
+            cause = f"its features have {features.shape[1]} channels, but the model takes {settings.channels}"
+            raise SpanboxError(cause, options.features, f"video {id_}")
+        duration = duration or len(features) / settings.rate
+        features = at_rate(features, duration, settings.rate, id_)
+        found = self.find(features, completeness=options.completeness, regression=options.regression)
+        low, high = ((ends * duration / len(features)).round(3).clip(0, duration) for ends in (found.low, found.high))
+        return found.moved(low, high)
 
     def _features(self, items: Items, options: Detecting) -> Iterator[Array]:
         extraction = self.settings.extraction
@@ -109,7 +110,9 @@ class ActionDetector:
     @torch.inference_mode()
     def find(self, features: Array, *, completeness: bool = True, regression: bool = True) -> Regions:
         """The actions in one video's float32 features, in snippets."""
-        network, count, device = self.network, len(features), self.network.mean.device
+        network = self.network
+        count = len(features)
+        device = self.network.mean.device
         lengths = torch.tensor([count], device=device)
         hidden = network.embed(((torch.from_numpy(features).to(device) - network.mean) / network.std)[None], lengths)
         sums, parts = running_sums(hidden), []
@@ -118,18 +121,20 @@ class ActionDetector:
             activity, whole, corrections = network.judge(sums, lengths, lengths.new_zeros(len(spans)), spans)
             best = activity.softmax(1)[:, 1:].topk(min(_CLASSES_PER_SPAN, len(self.classes)))
             row, rank = (best.values > 0.01).nonzero(as_tuple=True)
-            label, score, spans = best.indices[row, rank], best.values[row, rank], spans[row]
+            label = best.indices[row, rank]
+            score = best.values[row, rank]
+            spans = spans[row]
             if completeness:
                 score = score * whole[row, label + 1].clamp(max=30).exp()
             if regression:
                 shift, stretch = (corrections[row, label + 1] * network.target_std).clamp(-1, 1).T
                 size = spans.diff()[:, 0]
-                spans = (spans.mean(1) + shift * size)[:, None] + (size * stretch.exp())[:, None] * spans.new_tensor(
-                    [-0.5, 0.5]
-                )
-            # The score keeps its order and comes to lie between 0 and 1.
-            table = spans.clamp(0, count).cpu().numpy(), label.cpu().numpy(), score.double().cpu().numpy()
-            parts.append(Regions.from_corners(0 * table[1], table[1], table[0], score=table[2] / (1 + table[2])))
+                centre = spans.mean(1) + shift * size
+                half = size * stretch.exp() / 2
+                spans = torch.stack([centre - half, centre + half], 1)
+            odds, classes = score.double().cpu().numpy(), label.cpu().numpy()
+            corners = spans.clamp(0, count).cpu().numpy()
+            parts.append(Regions.from_corners(0 * classes, classes, corners, score=odds / (1 + odds)))
         found = Regions.join(parts)
         found = found[found.volume > 0.1]
         return found[suppress(found, _SAME_ACTION)]
@@ -147,10 +152,9 @@ class ActionDetector:
 
 def load(file: ModelFile) -> ActionDetector:
     settings = file.settings(Settings)
-    sane = (
-        settings.classes and 1 <= settings.levels <= 16 and settings.rate > 0 and min(settings.windows, default=0) >= 1
-    )
-    file.require(sane and settings.channels == len(file.array("mean", np.float32, 1)), "its settings")
-    network = Network(settings.channels, len(settings.classes), settings.levels)
-    load_weights(network, file)
-    return ActionDetector(settings, network.eval())
+    file.require(settings.classes and 1 <= settings.levels <= 16 and 1e-6 < settings.rate < 1e6, "its settings")
+    file.require(0 < len(settings.windows) <= 200 and all(1 <= size < 1e9 for size in settings.windows), "its windows")
+    std = file.array("std", np.float32, 1)
+    file.require(0 < settings.channels == len(std) and std.min() > 0, "its normalisation")
+    make = partial(Network, settings.channels, len(settings.classes), settings.levels)
+    return ActionDetector(settings, loaded_network(make, file))

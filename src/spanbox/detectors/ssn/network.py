@@ -26,7 +26,8 @@ def pooled(sums: Tensor, lengths: Tensor, video: Tensor, spans: Tensor) -> Tenso
     edges = spans[:, 0, None, None] + size * spans.new_tensor(_STAGES)
     inside = torch.minimum(edges.clamp(min=0), lengths[video, None, None])
     below = inside.long().clamp(max=sums.shape[1] - 2)
-    rows, flat = below + video[:, None, None] * sums.shape[1], sums.flatten(0, 1)
+    rows = below + video[:, None, None] * sums.shape[1]
+    flat = sums.flatten(0, 1)
     reached = torch.lerp(
         functional.embedding(rows, flat), functional.embedding(rows + 1, flat), (inside - below)[..., None]
     )

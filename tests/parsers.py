@@ -1,0 +1,97 @@
+"""A small valid file for each parser, and what a user would do with it. The damage test and the fuzzer share these."""
+
+import json
+import struct
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from making import photo, write
+
+import spanbox
+from spanbox.formats.model_file import read_model_file, write_model_file
+from spanbox.formats.rounds import ROUND
+
+STORED = Path(__file__).with_name("stored")
+BOX = '"image_id": 1, "category_id": 1, "bbox": [1, 2, 30, 40]'
+SAMPLES = {
+    "a.json": f'{{"images": [{{"id": 1, "file_name": "a.png", "width": 96, "height": 64}}], "categories": [{{"id": 1, '
+    f'"name": "x"}}], "annotations": [{{{BOX}, "area": 5, "segmentation": [[1, 2, 9, 2, 9, 9]]}}]}}',
+    "a.tsv": 'a\t[{"class": "x", "rect": [1, 2, 30, 40], "diff": 0}]\n',
+    "found.tsv": 'a\t[{"class": "x", "rect": [1, 2, 30, 40], "conf": 0.5}]\n',
+    "found.json": f'[{{{BOX}, "score": 0.5}}]',
+    "a.txt": "1 .5 .5 .2 .2\n0 .1 .1 .4 .1 .4 .4\n",
+    "a.csv": "filename,width,height,class,xmin,ymin,xmax,ymax,split\na.png,96,64,x,1,2,30,40,train\n",
+    "a.xml": "<a><size><width>96</width><height>64</height></size><object><name>x</name><bndbox><xmin>1</xmin>"
+    "<ymin>2</ymin><xmax>30</xmax><ymax>40</ymax></bndbox></object></a>",
+    "a.yaml": "val: .\nnames: {0: x, 1: y}\n",
+    "spans.csv": "video,start,end,label,fps,frame_count\nv,0:01,2.5,x,25,100\n",
+    "spans.json": '{"database": {"v": {"duration": 10, "fps": 5, "annotations": [{"label": "x", "segment": [1, 2]}]}}}',
+    "list.txt": "# 1\nv\n100\n1\n1\n3 10 50\n2\n3 0.5000 1.0000 10 30\n0 0.0000 0.0000 60 90\n",
+    "a.vec": bytes([2, 2, 1, 2, 3, 4, 255, 5, 6, 7, 8, 1]),
+    "m.bin": b"\1\0\0\0" + np.array([((0, 1), (1, 0), 0.5, 1, 0, 0.5, 0.5)], ROUND).tobytes(),
+}
+# The models' header lengths are put right after the damage, which lets it reach past the safetensors library.
+MODELS = ("classifier.safetensors", "cascade.safetensors")
+NETWORKS = ("dense.settings", "ssn.settings")  # the settings alone, over sound weights
+
+
+def sample(name):
+    if name in MODELS:
+        whole = (STORED / name).read_bytes()
+        end = 8 + struct.unpack_from("<Q", whole)[0]
+        return whole[8:end] + b"\n" + whole[end:]
+    if name in NETWORKS:
+        return json.dumps(_network(name).raw_settings).encode()
+    return SAMPLES[name] if isinstance(SAMPLES[name], bytes) else SAMPLES[name].encode()
+
+
+def prepare():
+    """Write every sample into the working folder, since some are only read with others."""
+    photo(0).save("a.png")
+    for name in SAMPLES:
+        write(name, sample(name))
+    np.savez("features.npz", v=np.random.default_rng(0).random((50, 3)))
+
+
+@cache
+def _network(name):
+    from making import pets, tiny_backbone
+
+    if name == "dense.settings":
+        spanbox.train(
+            pets(), "sound", detector="dense", backbone=tiny_backbone("b"), image_size=64, steps=1, force=True
+        )
+    else:
+        spanbox.train("spans.json", "sound", detector="ssn", features="features.npz", steps=1, force=True)
+    return read_model_file("sound")
+
+
+def use(name, data):
+    if name in MODELS:
+        header, _, arrays = data.partition(b"\n")
+        data = struct.pack("<Q", len(header)) + header + arrays
+    write(name, data)
+    if name in NETWORKS:
+        sound = _network(name)
+        write_model_file(name, sound.kind, spanbox.formats.files.parse_json(data, object, name), sound.arrays)
+        spanbox.detect(name, "a.png" if sound.kind == "dense" else "features.npz")
+    elif name == "cascade.safetensors":
+        spanbox.detect(name, "a.png")
+    elif name == "classifier.safetensors":
+        spanbox.boost.predict(name, "a.png")
+        model = spanbox.boost.load_model(name)
+        model.predict(np.zeros((50, *model.size[::-1]), np.uint8))  # many images go through another kernel
+        spanbox.boost.export(name, "out.c", force=True)
+    elif name in ("a.vec", "m.bin"):
+        spanbox.boost.evaluate("m.bin", "a.vec")
+    elif name == "list.txt":
+        spanbox.proposals.check(name)
+        spanbox.proposals.label(name, "out.txt", force=True)
+        spanbox.proposals.convert(name, "out.json", fps=25, force=True)
+        spanbox.proposals.recall(name)
+        spanbox.proposals.sample(name, "out.csv", force=True)
+    elif name.startswith("found"):
+        spanbox.evaluate("a.json", name, confidence=0.95, sizes=True, mistakes=True)
+    else:
+        spanbox.data.convert("a.yaml" if name == "a.txt" else name, "out", force=True, to="csv")
