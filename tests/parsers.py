@@ -71,6 +71,8 @@ def use(name, data):
     if name in MODELS:
         header, _, arrays = data.partition(b"\n")
         data = struct.pack("<Q", len(header)) + header + arrays
+    if name == "a.yaml":  # its paths must not lead out of the working folder
+        data = data.translate(None, b"/\\").replace(b"..", b".")
     write(name, data)
     if name in NETWORKS:
         sound = _network(name)

@@ -255,3 +255,9 @@ def test_a_newer_manifest_is_refused_and_version_1_opens():
 def test_typed_class_names_that_differ_in_case_are_one_class_but_letters_stay_apart():
     data = load(write("t.csv", "video,start,end,label\nv,0,1,run\nv,1,2,RUN\nv,2,3,run\nv,3,4,a\nv,4,5,A\n"))
     assert data.classes == ("A", "a", "run") and "RUN as run" in notes_of(data)
+
+
+@pytest.mark.parametrize("typed", ["1,200.5", "1.200,5", "1 200,5", "1\xa0200.5", "20:00.5"])
+def test_a_typed_table_has_one_video_however_it_is_spelt_and_reads_clear_thousands(typed):
+    data = spanbox.load(write("t.csv", f"video;start;end;label\nzoë;1;{typed};run\nZoe\u0308;2;3;run\nzoë;4;5;run\n"))
+    assert data.items.id.tolist() == ["zoë"] and data.regions.high[0, 0] == 1200.5

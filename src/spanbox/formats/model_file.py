@@ -47,7 +47,8 @@ class ModelFile:
         values = self.arrays.get(name, np.empty(()))
         fits = values.ndim == dimensions and np.can_cast(values.dtype, dtype, "same_kind")
         self.require(fits, f"`{name}` is missing or has the wrong shape")
-        return np.ascontiguousarray(values, dtype)
+        with np.errstate(invalid="ignore", over="ignore"):  # the caller checks the values
+            return np.ascontiguousarray(values, dtype)
 
 
 def read_model_file(path: StrPath) -> ModelFile:

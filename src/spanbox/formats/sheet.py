@@ -73,13 +73,15 @@ def read(path: Path, reading: Reading) -> Dataset:
     axes = len(columns) // 2
     if "class" not in whole and (axes == 2 or not reading.detections) and not reading.unnamed:
         raise SpanboxError("has no column of classes; name it `class` or `label`", path)
-    row_item, names = factorize(whole.text("file"))
+    by_hand = not (path.parent / MANIFEST).is_file() and "proposal" not in whole
+    files, notes = _as_usually_spelt(whole.text("file"), "video", by_hand and axes == 1 and not reading.detections)
+    row_item, names = factorize(files)
     filled = _region_rows(whole, columns, proposals=reading.detections)
     sheet = whole if len(filled) == len(row_item) else whole.rows(filled)
     corners = sheet.times(*columns) if axes == 1 else _box_corners(sheet, columns)
     typed = sheet.text("class") if "class" in sheet else ["proposal"] * len(filled)
-    spelling = {} if (path.parent / MANIFEST).is_file() else _usual_spellings(typed)
-    label, classes = numbered_classes([spelling.get(name, name) for name in typed] if spelling else typed)
+    typed, respelt = _as_usually_spelt(typed, "class", by_hand)
+    label, classes = numbered_classes(typed)
     if reading.detections and "score" not in sheet and not reading.unnamed:
         raise SpanboxError("detections need a `score` column", path)
     regions = Regions.from_corners(
@@ -102,8 +104,8 @@ def read(path: Path, reading: Reading) -> Dataset:
     splits = whole.text("split", required=False)
     # A column of numbers, such as the six subsets of Flickr Logos, is no split into training and test.
     listings = [] if all(s.isdecimal() for s in splits if s) else list(zip(row_item.tolist(), splits, strict=True))
-    known["split"], notes = one_split_each(names, listings)
-    notes += tally("class names read as their commoner spelling", (f"{a} as {b}" for a, b in spelling.items()))
+    known["split"], leaks = one_split_each(names, listings)
+    notes += respelt + leaks
     if reading.details:
         known["path"] = locate(names, path, reading.media, videos=axes == 1)
     unit: Unit = "frames" if columns == _FRAMES or (axes == 1 and reading.time_unit == "frames") else "natural"
@@ -143,13 +145,16 @@ def _video_lengths(sheet: Sheet, spans: Floats, per_item: Callable[[str], Floats
     return {"size": duration, "frames": frames, "fps": fps}
 
 
-def _usual_spellings(names: list[str]) -> dict[str, str]:
-    """People type `Run` and `run` for one class. Single letters stay apart, since reading text needs `a` and `A`."""
+def _as_usually_spelt(names: list[str], kind: str, wanted: bool) -> tuple[list[str], tuple[Note, ...]]:
+    """People type `Run` and `run` for one thing. Single letters stay apart, since reading text needs `a` and `A`."""
     usual: dict[str, str] = {}
-    spellings = {
-        name: usual.setdefault(folded(name), name) for name, _ in Counter(names).most_common() if len(name) > 1
+    changes = {
+        name: common
+        for name, _ in Counter(names if wanted else ()).most_common()
+        if len(name) > 1 and (common := usual.setdefault(folded(name), name)) != name
     }
-    return {name: common for name, common in spellings.items() if name != common}
+    notes = tally(f"{kind} names read as their commoner spelling", (f"{a} as {b}" for a, b in changes.items()))
+    return [changes.get(name, name) for name in names] if changes else names, notes
 
 
 def _per_item(sheet: Sheet, item: Ints, items: int, name: str) -> Floats:

@@ -24,6 +24,8 @@ _Rows = Iterator[tuple[int, list[str]]]
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _HEADER_SEARCH = 50
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
+# Beside a decimal mark, or as a space, a mark of thousands has only one meaning.
+_THOUSANDS = re.compile(r"-?\d{1,3}(?:(?:(,)\d{3})+\.\d+|(?:(\.)\d{3})+,\d+|(?:(\s)\d{3})+(?:[.,]\d+)?)")
 _CLOCK_CELL = "\0"  # marks what a spreadsheet stored as a time of day
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -102,7 +104,7 @@ class Sheet:
     def text(self, name: str, *, required: bool = True) -> list[str]:
         column = self.cells.get(name, [""] * len(self.lines))
         if required and not all(column):
-            raise SpanboxError(f"the {name} is empty", *self.place(column.index("")))
+            raise SpanboxError(f"the `{name}` cell is empty", *self.place(column.index("")))
         return [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in column]
 
     def numbers(self, name: str, blank: float | None = None) -> Floats:
@@ -122,6 +124,8 @@ class Sheet:
             return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
         if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) and not self._has_decimal_commas:
             raise SpanboxError(f"the comma in {cell!r} may mark decimals or thousands; use a point", *self.place(row))
+        if thousands := _THOUSANDS.fullmatch(cell):
+            cell = cell.replace(thousands[1] or thousands[2] or thousands[3], "")
         return {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}.get(cell.lower(), to_float(cell.replace(",", ".")))
 
     @cached_property

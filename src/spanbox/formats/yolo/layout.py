@@ -59,7 +59,8 @@ def read_yaml(path: Path) -> tuple[dict[int, str], list[tuple[str, Path]], tuple
 def _class_names(listed: object, path: Path) -> dict[int, str]:
     entries = dict(enumerate(listed)) if isinstance(listed, list) else listed
     if not isinstance(entries, dict) or not all(
-        re.fullmatch(r"\d{1,9}", str(number)) and isinstance(name, str) for number, name in entries.items()
+        re.fullmatch(r"\d{1,9}", str(number)) and isinstance(name, str) and name.strip()
+        for number, name in entries.items()
     ):
         raise SpanboxError("`names` must be a list of class names, or a map from numbers to names", path)
     names = dict(sorted((int(number), class_name(name)) for number, name in entries.items()))
