@@ -176,7 +176,7 @@ def test_scoring_a_large_file_in_its_own_process_decodes_no_pixels(shared):
     write("found.json", gzip.decompress((shared / "voc2007/yolov2.dt.json.gz").read_bytes()))
     imported_by("eval", shared / "voc2007/gt.json.gz", "found.json")  # may compile
     loaded = imported_by("eval", shared / "voc2007/gt.json.gz", "found.json")
-    assert "numba.np.linalg" not in loaded  # cached kernels load without the compiler
+    assert "scipy.linalg" not in loaded  # cached kernels load without the compiler
     assert "0.8044" in loaded and not {"cv2", "PIL", "torch"} & loaded
 
 

@@ -63,6 +63,12 @@ def grouped(keys: Ints, groups: int) -> tuple[Ints, Ints]:
     return np.argsort(narrow, kind="stable"), offsets(np.bincount(keys, minlength=groups))
 
 
+def distinct(values: Ints) -> Ints:
+    """`np.unique`, whose hash table is ten times slower than a sort when most values differ."""
+    ordered = np.sort(values)
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0]
+
+
 def factorize(values: list[Key]) -> tuple[Ints, list[Key]]:
     """Each value's index among the distinct values, and those in order of appearance."""
     index = {value: position for position, value in enumerate(dict.fromkeys(values))}

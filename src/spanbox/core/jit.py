@@ -14,7 +14,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and keep the result on disk. Kernels release the GIL, so threads run them side by side."""
+    """Compile on first use and keep the result on disk. Kernels release the GIL, so threads run them side by side.
+
+    A kernel of a quick command avoids NumPy's reductions, such as `max` and `cumsum`: loading those imports SciPy.
+    """
     return _cached(function)
 
 

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from spanbox.core.arrays import distinct
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note
 from spanbox.core.results import json_fields, markdown_table
@@ -68,7 +69,7 @@ def stats(data: Data, **options: Unpack[LoadOptions]) -> Stats:
         splits[name] = Counts(int(inside.sum()), int(rows.sum()), by_size(np.bincount(size[rows], minlength=3)))
         per_split[name] = np.bincount(regions.label[rows], minlength=classes).tolist()
     cells = np.bincount(regions.label * 3 + size, minlength=classes * 3).reshape(-1, 3)
-    items = np.bincount(np.unique(regions.item * classes + regions.label) % max(classes, 1), minlength=classes)
+    items = np.bincount(distinct(regions.item * classes + regions.label) % max(classes, 1), minlength=classes)
     by_class = {
         name: ClassCounts(
             int(items[c]), int(cells[c].sum()), by_size(cells[c]), {s: n[c] for s, n in per_split.items()}

@@ -37,10 +37,12 @@ class Kinship:
 
 def families(count: int, *links: Ints) -> Ints:
     """A number for each item, shared by all that a chain of links joins."""
+    first, second = np.concatenate(links).T
+    if not len(first):  # as is usual, and SciPy is slow to import
+        return np.arange(count)
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    first, second = np.concatenate(links).T
     graph = coo_array((np.ones(len(first)), (first, second)), (count, count))
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from spanbox.core.arrays import Array, Ints, Pixels, batches
+from spanbox.core.arrays import Array, Ints, Pixels, batches, distinct
 from spanbox.media.headers import Header
 from spanbox.media.pixels import decode
 
@@ -49,7 +49,7 @@ def near_copies(thumbnails: Pixels, correlation: float = 0.99, *, turns: bool = 
             a, b = order[:-step], order[step:]
             close = (np.bitwise_count(hashes[a] ^ hashes[b]) <= _BITS_APART) & (a % len(flat) != b % len(flat))
             found.append(np.minimum(a, b)[close] * len(hashes) + np.maximum(a, b)[close])
-    pairs = np.column_stack(np.divmod(np.unique(np.concatenate(found)), len(hashes)))
+    pairs = np.column_stack(np.divmod(distinct(np.concatenate(found)), len(hashes)))
     view, picture = np.divmod(pairs, len(flat))
     same = [
         _alike(np.take_along_axis(flat[p], views[v], 2), correlation)

@@ -31,7 +31,7 @@ class Curve:
 
     def best_points(self, targets: Floats, weights: Ints) -> tuple[Ints, Ints]:
         """For each target, the last point with a precision above it: its last detection (or -1), and its hits."""
-        return _best_points(self.item, self.score, self.hit, weights, targets)
+        return _best_points(self.item, self.score, self.hit, weights, int(weights.max()), targets)
 
 
 def pooled_curves(matching: Matching, group: int = 0, down_to: float = 0.0) -> list[Curve]:
@@ -68,7 +68,9 @@ def pooled_curves(matching: Matching, group: int = 0, down_to: float = 0.0) -> l
 
 
 @kernel
-def _best_points(item: Ints, score: Floats, hit: Mask, weights: Ints, targets: Floats) -> tuple[Ints, Ints]:
+def _best_points(
+    item: Ints, score: Floats, hit: Mask, weights: Ints, heaviest: int, targets: Floats
+) -> tuple[Ints, Ints]:
     hits = np.empty(len(item), np.int64)
     kept = np.empty(len(item), np.int64)
     hits_so_far = kept_so_far = 0
@@ -78,7 +80,6 @@ def _best_points(item: Ints, score: Floats, hit: Mask, weights: Ints, targets: F
         kept[row] = kept_so_far = kept_so_far + weight
     last = np.full(len(targets), -1)
     best_hits = np.zeros(len(targets), np.int64)
-    heaviest = weights.max()
     for at, target in enumerate(targets):
         row = len(item) - 1
         while row >= 0:

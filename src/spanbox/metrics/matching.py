@@ -94,7 +94,9 @@ def match(
     closes = position + 1
     if protocol.ties_are_one_point:
         assert detections.score is not None
-        ends = np.union1d(np.flatnonzero(np.diff(detections.score[ranked[class_rank]])) + 1, first_of_class)
+        ends_point = np.diff(detections.score[ranked[class_rank]], prepend=np.nan, append=np.nan) != 0
+        ends_point[first_of_class] = True
+        ends = np.flatnonzero(ends_point)
         closes = ends[np.searchsorted(ends, closes)]
     return Matching(
         protocol,
@@ -202,7 +204,8 @@ def _by_class(
         first[label[row] + 1] += 1
         candidates += counts[row] >> 7
         packed[row] = item[row] << 32 | label[row] << 8 | counts[row]
-    first = np.cumsum(first)
+    for class_ in range(classes):
+        first[class_ + 1] += first[class_]
     cursor = first.copy()
     class_item = np.empty(len(ranked), np.int32)
     class_rank = np.empty(len(ranked), np.int32)

@@ -69,7 +69,14 @@ def break_down(matching: Matching) -> Mistakes:
         mendable = of_kind[unfound[aim[of_kind]] & (kind <= LOOSE)]
         mended = mendable[np.unique(aim[mendable], return_index=True)[1]]
         gone_truths = never_found == MISSED if kind == MISSED else np.zeros(len(truths), bool)
-        after = _map_after(matching, iou, rows[mended], aim[mended], rows[np.setdiff1d(of_kind, mended)], gone_truths)
+        after = _map_after(
+            matching,
+            iou,
+            rows[mended],
+            aim[mended],
+            rows[np.setdiff1d(of_kind, mended, assume_unique=True)],
+            gone_truths,
+        )
         costs.append(max(after - before, 0.0))
 
     kept = _best_f1(curve, len(targets))
@@ -104,8 +111,9 @@ def _map_after(matching: Matching, iou: float, moved: Ints, onto: Ints, gone: In
     truths, detections = matching.truth.regions, matching.found.regions
     source = np.arange(len(detections))
     source[moved] = len(detections) + onto
-    mended = replace(Regions.join([detections, truths])[source], score=detections.score)
-    found = replace(matching.found, regions=mended[np.delete(np.arange(len(mended)), gone)])
+    kept = np.delete(np.arange(len(detections)), gone)
+    mended = Regions.join([detections, replace(truths, id=None, extra=None, outline=None)])[source[kept]]
+    found = replace(matching.found, regions=replace(mended, score=matching.scores[kept]))
     ap = average_precision(match(matching.truth.keep_regions(~gone_truths), found, matching.protocol, [iou]))[0][0]
     # A class whose every truth was missed has nothing left to miss.
     return float(np.nan_to_num(ap[matching.objects_per_class() > 0], nan=1.0).mean())

@@ -56,7 +56,9 @@ def _average_precision(
     ap: Floats,
     recall: Floats,
 ) -> None:
-    longest = np.diff(first_of_class).max() + 1
+    longest = 1
+    for label in range(len(objects)):
+        longest = max(longest, first_of_class[label + 1] - first_of_class[label] + 1)
     running, weight, counted, through, hit_bits, matched_bits, ends_point = np.empty((7, longest), np.int64)
     hits, kept = np.empty((2, longest), np.int64)
     for label in range(len(objects)):

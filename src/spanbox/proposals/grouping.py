@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints
+from spanbox.core.arrays import Array, Floats, Ints, distinct
 from spanbox.core.errors import require
-from spanbox.core.jit import kernel
+from spanbox.core.jit import inlined, kernel
 from spanbox.core.overlap import suppress
 from spanbox.core.regions import Regions
 
@@ -35,13 +35,8 @@ def grouped_spans(probability: Floats, sigma: float = 3.0, iou: float = 0.9) -> 
     reach = int(4 * sigma + 0.5)
     bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
     smooth = np.convolve(np.pad(probability, reach, "symmetric"), bell / bell.sum(), "valid")
-    keys = []
-    for threshold in THRESHOLDS:
-        edges = np.flatnonzero(np.diff(smooth > threshold, prepend=False, append=False))
-        spans = _absorbed(edges[::2].copy(), edges[1::2].copy(), len(smooth), np.array(TOLERANCES))
-        keys.append(spans[:, 0] * (len(smooth) + 1) + spans[:, 1])
-    ordered = np.sort(np.concatenate(keys))
-    starts, ends = np.divmod(ordered[np.diff(ordered, prepend=-1) > 0], len(smooth) + 1)
+    spans = _candidates(smooth, np.array(THRESHOLDS), np.array(TOLERANCES))
+    starts, ends = np.divmod(distinct(spans[:, 0] * (len(smooth) + 1) + spans[:, 1]), len(smooth) + 1)
     sure = probability.clip(_SURE, 1 - _SURE)
     summed = np.concatenate([[0], np.cumsum(np.log(sure / (1 - sure)) / 2)])
     zeros = np.zeros_like(starts)
@@ -50,13 +45,38 @@ def grouped_spans(probability: Floats, sigma: float = 3.0, iou: float = 0.9) -> 
 
 
 @kernel
-def _absorbed(starts: Ints, ends: Ints, length: int, tolerances: Floats) -> Ints:
+def _candidates(smooth: Floats, thresholds: Floats, tolerances: Floats) -> Ints:
+    """Two spans for each run above each threshold, at each tolerance."""
+    edges = np.empty(len(smooth) + 2, np.int64)
+    each, room = len(tolerances), 0
+    for threshold in thresholds:
+        room += _run_edges(smooth, threshold, edges) * each
+    spans, filled = np.empty((room, 2), np.int64), 0
+    for threshold in thresholds:
+        count = _run_edges(smooth, threshold, edges)
+        _absorb(edges[:count:2], edges[1:count:2], len(smooth), tolerances, spans[filled:])
+        filled += count * each
+    return spans
+
+
+@inlined
+def _run_edges(smooth: Floats, threshold: float, edges: Ints) -> int:
+    """Fill in each run's start and end, and count them."""
+    count = 0
+    for at in range(len(smooth)):
+        edges[count] = at
+        count += (smooth[at] > threshold) != (count & 1)
+    edges[count] = len(smooth)
+    return count + (count & 1)
+
+
+@kernel
+def _absorb(starts: Ints, ends: Ints, length: int, tolerances: Floats, spans: Ints) -> None:
     """From each run, forwards and backwards, as far as the gaps stay within each tolerance.
 
     That is the next run with a higher signal, or the previous with a lower one, which a stack finds for all at once.
     """
     runs = len(starts)
-    spans = np.empty((2 * runs * len(tolerances), 2), np.int64)
     gaps = np.empty(runs)
     stack = np.empty(runs, np.int64)
     signal, count = np.empty(runs), 0
@@ -77,4 +97,3 @@ def _absorbed(starts: Ints, ends: Ints, length: int, tolerances: Floats) -> Ints
                 top -= 1
             spans[count, 0], spans[count, 1] = starts[stack[top - 1] + 1 if top else 0], ends[run]
             stack[top], top, count = run, top + 1, count + 1
-    return spans
