@@ -14,7 +14,7 @@ from making import read_json, write
 from benchmarks.cases import thumos_validation
 from spanbox import Regions, SpanboxError, proposals, read_list
 from spanbox.core.overlap import best_overlap
-from spanbox.proposals.grouping import _absorbed, actionness, grouped_spans
+from spanbox.proposals.grouping import _candidates, actionness, grouped_spans
 from spanbox.proposals.labelling import labelled
 
 NORMALIZED, FRAMES = "activitynet/proposals_normalized.txt.gz", "activitynet/proposals_frames.txt.gz"
@@ -211,8 +211,7 @@ def test_average_recall_meets_the_official_curve(shared, command):
 @given(st.lists(st.booleans(), min_size=1, max_size=80), st.sampled_from([0.125, 0.25, 0.5, 1.0]))
 def test_absorbing_runs_equals_the_plain_loop(marked, tolerance):
     marked = np.array(marked)
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
-    spans = _absorbed(edges[::2].copy(), edges[1::2].copy(), len(marked), np.array([tolerance]))
+    spans = _candidates(np.array(marked, float), np.array([0.5]), np.array([tolerance]))
     assert set(map(tuple, spans.tolist())) == naive.absorbed(marked, tolerance)
 
 

@@ -5,13 +5,15 @@ from pathlib import Path
 import naive
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from making import bars, needs, pets
 from PIL import Image
 
 import spanbox
 from spanbox import SpanboxError, boost, read_vec, write_vec
 from spanbox.boost.forest import normalised
-from spanbox.boost.growing import _best_splits
+from spanbox.boost.growing import _best_splits, _gather
 from spanbox.boost.holdout import sample_families, training_part
 from spanbox.formats.model_file import read_model_file, write_model_file
 
@@ -205,3 +207,11 @@ def test_a_version_1_model_opens_and_a_damaged_one_is_refused():
     Path("m").write_bytes(Path("m").read_bytes()[:-4])
     with pytest.raises(SpanboxError, match="cut off"):
         spanbox.load_detector("m")
+
+
+@given(st.integers(1, 70), st.integers(1, 150), st.integers(0, 1000))
+def test_the_vector_transpose_equals_indexing(span, count, seed):
+    random = np.random.default_rng(seed)
+    pixels, origins = random.integers(0, 256, 200 + span, np.uint8), random.integers(0, 201, count)
+    _gather(pixels, origins, by_pixel := np.empty((span, count), np.uint8))
+    assert np.array_equal(by_pixel, pixels[origins + np.arange(span)[:, None]])

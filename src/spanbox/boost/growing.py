@@ -6,12 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from spanbox.boost.forest import route
+from spanbox.boost.vectors import SQUARE, transpose
 from spanbox.core.arrays import Array, Floats, Ints, Pixels, grouped
 from spanbox.core.jit import inlined, kernel
 
 _TARGET_ONE = 15  # targets are small integers, so that 16-bit lanes can add up 2,048 of them
 _RUN = 2048
 _FINALISTS = 8
+_TILE = 64  # columns that fill a cache line
 
 
 @dataclass(frozen=True)
@@ -59,17 +61,19 @@ def grow(
     direction = gradient[drawn] / np.maximum(np.abs(gradient[drawn]).max(1, keepdims=True), 1e-30)
     nodes = np.zeros((2**depth - 1, 3), np.int32)
     node = np.zeros(samples, np.int64)
+    by_pixel = np.empty((views.offsets[-1] + 1, samples), np.uint8)  # once: fresh pages cost more than filling them
     for level in range(depth):
         order, bounds = grouped(node, 2**level)
         drawn, direction, node = drawn[order], direction[order], node[order]
-        by_pixel = _transposed(views.pixels, views.origins[drawn], views.offsets)
+        _gather(views.pixels, views.origins[drawn], by_pixel)
         targets = np.rint(_targets(direction, bounds, random) * _TARGET_ONE).astype(np.int16)
-        a, b = _pairs(views.shape, candidates, random)
+        a, b = (views.offsets[pixel] for pixel in _pairs(views.shape, candidates, random))
         chosen = nodes[2**level - 1 : 2 ** (level + 1) - 1]
         _best_splits(by_pixel, targets, bounds, a, b, random.random(candidates), chosen)
         column = np.arange(samples)
         difference = by_pixel[chosen[node, 0], column].astype(np.int16) - by_pixel[chosen[node, 1], column]
         node = 2 * node + (difference > chosen[node, 2])
+    nodes[:, :2] = np.searchsorted(views.offsets, nodes[:, :2])
     return nodes
 
 
@@ -99,15 +103,19 @@ def _pairs(shape: tuple[int, int, int], count: int, random: np.random.Generator)
 
 
 @kernel
-def _transposed(pixels: Pixels, origins: Ints, offsets: Ints) -> Pixels:
-    by_pixel = np.empty((len(offsets), len(origins)), np.uint8)
-    for start in range(0, len(origins), 32):
-        tile = origins[start : start + 32]
-        for pixel in range(len(offsets)):
-            out, offset = by_pixel[pixel, start : start + 32], offsets[pixel]
-            for row in range(len(tile)):
-                out[row] = pixels[np.uint64(tile[row] + offset)]
-    return by_pixel
+def _gather(pixels: Pixels, origins: Ints, by_pixel: Pixels) -> None:
+    """Fill each column with the bytes from its origin on."""
+    span, count = by_pixel.shape
+    if min(span, count) < SQUARE:
+        for offset in range(span):
+            for column in range(count):
+                by_pixel[offset, column] = pixels[origins[column] + offset]
+        return
+    for tile in range(0, count, _TILE):
+        for offset in range(0, span, SQUARE):
+            for first in range(tile, min(tile + _TILE, count), SQUARE):
+                # The last square on each axis overlaps the one before it.
+                transpose(pixels, origins, min(first, count - SQUARE), min(offset, span - SQUARE), by_pixel, count)
 
 
 @inlined

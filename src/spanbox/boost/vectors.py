@@ -1,8 +1,10 @@
-"""The stump search's two inner loops, as vector instructions.
+"""The inner loops that Numba does not turn into vector instructions by itself.
 
-A *block* is 32 tests side by side. Each of its rows is a byte for each test, holding the outputs on eight samples.
-`compare` is plain LLVM vector code that compiles for any processor. `_shuffle_scan` needs AVX2's byte shuffle, and
-`_plain_scan` is its portable twin.
+In the stump search, a *block* is 32 tests side by side. Each of its rows is a byte for each test, holding the
+outputs on eight samples.
+
+`compare` and `transpose` are plain LLVM vector code that compiles for any processor. `_shuffle_scan` needs AVX2's byte
+shuffle, and `_plain_scan` is its portable twin.
 """
 
 from typing import Any
@@ -19,6 +21,7 @@ from spanbox.core.jit import inlined
 from spanbox.formats.rounds import NEARNESS
 
 LANES = 32
+SQUARE = 16
 KINDS = 2 + len(NEARNESS)  # a > b, b > a, and the four nearnesses
 BATCH = 256  # look-ups of at most 2 x 127 that a 16-bit lane can add up
 _I8, _I16, _I32, _I64 = map(ir.IntType, (8, 16, 32, 64))
@@ -112,7 +115,25 @@ def _shuffle(typing: Any, block: Any, rows: Any, tables: Any, start: Any, end: A
     return types.void(block, rows, tables, start, end, sums), build
 
 
-compare, _shuffle_scan = intrinsic(_compare), intrinsic(_shuffle)
+def _transpose(typing: Any, pixels: Any, origins: Any, first: Any, offset: Any, out: Any, stride: Any) -> Any:
+    """`out[offset + p, first + s] = pixels[origins[first + s] + offset + p]`, for `p` and `s` below `SQUARE`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pixels, origins, first, offset, out, stride = _data(context, builder, signature, arguments)
+        line, half = ir.VectorType(_I8, SQUARE), SQUARE // 2
+        starts = (builder.load(builder.gep(origins, [builder.add(first, _I64(s))])) for s in range(SQUARE))
+        lines = [builder.load(_at(builder, pixels, builder.add(start, offset), line), align=1) for start in starts]
+        weaves = [[side + lane // 2 + SQUARE * (lane % 2) for lane in range(SQUARE)] for side in (0, half)]
+        for _ in range(4):  # each round of weaving moves one bit of the line's number into the lane's
+            lines = [_pick(builder, lines[at], lines[at + half], weave) for at in range(half) for weave in weaves]
+        for p, values in enumerate(lines):
+            place = builder.add(builder.mul(builder.add(offset, _I64(p)), stride), first)
+            builder.store(values, _at(builder, out, place, line), align=1)
+
+    return types.void(pixels, origins, first, offset, out, stride), build
+
+
+compare, transpose, _shuffle_scan = intrinsic(_compare), intrinsic(_transpose), intrinsic(_shuffle)
 
 
 @inlined
