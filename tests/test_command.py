@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 import pytest
-from making import dataset, needs, read_json, write
+from making import dataset, needs, pets, read_json, write
+from parsers import STORED
 
 import spanbox
 from spanbox import cli
@@ -124,7 +125,7 @@ def test_commands_have_the_defaults_of_their_functions():
         for ours in (*group.COMMANDS, *([boost.bsip] if group is boost else [])):
             theirs = inspect.signature(renamed.get(ours.__name__) or getattr(package, ours.__name__)).parameters
             for name, option in inspect.signature(ours).parameters.items():
-                if name in theirs and name not in ("output", "lengths", "folder"):
+                if name in theirs and name not in ("output", "lengths", "folder", "source"):
                     assert option.default == theirs[name].default, (ours, name)
                     compared += 1
     assert compared > 100
@@ -183,4 +184,34 @@ def test_scoring_a_large_file_in_its_own_process_decodes_no_pixels(shared):
 def test_a_missing_extra_is_named(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     write("clips/a.mp4", "")
-    assert "pip install 'spanbox[torch]'" in command("features", "clips", "-o", "out", status=2).err
+    assert "pip install 'spanbox[torch,video]'" in command("features", "clips", "-o", "out", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "said"),
+    [
+        ("check pets", 2, "use `spanbox data check` or `spanbox proposals check`"),
+        ("eval pets pets --iou 0.5 0.75", 2, "lists take commas"),
+        ("eval pets pets", 2, "a data set without scores"),
+        ("detect pets/labels.json model -o f.json", 2, "does the model come first?"),
+        ("detect model clips/a.mp4 -o f.json", 2, "this model reads images"),
+        ("detect model pets -o f.json --threshold 50", 0, "no score reaches the threshold"),
+        ("data build pets -o out --recipe typo.toml", 2, "the fields are degrees"),
+        ("data check t.csv --videos clips", 1, "missing videos: 1"),
+        ("boost train pets -o m.onnx", 2, "boost export"),
+    ],
+)
+def test_a_usual_slip_is_explained(command, line, status, said):
+    pets(count=2), shutil.copy(STORED / "cascade.safetensors", "model")
+    write("clips/a.mp4", ""), write("t.csv", "video,start,end,label\nb,0,1,run\n")
+    write("typo.toml", 'steps = [{step = "rotate", degree = 8}]')
+    ran = command(*line.split(), status=status)
+    assert said in ran.out + ran.err
+
+
+def test_a_table_of_detections_names_files_and_scores_as_coco_results_do():
+    truth = pets(count=3)
+    for name in ("f.csv", "f.json"):
+        spanbox.detect(STORED / "cascade.safetensors", truth, name)
+    assert Path("f.csv").read_text().splitlines()[1].startswith("images/p0.jpg,")
+    assert str(spanbox.evaluate(truth, "f.csv", iou=0.1)) == str(spanbox.evaluate(truth, "f.json", iou=0.1))

@@ -261,3 +261,19 @@ def test_typed_class_names_that_differ_in_case_are_one_class_but_letters_stay_ap
 def test_a_typed_table_has_one_video_however_it_is_spelt_and_reads_clear_thousands(typed):
     data = spanbox.load(write("t.csv", f"video;start;end;label\nzoë;1;{typed};run\nZoe\u0308;2;3;run\nzoë;4;5;run\n"))
     assert data.items.id.tolist() == ["zoë"] and data.regions.high[0, 0] == 1200.5
+
+
+def test_no_row_of_a_table_is_dropped_for_its_sheet_or_the_case_of_its_split():
+    from openpyxl import Workbook
+
+    rows = [("video", "start", "end", "label", "split"), ("one", 1, 2, "run", "train"), ("two", 1, 2, "run", "Train")]
+    book = Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.create_sheet("blank").append(rows[0])
+    book.save("t.xlsx")
+    assert len(spanbox.load("t.xlsx").subset("train").items) == 2
+    book["blank"].append(rows[1])
+    book.save("t.xlsx")
+    with pytest.raises(SpanboxError, match="the sheets 'Sheet', 'blank' all hold"):
+        spanbox.load("t.xlsx")

@@ -167,3 +167,28 @@ def test_a_schedulers_signal_cleans_up_as_ctrl_c_does():
     make_inputs()
     ending = mishaps.run(["data", "convert", "in/actions.csv", "-o", "out"], kill_at=6, kill_signal=signal.SIGTERM)
     assert ending.status == 130 and not written()
+
+
+@pytest.mark.parametrize(
+    ("to", "labels"),
+    [("coco", "annotations.json"), ("coco", "spanbox.json"), ("csv", "annotations.csv"), ("tsv", "data.tsv"),
+     ("voc", "Annotations/p0.xml"), ("yolo", "labels/train/p0.txt"), ("yolo", "data.yaml"), ("coco", "images/p1.jpg")],
+)  # fmt: skip
+def test_force_never_replaces_a_file_of_a_data_set_that_was_given_as_a_folder(to, labels):
+    make_inputs()
+    spanbox.data.convert("in/pets", "set", to=to)
+    before, output, found = (
+        contents("set"),
+        f"set/{labels}",
+        spanbox.detect("in/cascade.safetensors", "set", "set/f.json"),
+    )
+    for call in (
+        lambda: spanbox.evaluate("set", found, html=output, force=True),
+        lambda: spanbox.train("set", output, detector="cascade", steps=1, force=True),
+        lambda: spanbox.boost.pack("set", output, positive="cat", force=True),
+        lambda: spanbox.detect("in/cascade.safetensors", "set", output, force=True),
+    ):
+        with pytest.raises(spanbox.SpanboxError, match=r"is or contains the input|extension for detections"):
+            call()
+    spanbox.detect("in/cascade.safetensors", "set", "set/f.json", force=True)
+    assert before.items() < contents("set").items()

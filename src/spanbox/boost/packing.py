@@ -58,6 +58,7 @@ def pack(
         named = groups_of(samples, groups)
     else:
         dataset = ready(load(data, **options), skip_bad=skip_bad, progress=progress)
+        check_output(output, force=force, inputs=dataset.files)
         samples = _boxes(dataset, shape, groups, seed, progress)
         named = samples.groups
     classes = list(map(str, samples.classes))

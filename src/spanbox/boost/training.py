@@ -43,6 +43,7 @@ def train(
     method = (method or ("stumps" if as_bin else "trees")).lower()
     require(method != "trees" or not as_bin, ONLY_STUMPS)
     require(not as_bin or std is None, "a .bin file cannot record --std; name the model .safetensors")
+    require(kind_of(output) not in (".c", ".onnx"), "name the model .safetensors; `boost export` then makes C or ONNX")
     require(0 < train_share <= 1, "--train-share must be above 0 and at most 1")
     check_output(output, force=force, inputs=[data, groups])
     samples = load_samples(data, parse_size(size), skip_bad=skip_bad, progress=progress)

@@ -7,10 +7,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-
-from cyclopts import App, CycloptsError, Parameter
+from typing import TYPE_CHECKING
 
 from spanbox.core.errors import SpanboxError
+
+if TYPE_CHECKING:
+    from cyclopts import App
 
 _GROUPS = {
     "data": "Build, convert, split, merge, check and look at data sets.",
@@ -25,7 +27,9 @@ def _version() -> str:
     return version("spanbox")
 
 
-def application() -> App:
+def application() -> "App":
+    from cyclopts import App, Parameter
+
     from spanbox.cli import boost, data, detectors, proposals, scoring
 
     app = App(
@@ -47,20 +51,39 @@ def application() -> App:
     return app
 
 
-def run(arguments: Sequence[str]) -> int:
-    """The exit status: 0 done, 1 a check found faults, 2 unusable input or options, 130 interrupted."""
+def _dispatch(arguments: Sequence[str]) -> int:
+    from cyclopts import CycloptsError, UnusedCliTokensError
+
     from spanbox.cli.terminal import BAR
 
+    app = application()
     try:
         with BAR:
-            return int(application()(arguments, exit_on_error=False, print_error=False) or 0)
+            return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except UnusedCliTokensError as error:
+        extra = " ".join(error.unused_tokens or ())
+        raise SpanboxError(
+            f"{extra!r} is one argument too many; lists take commas, and paths with spaces quotes"
+        ) from error
+    except CycloptsError as error:
+        name = arguments[0] if arguments else ""
+        meant = [f"`spanbox {group} {name}`" for group in _GROUPS if name in app[group] and name not in app]
+        raise SpanboxError(
+            f"there is no command {name!r}; use {' or '.join(meant)}" if meant else str(error)
+        ) from error
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit status: 0 done, 1 a check found faults, 2 unusable input or options, 130 interrupted."""
+    try:
+        return _dispatch(arguments)
     except KeyboardInterrupt as interrupt:
         print(f"spanbox: {str(interrupt) or 'interrupted'}", file=sys.stderr)
         return 130
     except BrokenPipeError:  # the reader of our output has gone, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (SpanboxError, CycloptsError, OSError, MemoryError) as error:
+    except (SpanboxError, OSError, MemoryError) as error:
         print(f"spanbox: error: {str(error) or 'out of memory'}", file=sys.stderr)
         return 2
 

@@ -12,12 +12,14 @@ from spanbox.cli.terminal import BAR
 
 EXAMPLE = "spanbox boost train pictures -o model.safetensors"
 Size = Annotated[str | None, Parameter(help="WIDTHxHEIGHT, for a .bin model whose name does not say it.")]
+Model = Annotated[Path, Parameter(help="A classifier: a spanbox model or a .bin file.")]
+Samples = Annotated[Path, Parameter(help="A folder with a folder of pictures for each class, an .npz or a .vec file.")]
 SkipBad = Annotated[bool, Parameter(help="Go on without damaged pictures, and list them.")]
 Memory = Annotated[float, Parameter(help="GB that the stump search may use; past that it recomputes.")]
 
 
 def train(
-    data: Path,
+    data: Samples,
     /,
     *,
     output: Output,
@@ -77,7 +79,7 @@ def train(
     return terminal.show(result, json)
 
 
-def eval_(model: Path, data: Path, /, *, size: Size = None, skip_bad: SkipBad = False, json: Json = False) -> int:
+def eval_(model: Model, data: Samples, /, *, size: Size = None, skip_bad: SkipBad = False, json: Json = False) -> int:
     """Score a model on all of DATA, less what it is known to have been trained on.
 
     Example: spanbox boost eval model.safetensors more-pictures
@@ -85,8 +87,16 @@ def eval_(model: Path, data: Path, /, *, size: Size = None, skip_bad: SkipBad = 
     return terminal.show(spanbox.boost.evaluate(model, data, size=size, skip_bad=skip_bad, progress=BAR), json)
 
 
-def predict(model: Path, input: Path, /, *, size: Size = None, skip_bad: SkipBad = False, json: Json = False) -> int:
-    """Label a picture, a folder, an .npz file or a .vec file.
+def predict(
+    model: Model,
+    input: Annotated[Path, Parameter(help="What to label.")],
+    /,
+    *,
+    size: Size = None,
+    skip_bad: SkipBad = False,
+    json: Json = False,
+) -> int:
+    """Label a picture, a folder, an .npz file or a .vec file. Prints each name, label and probability.
 
     Example: spanbox boost predict model.safetensors photo.jpg
     """
@@ -113,6 +123,7 @@ def pack(
     Example: spanbox boost pack pictures -o samples.vec --size 20x20 --positive cat
 
     Args:
+        data: A folder for each class, an .npz file, or a data set of boxes.
         positive: The class that becomes byte 1; all others become 255.
         size: WIDTHxHEIGHT.
         std: The standard deviation to normalise each sample to, or 0 for none.
@@ -134,7 +145,7 @@ def pack(
 
 
 def export(
-    model: Path,
+    model: Model,
     /,
     *,
     output: Output,
@@ -156,7 +167,7 @@ def export(
 
 
 def show(
-    model: Path, /, *, output: Output = Path("model.png"), size: Size = None, force: Force = False, json: Json = False
+    model: Model, /, *, output: Output = Path("model.png"), size: Size = None, force: Force = False, json: Json = False
 ) -> int:
     """Draw a model's learning curve, and which pixels it looks at.
 

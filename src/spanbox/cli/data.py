@@ -6,17 +6,30 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli.options import SOURCE, TARGET, Force, Groups, Json, Output, Seed, Source, Subset, Target
+from spanbox.cli.options import (
+    SOURCE,
+    TARGET,
+    Data,
+    Force,
+    Groups,
+    Json,
+    Output,
+    OutputFolder,
+    Seed,
+    Source,
+    Subset,
+    Target,
+)
 from spanbox.cli.terminal import show
 
 EXAMPLE = "spanbox data check train.json"
 
 
 def build(
-    data: Path,
+    data: Data,
     /,
     *,
-    output: Output,
+    output: OutputFolder,
     recipe: str,
     seed: Seed = 0,
     subset: Subset = None,
@@ -36,7 +49,7 @@ def build(
 
 
 def convert(
-    data: Path, /, *, output: Output, json: Json = False, target: Target = TARGET, source: Source = SOURCE
+    data: Data, /, *, output: OutputFolder, json: Json = False, target: Target = TARGET, source: Source = SOURCE
 ) -> int:
     """Write a data set in another format.
 
@@ -46,10 +59,10 @@ def convert(
 
 
 def split(
-    data: Path,
+    data: Data,
     /,
     *,
-    output: Output,
+    output: OutputFolder,
     val: float = 0.1,
     test: float = 0.2,
     groups: Groups = None,
@@ -72,7 +85,13 @@ def split(
     return show(spanbox.data.split(data, output, seed=seed, **options), json)
 
 
-def merge(*data: Path, output: Output, json: Json = False, target: Target = TARGET, source: Source = SOURCE) -> int:
+def merge(
+    *data: Annotated[Path, Parameter(help="Two or more data sets.")],
+    output: OutputFolder,
+    json: Json = False,
+    target: Target = TARGET,
+    source: Source = SOURCE,
+) -> int:
     """Join data sets by class name.
 
     Example: spanbox data merge first.json second/data.yaml -o both
@@ -80,7 +99,7 @@ def merge(*data: Path, output: Output, json: Json = False, target: Target = TARG
     return show(spanbox.data.merge(data, output, **target.options, **source.options), json)
 
 
-def check(data: Path, /, *, labels_only: bool = False, json: Json = False, source: Source = SOURCE) -> int:
+def check(data: Data, /, *, labels_only: bool = False, json: Json = False, source: Source = SOURCE) -> int:
     """Find bad labels, bad images, copies and leaks. The exit status is 1 if there are faults.
 
     Example: spanbox data check train.json
@@ -91,7 +110,7 @@ def check(data: Path, /, *, labels_only: bool = False, json: Json = False, sourc
     return show(spanbox.data.check(data, labels_only=labels_only, **source.options), json)
 
 
-def stats(data: Path, /, *, json: Json = False, source: Source = SOURCE) -> int:
+def stats(data: Data, /, *, json: Json = False, source: Source = SOURCE) -> int:
     """Count by class, size and split.
 
     Example: spanbox data stats data.yaml
@@ -100,7 +119,7 @@ def stats(data: Path, /, *, json: Json = False, source: Source = SOURCE) -> int:
 
 
 def preview(
-    data: Path,
+    data: Data,
     /,
     *,
     output: Output = Path("preview.png"),

@@ -6,14 +6,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli.options import SOURCE, Cluster, Device, Force, Json, Output, Seed, Source, Subset
+from spanbox.cli.options import SOURCE, Cluster, Data, Device, Force, Json, Output, OutputFolder, Seed, Source, Subset
 from spanbox.cli.terminal import BAR, show
 
 Features = Annotated[Path | None, Parameter(help="Snippet features: an .npz file or a folder of .npy files.")]
 
 
 def train(
-    data: Path,
+    data: Data,
     /,
     *,
     output: Output,
@@ -39,10 +39,10 @@ def train(
     Args:
         detector: cascade or dense for boxes, ssn for spans.
         minutes: Stop within this time.
-        steps: Updates of a network, or trees for each class of a cascade.
+        steps: Trees for each class of a cascade (1000), or updates of a network (3000 for dense; ssn goes by the data).
         backgrounds: Pictures without the object. With these, a cascade's DATA may be a folder or .npz of crops.
-        backbone: A timm model's name or folder, for dense.
-        image_size: The longer side that dense brings pictures to.
+        backbone: A timm model's name or folder, for dense. By default mobilenetv4_conv_small.
+        image_size: The longer side that dense brings pictures to. By default 320, or more for small objects.
         mirror: Also train on mirror images. By default only when there is one class.
     """
     result = spanbox.train(
@@ -89,6 +89,8 @@ def detect(
     Example: spanbox detect model.safetensors photos -o found.csv --threshold 0.6 --draw drawn
 
     Args:
+        model: A detector that `spanbox train` wrote.
+        input: A data set, a folder, or one picture or video.
         threshold: Keep detections with at least this score; `eval` tells which to use.
         draw: A folder for pictures with the boxes (from a score of 0.5, without --threshold).
         min_size: A cascade's smallest window, in pixels.
@@ -118,10 +120,10 @@ def detect(
 
 
 def features(
-    videos: Path,
+    videos: Annotated[Path, Parameter(help="A video, or a folder of them.")],
     /,
     *,
-    output: Output,
+    output: OutputFolder,
     backbone: str | None = None,
     rate: float = 5,
     image_size: int = 160,
@@ -154,7 +156,14 @@ def features(
     return show(result, json)
 
 
-def study(file: Path, /, *, output: Output, cluster: Cluster = None, json: Json = False) -> int:
+def study(
+    file: Annotated[Path, Parameter(help="The study's TOML file.")],
+    /,
+    *,
+    output: OutputFolder,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> int:
     """Build, train, detect and score for each recipe and seed, and say which differences are real.
 
     Example: spanbox study study.toml -o study
@@ -164,7 +173,13 @@ def study(file: Path, /, *, output: Output, cluster: Cluster = None, json: Json 
     return 2 if result.failures else 0
 
 
-def demo(folder: Path = Path("demo"), /, *, force: Force = False, json: Json = False) -> int:
+def demo(
+    folder: Annotated[Path, Parameter(help="Where to write.")] = Path("demo"),
+    /,
+    *,
+    force: Force = False,
+    json: Json = False,
+) -> int:
     """Draw sample data and run spanbox's jobs on it. Nothing is downloaded.
 
     Example: spanbox demo

@@ -9,9 +9,11 @@ from cyclopts import Parameter
 from spanbox.cli.terminal import BAR
 from spanbox.core.errors import SpanboxError
 
-Output = Annotated[Path, Parameter(name=["--output", "-o"], help="Where to write.")]
-MaybeOutput = Annotated[Path | None, Parameter(name=["--output", "-o"], help="Where to write.")]
-Force = Annotated[bool, Parameter(help="Replace an existing output.")]
+Data = Annotated[Path, Parameter(help="A data set: its label file or its folder, in any format.")]
+Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The file to write.")]
+OutputFolder = Annotated[Path, Parameter(name=["--output", "-o"], help="The folder to write.")]
+MaybeOutput = Annotated[Path | None, Parameter(name=["--output", "-o"], help="The file to write.")]
+Force = Annotated[bool, Parameter(help="Replace an existing output; a folder goes with all that is in it.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
 Subset = Annotated[str | None, Parameter(help="The split to use, or `all`.")]

@@ -10,7 +10,7 @@ from spanbox.cli.options import SOURCE, Classes, Force, Json, MaybeOutput, Outpu
 from spanbox.cli.terminal import BAR, show
 
 EXAMPLE = "spanbox proposals generate actions.csv --videos clips -o list.txt"
-List = Annotated[Path, Parameter(name="LIST")]
+List = Annotated[Path, Parameter(name="LIST", help="A proposal list.")]
 Unit = Annotated[str | None, Parameter(help="frames, seconds or normalized.")]
 Fps = Annotated[float | None, Parameter(help="The frame rate, where nothing else gives one.")]
 Truth = Annotated[Path | None, Parameter(help="Annotations to use in place of the list's own truths.")]
@@ -75,6 +75,7 @@ def generate(
     Example: spanbox proposals generate actions.csv --videos clips -o list.txt
 
     Args:
+        truth: Annotations of spans, or a folder of videos.
         scores: Per-snippet scores to group: an .npz file or a folder of .npy files.
         overlap: Of neighbouring windows.
         lengths: Of the windows, in seconds.

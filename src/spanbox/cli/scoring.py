@@ -13,6 +13,8 @@ from spanbox.cli.terminal import show
 if TYPE_CHECKING:
     from spanbox.core.dataset import Dataset
 
+Truth = Annotated[Path, Parameter(help="The labelled data set: its file or folder.")]
+Pred = Annotated[Path, Parameter(help="The detections: a file, or a folder of YOLO or VOC files.")]
 _LARGE_BYTES = 2 << 20
 
 
@@ -30,7 +32,7 @@ class Scoring:
     per_class: Annotated[bool, Parameter(help="Add each class's AP and thresholds.")] = False
     mistakes: Annotated[bool, Parameter(help="Add the kinds of mistake, and the MAP that each costs.")] = False
     subset: Subset = None
-    pred_format: Annotated[str | None, Parameter(help="The detections' format, if it is not recognised.")] = None
+    pred_format: Annotated[str | None, Parameter(help="The detections' format, named as in --format.")] = None
     skip_unknown: Annotated[bool, Parameter(help="Leave out detections on items that the truth does not list.")] = False
     html: Annotated[Path | None, Parameter(help="Also write a self-contained page.")] = None
     force: Force = False
@@ -49,7 +51,7 @@ _SCORING = Scoring()
 
 
 def eval_(
-    truth: Path, pred: Path, /, *, json: Json = False, scoring: Scoring = _SCORING, source: Source = SOURCE
+    truth: Truth, pred: Pred, /, *, json: Json = False, scoring: Scoring = _SCORING, source: Source = SOURCE
 ) -> int:
     """Score a detector, and find the threshold for each wanted precision.
 
@@ -80,9 +82,9 @@ def _read_side_by_side(truth: Path, pred: Path, scoring: Scoring, source: Source
 
 
 def compare(
-    truth: Path,
+    truth: Truth,
     /,
-    *pred: Path,
+    *pred: Annotated[Path, Parameter(help="Two or more detectors' detections; the first is the baseline.")],
     resamples: int = 1000,
     seed: Seed = 0,
     json: Json = False,

@@ -9,6 +9,7 @@ import numpy as np
 from spanbox.core.arrays import Array, Floats, Ints, Mask, Objects, grouped, objects, offsets, ranges
 from spanbox.core.errors import Note, SpanboxError, require, some
 from spanbox.core.regions import Regions
+from spanbox.core.results import counted
 from spanbox.core.table import Table, column
 
 Id = int | str
@@ -70,7 +71,7 @@ class Dataset:
     class_ids: tuple[Id, ...] | None = None  # the user's own numbers for the classes
     numbering: str = ""  # the format whose ids and class numbers these are
     format: str = ""  # the one that it was read from
-    sources: tuple[str, ...] = ()  # the files and folders that it was read from
+    sources: tuple[str, ...] = ()  # the path that the user gave, then the label files found there
     notes: tuple[Note, ...] = ()
     extra: dict[str, Any] | None = None  # what a COCO file says of itself and its classes, such as licences
     unit: Unit = "natural"
@@ -99,12 +100,17 @@ class Dataset:
     @property
     def summary(self) -> str:
         items, regions = self.nouns
-        return f"{len(self.items):,} {items}, {len(self.regions):,} {regions}, {len(self.classes):,} classes"
+        return counted({items: len(self.items), regions: len(self.regions), "classes": len(self.classes)})
 
     @property
     def source(self) -> str | None:
         """The path to name in a message."""
         return self.sources[0] if self.sources else None
+
+    @property
+    def files(self) -> list[str]:
+        """All that no output may replace."""
+        return [*self.sources, *self.items.path]
 
     @property
     def splits(self) -> list[str]:

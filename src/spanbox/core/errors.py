@@ -36,7 +36,7 @@ class Note:
     def __str__(self) -> str:
         if self.count is None:
             return self.text
-        more = ", ..." if self.count > len(self.examples) else ""
+        more = ", ..." if self.count > len(self.examples) >= EXAMPLES else ""
         return f"{self.text}: {self.count:,}" + (f" ({', '.join(self.examples)}{more})" if self.examples else "")
 
 
@@ -71,5 +71,5 @@ def optional_module(name: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        cause = f"this needs the '{extra}' extra ({error}); add it with: pip install 'spanbox[{extra}]'"
+        cause = f"this needs an extra ({error}); add it with: pip install 'spanbox[{extra}]'"
         raise SpanboxError(cause) from error

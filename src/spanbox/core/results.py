@@ -1,6 +1,7 @@
 """What results have in common: plain text, JSON and notes."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol
 
@@ -55,6 +56,11 @@ class Checkup:
 def json_fields(result: Any, *left_out: str) -> dict[str, Any]:
     """A result's fields, less its notes, which go to standard error."""
     return {key: value for key, value in asdict(result).items() if key not in ("notes", *left_out)}
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    """`2 images, 1 box` from counts by their plural nouns."""
+    return ", ".join(f"{n:,} {re.sub('(?<=[sx])es$|s$', '', noun) if n == 1 else noun}" for noun, n in counts.items())
 
 
 def rounded(value: float | None) -> str:

@@ -20,6 +20,7 @@ from spanbox.data.naming import named
 from spanbox.data.plan import Plan
 from spanbox.data.recipes import Recipe, RecipeLike, StepCount, load_recipe, planned
 from spanbox.formats.durations import measured
+from spanbox.formats.files import kind_of
 from spanbox.formats.loading import Data, LoadOptions, load
 from spanbox.formats.manifest import VERSION, Manifest, describe, write_manifest
 from spanbox.formats.reading import skip_or_refuse
@@ -79,8 +80,9 @@ def build(
     dataset = load(data, **load_options(options))
     layout = layout_for(dataset, options.get("to"))
     progress = options.get("progress", silent)
-    inputs = [*dataset.sources, recipe_file, *{path.rpartition(os.sep)[0] for path in dataset.items.path}]
-    check_output(output, force=options.get("force", False), inputs=inputs, folder=True)
+    check_output(output, force=options.get("force", False), inputs=[*dataset.files, recipe_file], folder=True)
+    if kind_of(output) in (".json", ".csv", ".tsv", ".xlsx", ".yaml"):
+        dataset = dataset.noting([Note(f"{output} is a folder, with the labels inside it")])
     if not len(dataset.items):
         raise SpanboxError(f"holds no {dataset.nouns[0]}", dataset.source)
     if dataset.axes == 1:

@@ -30,7 +30,7 @@ def check(data: Data, *, labels_only: bool = False, **options: Unpack[LoadOption
     if labels_only:
         dataset = dataset.forgetting("path")
     elif dataset.axes == 1:
-        dataset = _with_videos(dataset, progress)
+        dataset = _with_videos(dataset, options.get("videos") is not None, progress)
     elif not any(dataset.items.path):
         hint = "no image was found; --images names their folder, and --labels-only checks without them"
         findings.append(Note(hint, fault=True))
@@ -83,7 +83,7 @@ def _image_findings(dataset: Dataset) -> Iterator[Note]:
     yield from tally("images with another format's extension", misnamed)
 
 
-def _with_videos(dataset: Dataset, progress: Progress) -> Dataset:
+def _with_videos(dataset: Dataset, expected: bool, progress: Progress) -> Dataset:
     items = dataset.items
     paths = items.path.copy()
     table = np.column_stack([items.frames, items.fps, items.size[:, 0]])
@@ -105,7 +105,7 @@ def _with_videos(dataset: Dataset, progress: Progress) -> Dataset:
         (
             *tally("unreadable videos", unreadable, fault=True),
             *tally("videos of another length", wrong, fault=True),
-            *tally("missing videos", items.name[items.path == ""] if any(items.path) else (), fault=True),
+            *tally("missing videos", items.name[items.path == ""] if expected or any(items.path) else (), fault=True),
             *tally("videos of unknown duration", items.name[dataset.items.size[:, 0] == 0]),
         )
     )

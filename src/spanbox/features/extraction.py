@@ -71,8 +71,8 @@ def _motion(before: Pixels, after: Pixels, seconds: float) -> Array:
         cv2.resize(cv2.cvtColor(f, cv2.COLOR_RGB2GRAY), side, interpolation=cv2.INTER_AREA) for f in (before, after)
     )
     flow = cv2.calcOpticalFlowFarneback(first, second, np.zeros((*side, 2), np.float32), 0.5, 2, 9, 2, 5, 1.1, 0)
-    flow = flow / seconds
-    maps = np.dstack([flow.clip(0), (-flow).clip(0), cv2.absdiff(first, second)])
+    speed = flow / seconds
+    maps = np.dstack([speed.clip(0), (-speed).clip(0), cv2.absdiff(first, second)])
     cells = maps.reshape(_MOTION_GRID, _MOTION_SIDE // _MOTION_GRID, _MOTION_GRID, -1, 5).mean((1, 3))
     return np.asarray(np.log1p(np.concatenate([cells.ravel(), maps.mean((0, 1)), maps.max((0, 1))])))
 
@@ -95,8 +95,8 @@ def extract_features(
     check_output(output, force=force, inputs=[videos], folder=True)
     if not (files := files_by_name(existing(videos), VIDEO_SUFFIXES)):
         raise SpanboxError("holds no videos", videos)
-    optional_module("av", "video")
-    optional_module("timm", "torch")
+    for module in ("av", "timm"):
+        optional_module(module, "torch,video")
     from spanbox.features.backbones import DEFAULT_BACKBONE
 
     probes, bad = _probed(files, progress)

@@ -76,7 +76,7 @@ def read(path: Path, reading: Reading) -> Dataset:
     frames, duration = completed(frames, fps, duration)
     known: dict[str, Any] = {"path": locate(ids, path, reading.media, videos=True)} if reading.details else {}
     items = Items.of(ids, 1, size=duration, frames=frames, fps=fps, split=objects(v.subset for v in videos), **known)
-    return Dataset(items, classes, regions, numbering="activitynet", is_results=not is_truth)
+    return Dataset(items, classes, regions, numbering="activitynet", sources=(str(path),), is_results=not is_truth)
 
 
 def _spans_by_video(dataset: Dataset) -> list[list[dict[str, Any]]]:

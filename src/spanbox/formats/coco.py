@@ -101,6 +101,8 @@ def read(path: Path, reading: Reading) -> Dataset:
 
     regions = from_boxes(item, label, gather(rows, "bbox", 4))
     area = np.array([row.area for row in rows], np.float64)
+    if reading.detections and rows and all(row.score is None for row in rows):
+        raise SpanboxError("is a data set without scores, not detections", path)
     scored = reading.detections or (bool(rows) and all(row.score is not None for row in rows))
     regions = replace(
         regions,
@@ -126,7 +128,8 @@ def read(path: Path, reading: Reading) -> Dataset:
     uses = Counter(names := [class_name(str(category.name)) for category in categories])
     classes = tuple(f"{name} ({id_})" if uses[name] > 1 else name for name, id_ in zip(names, class_ids, strict=True))
     known = regions[item >= 0] if unknown else regions
-    return Dataset(items, classes, known, tuple(class_ids), "coco", notes=notes, extra=about)
+    sources = str(path), *(f"{path.parent}/{split}.json" for split in set(items.split) if split)
+    return Dataset(items, classes, known, tuple(class_ids), "coco", sources=sources, notes=notes, extra=about)
 
 
 def _positions(used: list[Id], declared: list[Id], what: str, path: Path) -> Ints:

@@ -19,6 +19,7 @@ from spanbox.runtime.outputs import refuse_unfinished, write_whole
 T = TypeVar("T")
 SIZE_LIMIT = 4 << 30  # for a file that is read whole, after decompression
 _PART_BYTES = 1 << 20
+_NOT_TEXT = "is not UTF-8 text. If it is the file that you mean, save it as UTF-8 (in Excel, as `CSV UTF-8`)"
 BOM = b"\xef\xbb\xbf"
 
 
@@ -72,7 +73,7 @@ def read_utf8(path: StrPath) -> bytes:
 
 def checked_start(data: bytes, path: StrPath) -> bytes:
     if b"\0" in data[:64]:
-        raise SpanboxError("is not UTF-8 text; save it as UTF-8", path, 1)
+        raise SpanboxError(_NOT_TEXT, path, 1)
     return data.removeprefix(BOM)
 
 
@@ -81,7 +82,7 @@ def as_text(data: bytes, path: StrPath, first_line: int = 1) -> str:
         return data.decode()
     except UnicodeDecodeError as error:
         line = first_line + data.count(b"\n", 0, error.start)
-        raise SpanboxError("is not UTF-8 text; save it as UTF-8", path, line) from error
+        raise SpanboxError(_NOT_TEXT, path, line) from error
 
 
 def read_text(path: StrPath) -> str:

@@ -18,6 +18,7 @@ from spanbox.formats.files import existing
 from spanbox.formats.manifest import Manifest, read_manifest, restored
 from spanbox.formats.reading import Reading
 from spanbox.formats.yolo import reading as yolo
+from spanbox.runtime.outputs import MANIFEST
 from spanbox.runtime.progress import Progress, silent
 
 _Reader = Callable[[Path, Reading], Dataset]
@@ -130,7 +131,8 @@ def _read(
         raise SpanboxError("holds detections, not a data set; the truth comes first", source)
     if manifest and manifest.format.startswith(format) and dataset.axes == 2:
         dataset = restored(dataset, manifest)
-    return replace(dataset, format=format, sources=(str(source),))
+    beside = options.get("classes"), manifest and (path if path.is_dir() else path.parent) / MANIFEST
+    return replace(dataset, format=format, sources=(str(source), *dataset.sources, *map(str, filter(None, beside))))
 
 
 def _format_and_labels(

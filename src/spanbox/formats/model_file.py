@@ -57,7 +57,9 @@ def read_model_file(path: StrPath) -> ModelFile:
         with safetensors.safe_open(path, "numpy") as file:
             metadata, arrays = file.metadata() or {}, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except Exception as error:  # the library's own, and NumPy's for types that it lacks
-        raise SpanboxError(f"is cut off or is not a spanbox model ({error})", path) from error
+        raise SpanboxError(
+            f"is cut off or is not a spanbox model ({error}); does the model come first?", path
+        ) from error
     if "spanbox" not in metadata:
         raise SpanboxError("is not a spanbox model", path)
     envelope = parse_json(metadata["spanbox"].encode(), _Envelope, path)

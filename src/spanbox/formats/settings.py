@@ -23,4 +23,7 @@ def converted(values: Any, shape: type[T], path: StrPath | None, where: str | No
     try:
         return msgspec.convert(values, shape)
     except msgspec.ValidationError as error:
-        raise SpanboxError(str(error), path, where) from error
+        cause = str(error)
+        if "unknown field" in cause and " - at " not in cause:
+            cause += f"; the fields are {', '.join(getattr(shape, '__struct_fields__', ())) or 'none'}"
+        raise SpanboxError(cause, path, where) from error

@@ -101,7 +101,7 @@ def read(path: Path, reading: Reading) -> Dataset:
         known = _video_lengths(sheet, corners, per_item, len(names))
     elif "width" not in columns:
         known["size"] = np.column_stack([per_item("width"), per_item("height")])
-    splits = whole.text("split", required=False)
+    splits, _ = _as_usually_spelt(whole.text("split", required=False), "split", by_hand)
     # A column of numbers, such as the six subsets of Flickr Logos, is no split into training and test.
     listings = [] if all(s.isdecimal() for s in splits if s) else list(zip(row_item.tolist(), splits, strict=True))
     known["split"], leaks = one_split_each(names, listings)
@@ -110,7 +110,9 @@ def read(path: Path, reading: Reading) -> Dataset:
         known["path"] = locate(names, path, reading.media, videos=axes == 1)
     unit: Unit = "frames" if columns == _FRAMES or (axes == 1 and reading.time_unit == "frames") else "natural"
     items = Items.of(names, axes, **known)
-    return Dataset(items, classes, checked(regions, sheet.place), numbering="csv", notes=notes, unit=unit)
+    return Dataset(
+        items, classes, checked(regions, sheet.place), numbering="csv", sources=(str(path),), notes=notes, unit=unit
+    )
 
 
 def _region_rows(sheet: Sheet, columns: Sequence[str], *, proposals: bool) -> list[int]:
@@ -182,7 +184,7 @@ def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array |
     files = of_items(names or map(str, items.id))
     classes = of_regions(objects(dataset.classes)[regions.label])
     corners = map(of_regions, tidy(regions.corners.T))
-    sizes = map(of_items, tidy(items.size.T))
+    sizes = (of_items(side or "" for side in sides) for sides in tidy(items.size.T))
     if dataset.axes == 2:
         columns = {"filename": files, "class": classes, **dict(zip(_CORNERS, corners, strict=True))}
         columns |= dict(zip(("width", "height"), sizes, strict=True))
@@ -198,6 +200,12 @@ def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array |
     if any(items.split):
         columns["split"] = of_items(items.split)
     return csv_text(columns)
+
+
+def results_text(found: Dataset) -> bytes:
+    """Images go by their file names, unless only their ids tell them apart."""
+    names = found.items.name.tolist()
+    return table_text(found, names if found.axes == 2 and len(set(names)) == len(names) else None)
 
 
 def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:

@@ -9,6 +9,7 @@ from spanbox.core.arrays import Floats, Ints, Mask, owners, ranges
 from spanbox.core.dataset import Dataset, Items, Unit
 from spanbox.core.errors import Note, SpanboxError, StrPath
 from spanbox.core.regions import Regions
+from spanbox.core.results import counted
 from spanbox.formats.class_list import read_class_list
 from spanbox.formats.files import as_text, read_utf8
 from spanbox.formats.numbers import NumberLines, Printed, format_rows, parse_numbers
@@ -38,7 +39,7 @@ class ProposalList:
 
     @property
     def summary(self) -> str:
-        return f"{len(self.ids):,} videos, {len(self.truths):,} truths, {len(self.proposals):,} proposals"
+        return counted({"videos": len(self.ids), "truths": len(self.truths), "proposals": len(self.proposals)})
 
     @property
     def normalized(self) -> Mask:

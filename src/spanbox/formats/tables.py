@@ -49,18 +49,27 @@ class Sheet:
     ) -> "Sheet":
         """Find the header that has `enough` columns, or use `columns` for a table without one."""
         seen: list[str] = []
-        for rows in _readings(path):
+        tables: dict[str, Sheet] = {}
+        for name, rows in _readings(path):
             top = list(islice(rows, _HEADER_SEARCH))
             seen = max([seen, *(row for _, row in top[:1])], key=len)
             for index, (_, row) in enumerate(top):
-                if columns is None:
-                    if enough((found := _positions(row, spellings)).keys()):
-                        return cls._of_rows(path, row, found, [*top[index + 1 :], *rows])
-                elif len(row) >= len(columns):
-                    if not enough((found := _positions(columns, spellings)).keys()):
+                found = _positions(row if columns is None else columns, spellings)
+                if columns is None and enough(found.keys()):
+                    tables[name] = cls._of_rows(path, row, found, [*top[index + 1 :], *rows])
+                    break
+                if columns is not None and len(row) >= len(columns):
+                    if not enough(found.keys()):
                         raise SpanboxError(f"--columns must name {wanted}", path)
                     has_header = not any(re.fullmatch(r"[-\d.,:\s]+", row[at]) for at in found.values())
-                    return cls._of_rows(path, columns, found, [*top[index + 1 if has_header else 0 :], *rows])
+                    tables[name] = cls._of_rows(path, columns, found, [*top[index + 1 if has_header else 0 :], *rows])
+                    break
+            if tables and kind_of(path) not in SPREADSHEETS:
+                break
+        if len(filled := [name for name, table in tables.items() if table.lines]) > 1:
+            raise SpanboxError(f"the sheets {some(filled)} all hold such a table; keep one, or join them", path)
+        if tables:
+            return tables[(filled or list(tables))[0]]
         if columns is not None:
             raise SpanboxError(f"no row has the {len(columns)} columns that --columns names", path)
         cause = f"found no header with {wanted}; the first row is {some(seen)}. Without a header, use --columns"
@@ -155,11 +164,11 @@ def _positions(header: Sequence[str], spellings: Spellings) -> dict[str, int]:
     return found
 
 
-def _readings(path: Path) -> Iterator[_Rows]:
+def _readings(path: Path) -> Iterator[tuple[str, _Rows]]:
     """The rows that are not empty, for each separator or for each sheet of a workbook."""
     if kind_of(path) not in SPREADSHEETS:
         text = read_text(path)
-        yield from (_split(text, separator, path) for separator in _SEPARATORS if separator in text[:65536])
+        yield from ((mark, _split(text, mark, path)) for mark in _SEPARATORS if mark in text[:65536])
         return
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -170,7 +179,7 @@ def _readings(path: Path) -> Iterator[_Rows]:
         raise SpanboxError(f"is not a readable spreadsheet ({error})", path) from error
     for sheet in sheets:
         rows = enumerate(sheet.to_python(skip_empty_area=False), 1)
-        yield ((line, cells) for line, row in rows if any(cells := list(map(_cell_text, row))))
+        yield sheet.name, ((line, cells) for line, row in rows if any(cells := list(map(_cell_text, row))))
 
 
 def _split(text: str, separator: str, path: Path) -> _Rows:

@@ -43,7 +43,14 @@ def read(path: Path, reading: Reading) -> Dataset:
     splits, notes = one_split_each(ids, zip(item.tolist(), (names[file][2] for file in file_of), strict=True))
     known = {"path": locate(ids, path.absolute(), reading.media, videos=True)} if reading.details else {}
     items = Items.of(ids, 1, split=splits, **known)
-    return Dataset(items, classes, checked(regions, places.__getitem__), numbering="thumos", notes=notes)
+    return Dataset(
+        items,
+        classes,
+        checked(regions, places.__getitem__),
+        numbering="thumos",
+        sources=tuple(map(str, files)),
+        notes=notes,
+    )
 
 
 def _read_results(path: Path) -> Dataset:

@@ -100,7 +100,7 @@ def read(path: Path, reading: Reading) -> Dataset:
         items = replace(items, split=objects("" if (n := bare_name(file)) == _UNSPLIT else n for file, _ in places))
     if reading.details:
         items = replace(items, path=_image_paths(items, [file for file, _ in places], reading))
-    dataset = Dataset(items, classes, checked(regions, place), numbering="tsv")
+    dataset = Dataset(items, classes, checked(regions, place), numbering="tsv", sources=tuple(map(str, files)))
     labelmap = files[0].with_name("labelmap.txt")
     if reading.detections or not labelmap.is_file():
         return dataset

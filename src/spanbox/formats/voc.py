@@ -79,7 +79,7 @@ def read(path: Path, reading: Reading) -> Dataset:
     listings, notes = _listings(root, ids, reading) if path.is_dir() else ([], ())
     splits, leaks = one_split_each(ids, listings or _folder_splits(ids))
     items = Items.of(ids, 2, name=objects(names), size=np.nan_to_num(sizes), path=objects(paths), split=splits)
-    return Dataset(items, classes, regions, numbering="voc", notes=notes + leaks)
+    return Dataset(items, classes, regions, numbering="voc", sources=tuple(xml_files), notes=notes + leaks)
 
 
 def _objects(tree: ElementTree.Element, file: str) -> Iterator[tuple[str, list[float]]]:

@@ -49,7 +49,7 @@ def layout_for(dataset: Dataset, to: str | None) -> Layout:
 
 def detection_writer(path: StrPath, dataset: Dataset) -> Callable[[Dataset], bytes]:
     """By extension: COCO results, TSV or CSV for boxes; ActivityNet JSON, CSV or subtitles for spans."""
-    writers: dict[str, Callable[[Dataset], bytes]] = {".csv": sheet.table_text}
+    writers: dict[str, Callable[[Dataset], bytes]] = {".csv": sheet.results_text}
     if dataset.axes == 2:
         writers |= {".json": coco.results_text, ".tsv": tsv.results_text}
     else:

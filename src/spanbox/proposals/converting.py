@@ -66,10 +66,11 @@ def label(
     **options: Unpack[LoadOptions],
 ) -> Written:
     """Recompute each proposal's class, IoU and overlap, against the list's own truths or against `truth`."""
-    paths = [path for path in (source, truth) if not isinstance(path, ProposalList | Dataset)]
-    check_list_output(output, force, *paths, options.get("durations"), classes := options.get("classes"))
+    classes = options.get("classes")
     unit = unit if output_format(output, None) == "ssn" else "seconds"
     given = None if truth is None else measured(load(truth, **options), options.get("progress", silent)).subset(subset)
+    inputs = None if isinstance(source, ProposalList) else source, *(given.files if given else ())
+    check_list_output(output, force, *inputs, options.get("durations"), classes)
     if not isinstance(source, ProposalList) and not is_list(source):
         if given is None:
             given, proposals = spans_alone(source, **options)

@@ -41,12 +41,12 @@ def generate(
     Videos in `videos` or `durations` without annotations get proposals too. `truth` may be a folder of videos.
     """
     progress = options.get("progress", silent)
-    paths = [path for path in (truth, scores) if not isinstance(path, Dataset | Mapping)]
-    check_list_output(output, force, *paths, options.get("durations"), options.get("classes"))
     if not isinstance(truth, Dataset) and is_bare(Path(truth), (), options.get("format")):
         dataset, options["videos"] = Dataset(Items.of([], 1), (), Regions.empty(1), sources=(str(truth),)), truth
     else:
         dataset = load(truth, **options)
+    others = None if isinstance(scores, Mapping) else scores, options.get("durations"), options.get("classes")
+    check_list_output(output, force, *dataset.files, *others)
     if dataset.axes != 1 or dataset.unit == "listed":
         raise SpanboxError("proposals are generated from spans in seconds", dataset.source)
     dataset = _with_unlabelled(dataset, options) if subset is None else dataset.subset(subset)

@@ -6,7 +6,9 @@ import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from stat import S_ISDIR
 
 from spanbox.core.errors import Setback, SpanboxError, StrPath
 
@@ -20,11 +22,8 @@ def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath | None]
     output = Path(path)
     if not output.exists():
         return output
-    real = output.resolve()
-    for source in dict.fromkeys(filter(None, inputs)):
-        with suppress(OSError):  # whoever reads a missing input reports it
-            if Path(source).resolve().is_relative_to(real) if real.is_dir() else real.samefile(source):
-                raise SpanboxError(f"the output is or contains the input {source}; choose another", path)
+    if source := _input_within(output, inputs):
+        raise SpanboxError(f"the output is or contains the input {source}; choose another", path)
     if output.is_dir():
         if not folder:
             raise SpanboxError("is a folder, but this command writes a file", path)
@@ -93,6 +92,8 @@ def output_folder(path: StrPath, job: str = "") -> Iterator[Path]:
                 if not job or (isinstance(error, SpanboxError) and not isinstance(error, Setback)):
                     _empty(partial)
                     shutil.rmtree(partial, ignore_errors=True)
+                elif isinstance(error, KeyboardInterrupt) and not error.args:
+                    error.args = ("interrupted; the same command resumes",)
                 raise
             finally:
                 _being_written.discard(partial)
@@ -111,6 +112,19 @@ def refuse_unfinished(path: StrPath) -> None:
     for folder in (real, *real.parents):
         if folder.suffix == ".partial" and _is_marked(folder) and folder not in _being_written:
             raise SpanboxError("is the work of a run that has not ended; run that command again to finish it", path)
+
+
+def _input_within(output: Path, inputs: Iterable[StrPath | None]) -> Path | None:
+    """There may be a hundred thousand inputs, so each costs a `stat` or two, and each folder is resolved once."""
+    real, status = output.resolve(), output.stat()
+    holds = cache(lambda folder: folder.resolve().is_relative_to(real))
+    for source in map(Path, dict.fromkeys(filter(None, inputs))):
+        with suppress(OSError, ValueError):  # whoever reads a missing input reports it
+            if os.path.samestat(source.stat(), status):
+                return source
+            if S_ISDIR(status.st_mode) and (holds(source.parent) or (source.is_symlink() and holds(source))):
+                return source
+    return None
 
 
 def _scrap_prefix(path: Path) -> str:

@@ -74,7 +74,6 @@ def train(
     own, loading = split_options(options, Training, LoadOptions)
     training = Training(checkpoint=f"{output}.partial", **own)
     source = data.source if isinstance(data, Dataset) else data
-    check_output(output, force=force, inputs=[source, training.features])
     material: Dataset | Path
     notes: tuple[Note, ...]
     if (
@@ -82,9 +81,10 @@ def train(
         and not isinstance(data, Dataset)
         and is_bare(existing(data), (".npz", ".npy"), options.get("format"))
     ):
-        material, notes = Path(data), ()
+        material, notes, inputs = Path(data), (), [str(data)]
     else:
         dataset = load(data, **loading)
+        inputs = dataset.files
         if dataset.axes != DETECTORS[kind]:
             raise SpanboxError(f"holds {dataset.nouns[1]}, which the {kind} detector does not find", source)
         dataset = dataset.keep_items(dataset.in_training_split()) if subset is None else dataset.subset(subset)
@@ -95,6 +95,7 @@ def train(
         if material.regions.ignored.all():
             raise SpanboxError(f"has no {material.nouns[1]} to train on", source)
         notes = material.notes
+    check_output(output, force=force, inputs=[*inputs, training.features])
     trained: Detector = _part(kind, "training").train(material, training)
     trained.save(output)
     if kind != "cascade":
@@ -142,8 +143,7 @@ def detect(
         dataset = _with_lengths(dataset, detecting.features, detecting.progress)
     inputs = [
         model if isinstance(model, str | PathLike) else None,
-        *dataset.sources,
-        *dataset.items.path,
+        *dataset.files,
         detecting.features,
     ]
     if output is not None:
@@ -159,6 +159,8 @@ def detect(
     found = _in_terms_of(
         dataset, detector.classes, regions if threshold is None else regions[regions.score >= threshold]
     )
+    if len(regions) and not len(found.regions):
+        found = found.noting([Note(f"no score reaches the threshold; the highest is {regions.score.max():g}")])
     if output is not None:  # first, since the detections cost the most to make again
         write_file(output, writer(found))
     if draw is not None:
@@ -170,6 +172,9 @@ def detect(
 
 def _inputs(data: Data, axes: int, subset: str | None, options: LoadOptions) -> Dataset:
     suffixes = IMAGE_SUFFIXES if axes == 2 else VIDEO_SUFFIXES | {".npz", ".npy"}
+    other = VIDEO_SUFFIXES if axes == 2 else IMAGE_SUFFIXES
+    if not isinstance(data, Dataset) and kind_of(data) in other:
+        raise SpanboxError(f"this model reads {'images' if axes == 2 else 'videos'}", data)
     if isinstance(data, Dataset) or not is_bare(existing(data), suffixes, options.get("format")):
         dataset = load(data, **options)
         if dataset.axes != axes:

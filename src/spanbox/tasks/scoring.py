@@ -83,9 +83,6 @@ def _loaded(truth: Data, found: Sequence[Data], options: ScoreOptions) -> tuple[
     scoring = Scoring(**own)
     html = options.get("html")
     videos = options.get("videos")
-    if html is not None:
-        inputs = [data.source if isinstance(data, Dataset) else data for data in (truth, *found)]
-        check_output(html, force=options.get("force", False), inputs=inputs)
     in_folders = any(not isinstance(each, Dataset) and Path(each).is_dir() for each in found)
     loading.setdefault("details", html is not None or videos is not None or in_folders)  # these need the pixels' places
     known = load(truth, **loading)
@@ -93,7 +90,11 @@ def _loaded(truth: Data, found: Sequence[Data], options: ScoreOptions) -> tuple[
         known = measured(known, options.get("progress", silent))
     shared = {key: loading[key] for key in ("classes", "time_unit", "progress") if key in loading}
     shared |= {"format": options.get("pred_format"), "skip_unknown": options.get("skip_unknown", False)}
-    return scoring, known, [load_detections(each, known, **shared) for each in found]
+    detections = [load_detections(each, known, **shared) for each in found]
+    if html is not None:
+        inputs = [*known.files, *(source for each in detections for source in each.sources)]
+        check_output(html, force=options.get("force", False), inputs=inputs)
+    return scoring, known, detections
 
 
 def _names(found: Sequence[Data]) -> list[str]:

@@ -46,7 +46,7 @@ def preview(
     progress = options.get("progress", silent)
     count = (20 if dataset.axes == 2 else 8) if count is None else count
     require(1 <= count <= 200, "--count must be from 1 to 200")
-    check_output(output, force=force, inputs=[*dataset.sources, *dataset.items.path])
+    check_output(output, force=force, inputs=[*dataset.files, None if isinstance(proposals, Dataset) else proposals])
     require(len(dataset.items), "the data set is empty")
     if dataset.axes == 2:
         require(proposals is None, "--proposals is for spans")

@@ -36,7 +36,9 @@ _LABEL_LINE = re.compile(rb"\s*[\d.]+[ \t]+[-\d.]")  # tells a label file from a
 
 def read(path: Path, reading: Reading) -> Dataset:
     path = path.absolute()
-    names, places, notes = _description(path, reading)
+    if not (description := path if path.is_file() else description_in(path) or reading.classes):
+        raise SpanboxError("has no YAML file with `names` and no classes.txt; give the names with --classes", path)
+    names, places, notes = _described(Path(description), path)
     manifest = read_manifest(path if path.is_dir() else path.parent)
     paths, listings, label_files = _listed(places, manifest, reading)
     if reading.media is None:
@@ -56,19 +58,24 @@ def read(path: Path, reading: Reading) -> Dataset:
     file_names = objects(map(base_name, paths))
     splits, leaks = one_split_each(file_names.tolist(), listings)
     items = Items.of(map(stem, paths), 2, name=file_names, size=size, path=objects(paths), split=splits)
-    dataset = Dataset(items, tuple(names.values()), regions, tuple(names), "yolo", notes=notes + leaks)
+    dataset = Dataset(
+        items,
+        tuple(names.values()),
+        regions,
+        tuple(names),
+        "yolo",
+        sources=(str(description), *wanted),
+        notes=notes + leaks,
+    )
     real = np.array([not re.fullmatch(rf"{PLACEHOLDER}\d+", name) for name in dataset.classes], bool)
     return dataset.keep_classes(real | (dataset.regions_per_class() > 0)).keep_items(size[:, 0] > 0)
 
 
-def _description(path: Path, reading: Reading) -> tuple[dict[int, str], list[tuple[str, Path]], tuple[Note, ...]]:
+def _described(file: Path, folder: Path) -> tuple[dict[int, str], list[tuple[str, Path]], tuple[Note, ...]]:
     """What `read_yaml` gives, from a YAML file or from a plain list of names."""
-    file = path if path.is_file() else description_in(path) or reading.classes
-    if not file:
-        raise SpanboxError("has no YAML file with `names` and no classes.txt; give the names with --classes", path)
-    if Path(file).suffix.lower() in (".yaml", ".yml"):
-        return read_yaml(Path(file))
-    return dict(sorted(read_class_list(file, first_id=0).items())), [("", path)], ()
+    if file.suffix.lower() in (".yaml", ".yml"):
+        return read_yaml(file)
+    return dict(sorted(read_class_list(file, first_id=0).items())), [("", folder)], ()
 
 
 def _listed(
