@@ -1,6 +1,6 @@
 """Every command and its function on three sizes of input, beside a peer where there is one.
 
-`ONLY="commands data"` runs the jobs whose names hold `data`.
+`ONLY="commands data"` runs the jobs whose names hold `data`. A job that takes a model needs the one that trains it.
 """
 
 import os
@@ -123,6 +123,7 @@ def row(name, folders):
     command = partial(process, *SPANBOX, *job.arguments.split())
     clear(folders[0])
     command(folder=folders[0])  # compiles
+    theirs = (0, 0)
     for folder in folders:
         seconds, memory = timed(command, folder)
         function_memory = peer("commands", "time_function", name, folders[0], folder=folder)
@@ -132,8 +133,11 @@ def row(name, folders):
             f"{float((folder / 'seconds').read_text()):.3g}",
             f"{function_memory:.0f}",
         )
-        theirs = timed(partial(peer, "peers", job.peer), folder) if job.peer else ()
-        cells.append((*own, *(f"{value:.{places}f}" for value, places in zip(theirs, (2, 0), strict=False))))
+        if job.peer and theirs[0] < 10:  # a slow peer is spared the next size
+            theirs = timed(partial(peer, "peers", job.peer), folder)
+            cells.append((*own, f"{theirs[0]:.2f}", f"{theirs[1]:.0f}"))
+        else:
+            cells.append((*own, "-", "-") if job.peer else own)
         clear(folder)
     columns = [" / ".join(column) for column in zip(*cells, strict=True)]
     if job.peer:

@@ -158,7 +158,8 @@ def test_work_that_cannot_count_its_steps_still_shows_progress(monkeypatch, caps
 
 
 def imported_by(*arguments):
-    code = "import sys; from spanbox.cli import run; run(sys.argv[1:]); print(*sys.modules)"
+    code = "import os, sys; from spanbox.cli import run; os.register_at_fork(after_in_parent=lambda: print('forked'))"
+    code += "; run(sys.argv[1:]); print(*sys.modules)"
     return set(
         subprocess.run(
             [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
@@ -178,6 +179,7 @@ def test_scoring_a_large_file_in_its_own_process_decodes_no_pixels(shared):
     imported_by("eval", shared / "voc2007/gt.json.gz", "found.json")  # may compile
     loaded = imported_by("eval", shared / "voc2007/gt.json.gz", "found.json")
     assert "scipy.linalg" not in loaded  # cached kernels load without the compiler
+    assert ("forked" in loaded) == (sys.platform == "linux")
     assert "0.8044" in loaded and not {"cv2", "PIL", "torch"} & loaded
 
 

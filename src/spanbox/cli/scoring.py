@@ -59,7 +59,8 @@ def eval_(
     """
     options = scoring.options | source.options
     if not scoring.html and pred.is_file() and pred.stat().st_size >= _LARGE_BYTES:
-        return show(spanbox.evaluate(*_read_side_by_side(truth, pred, scoring, source), **options), json)
+        known, found = _read_side_by_side(truth, pred, scoring, source)  # before `evaluate` starts Numba
+        return show(spanbox.evaluate(known, found, **options), json)
     return show(spanbox.evaluate(truth, pred, **options), json)
 
 

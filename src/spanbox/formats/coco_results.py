@@ -1,6 +1,7 @@
 """COCO results: a list of `{"image_id", "category_id", "bbox", "score"}`, often of millions."""
 
 import re
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -62,9 +63,8 @@ def _result_columns(rows: list[_Result]) -> tuple[Array, Array, Array, Array]:
 
 def _id_array(ids: list[Id]) -> Array:
     try:
-        sum(ids)  # type: ignore[arg-type]  # NumPy would turn "007" into 7
-        return np.fromiter(ids, np.int64, len(ids))
-    except (TypeError, OverflowError):
+        return np.frombuffer(struct.pack(f"{len(ids)}q", *ids), np.int64)
+    except struct.error:  # text, or a number past 64 bits
         return objects(ids)
 
 

@@ -1,9 +1,10 @@
 """Millions of decimal numbers from and to text, with no Python object for each and without starting Numba."""
 
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, pairwise, starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -151,8 +152,9 @@ def tidy(values: Floats) -> list[Any]:
 
 
 def gather(records: Sequence[Any], field: str, width: int = 0, dtype: type = np.float64) -> Array:
-    """A field of parsed records as an array; `width` is its length if it holds several numbers."""
-    values = map(attrgetter(field), records)
+    """A field of parsed records as a read-only array; `width` is its length if it holds several numbers."""
+    values, code = map(attrgetter(field), records), np.dtype(dtype).char
+    # `struct` converts numbers about twice as fast as `np.fromiter`.
     if not width:
-        return np.fromiter(values, dtype, len(records))
-    return np.fromiter(chain.from_iterable(values), dtype, len(records) * width).reshape(-1, width)
+        return np.frombuffer(struct.pack(f"{len(records)}{code}", *values), dtype)
+    return np.frombuffer(b"".join(starmap(struct.Struct(f"{width}{code}").pack, values)), dtype).reshape(-1, width)
