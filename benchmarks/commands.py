@@ -123,6 +123,9 @@ def row(name, folders):
     command = partial(process, *SPANBOX, *job.arguments.split())
     clear(folders[0])
     command(folder=folders[0])  # compiles
+    if job.peer:
+        clear(folders[0])
+        peer("peers", job.peer, folder=folders[0])
     theirs = (0, 0)
     for folder in folders:
         seconds, memory = timed(command, folder)

@@ -103,3 +103,20 @@ def test_1048_classes_go_through_every_stage():
     )
     study = spanbox.run_study(file, "out")
     assert len(study.recipes["tilt"].scores[0].rows[0].ap) == study.recipes["tilt"].counts[-1]["classes"] == 1048
+
+
+def test_spanbox_itself_can_be_the_program_of_a_study():
+    pets("train", 6), pets("test", 6, first=50), write("plain.toml", "")
+    own = json.dumps([sys.executable, "-m", "spanbox"])[:-1]
+    file = write("s.toml", f"""
+        train = "train"
+        test = "test"
+        recipes = ["plain.toml"]
+        seeds = [0]
+        [detector]
+        name = "command"
+        steps = 3
+        train = {own}, "train", "{{train}}", "-o", "{{model}}/m", "--detector", "cascade", "--steps", "{{steps}}"]
+        detect = {own}, "detect", "{{model}}/m", "{{test}}", "-o", "{{predictions}}"]
+    """)  # fmt: skip
+    assert spanbox.run_study(file, "out").recipes["plain"].scores[0].objects == 6

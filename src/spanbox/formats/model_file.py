@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,7 +12,7 @@ import safetensors.numpy
 
 from spanbox.core.arrays import Array
 from spanbox.core.errors import SpanboxError, StrPath
-from spanbox.formats.files import existing, parse_json
+from spanbox.formats.files import parse_json
 from spanbox.formats.manifest import require_version
 from spanbox.formats.settings import converted
 from spanbox.runtime.outputs import write_whole
@@ -52,7 +53,8 @@ class ModelFile:
 
 
 def read_model_file(path: StrPath) -> ModelFile:
-    existing(path)
+    if not Path(path).is_file():
+        raise SpanboxError("no such file; does the model come first?" if Path(path).is_dir() else "no such file", path)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata, arrays = file.metadata() or {}, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118

@@ -17,25 +17,24 @@ _JOB, _LOCK, _SCRAP = ".spanbox-job", ".spanbox-lock", ".spanbox-tmp"
 _being_written: set[Path] = set()  # a job may read back what it has written itself
 
 
-def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath | None] = (), folder: bool = False) -> Path:
+def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath | None] = (), folder: bool = False) -> None:
     """Refuse an output that would destroy something. Long jobs call this before they start."""
     output = Path(path)
     if not output.exists():
-        return output
+        return
     if source := _input_within(output, inputs):
         raise SpanboxError(f"the output is or contains the input {source}; choose another", path)
     if output.is_dir():
         if not folder:
             raise SpanboxError("is a folder, but this command writes a file", path)
         if all(entry.name.endswith(_SCRAP) for entry in output.iterdir()):
-            return output
+            return
         if not (output / MANIFEST).is_file():
             raise SpanboxError("is a folder that spanbox did not write, so it is never replaced", path)
     elif not output.is_file():
         raise SpanboxError("is not a regular file", path)
     if not force:
         raise SpanboxError("already exists; --force replaces it", path)
-    return output
 
 
 def write_whole(path: StrPath, data: bytes | memoryview, *, durable: bool = True) -> None:
@@ -50,8 +49,7 @@ def write_together(files: Mapping[Path, bytes | memoryview], *, durable: bool = 
         for path, data in files.items():
             if durable:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                for stale in path.parent.glob(f"{_scrap_prefix(path)}*{_SCRAP}"):  # of a run that was killed
-                    stale.unlink(missing_ok=True)
+                _remove_scraps_of(path)
             with scraps[path].open("wb") as file:
                 file.write(data)
                 if durable:
@@ -112,6 +110,8 @@ def refuse_unfinished(path: StrPath) -> None:
     for folder in (real, *real.parents):
         if folder.suffix == ".partial" and _is_marked(folder) and folder not in _being_written:
             raise SpanboxError("is the work of a run that has not ended; run that command again to finish it", path)
+        if (folder / MANIFEST).is_file():  # a finished part, such as the test images that a study hands to a program
+            return
 
 
 def _input_within(output: Path, inputs: Iterable[StrPath | None]) -> Path | None:
@@ -129,6 +129,13 @@ def _input_within(output: Path, inputs: Iterable[StrPath | None]) -> Path | None
 
 def _scrap_prefix(path: Path) -> str:
     return f".{zlib.crc32(os.fsencode(path.name)):08x}"
+
+
+def _remove_scraps_of(path: Path) -> None:
+    """Those of a run that was killed. A folder in the making is swept once at its end, and not for each file."""
+    if _being_written.isdisjoint(path.parents):
+        for scrap in path.parent.glob(f"{_scrap_prefix(path)}*{_SCRAP}"):
+            scrap.unlink(missing_ok=True)
 
 
 def _is_marked(partial: Path) -> bool:
