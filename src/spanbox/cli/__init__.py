@@ -62,15 +62,12 @@ def _dispatch(arguments: Sequence[str]) -> int:
             return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except UnusedCliTokensError as error:
         extra = " ".join(error.unused_tokens or ())
-        raise SpanboxError(
-            f"{extra!r} is one argument too many; lists take commas, and paths with spaces quotes"
-        ) from error
+        raise SpanboxError(f"{extra!r} is left over; lists take commas, and paths with spaces need quotes") from error
     except CycloptsError as error:
         name = arguments[0] if arguments else ""
         meant = [f"`spanbox {group} {name}`" for group in _GROUPS if name in app[group] and name not in app]
-        raise SpanboxError(
-            f"there is no command {name!r}; use {' or '.join(meant)}" if meant else str(error)
-        ) from error
+        cause = f"there is no command {name!r}; use {' or '.join(meant)}" if meant else str(error)
+        raise SpanboxError(cause) from error
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -97,5 +94,5 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("spanbox").propagate = False  # to Python's last resort: standard error, wherever it then points
     status = run(sys.argv[1:])
-    gc.freeze()  # nor is there a need to collect them on the way out
+    gc.freeze()  # no collection on the way out
     sys.exit(status)

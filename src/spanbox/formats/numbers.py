@@ -16,6 +16,7 @@ from spanbox.runtime.workers import in_shares
 _BLOCK_BYTES = 1 << 19  # a block's temporary arrays stay in the cache
 _BLOCK_ROWS = 1 << 15
 _EXACT_DIGITS = 15  # an integer this long and its power of ten are exact, so their quotient rounds as `float` does
+_MAY_START_A_NUMBER = np.isin(np.arange(256), list(b"0123456789+-.iI"))  # or `inf`
 _POWERS = 10.0 ** np.arange(_EXACT_DIGITS + 1)
 
 
@@ -32,8 +33,12 @@ class NumberLines:
     def counts(self) -> Ints:
         return np.diff(self.first)
 
+    @cached_property
+    def _bounds(self) -> memoryview:
+        return np.append(-1, self.line_ends).data  # indexed several times as fast as an array
+
     def line(self, row: int) -> bytes:
-        return self.data[self.line_ends.item(row - 1) + 1 if row else 0 : self.line_ends.item(row)].strip()
+        return self.data[self._bounds[row] + 1 : self._bounds[row + 1]].strip()
 
     def table(self, rows: Ints, width: int) -> Floats:
         """The first `width` numbers of the given lines."""
@@ -81,6 +86,8 @@ def _parse_block(data: bytes, begin: int, end: int) -> tuple[Floats, Ints, Ints]
         dots += ((char == 46) & inside).view(np.uint8)
     values = mantissa / _POWERS.take(decimals)
     unusual = np.flatnonzero((digits + dots != short) | (dots > 1) | (digits == 0))
+    values[unusual] = np.nan
+    unusual = unusual[_MAY_START_A_NUMBER[text[starts[unusual]]]]
     words = zip((starts[unusual] + begin).tolist(), lengths[unusual].tolist(), strict=True)
     values[unusual] = [to_float(data[start : start + length]) for start, length in words]
     return values, counts, gaps[ends_line] + begin

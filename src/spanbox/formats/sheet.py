@@ -84,13 +84,12 @@ def read(path: Path, reading: Reading) -> Dataset:
     label, classes = numbered_classes(typed)
     if reading.detections and "score" not in sheet and not reading.unnamed:
         raise SpanboxError("detections need a `score` column", path)
+    scored = "score" in sheet and (reading.detections or all(sheet.cells["score"]))
     regions = Regions.from_corners(
         row_item[filled],
         label,
         corners,
-        score=sheet.numbers("score")
-        if "score" in sheet and (reading.detections or all(sheet.cells["score"]))
-        else None,
+        score=sheet.numbers("score") if scored else None,
         difficult=flags(sheet.numbers("difficult", 0)),
         crowd=flags(sheet.numbers("crowd", 0)),
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -113,10 +114,13 @@ def read_list(path: StrPath, classes: StrPath | None = None) -> ProposalList:
 
 def _walk(lines: NumberLines, filled: Ints, path: StrPath) -> tuple[list[str], Ints]:
     """Each record's id, and its first line among those that are not blank with its two counts."""
-    words = lines.counts[filled]
+    widths = lines.counts[filled]
     # Rows of a kind lie in one run of lines of equal width, so a run's end shows a wrong count at once.
-    changes = np.append(np.flatnonzero(np.diff(words)) + 1, len(words))
-    run_end = np.repeat(changes, np.diff(changes, prepend=0))
+    changes = np.append(np.flatnonzero(np.diff(widths)) + 1, len(widths))
+    # The loop below reads single values, which a memoryview gives several times as fast as an array.
+    run_end = np.repeat(changes, np.diff(changes, prepend=0)).data
+    words, row, first, total = widths.data, filled.data, lines.first.data, len(filled)
+    values: Any = lines.values.data
 
     def fail(at: int, expected: str) -> SpanboxError:
         if at >= len(filled):
@@ -125,10 +129,10 @@ def _walk(lines: NumberLines, filled: Ints, path: StrPath) -> tuple[list[str], I
         return SpanboxError(f"expected {expected}, found {found!r}", path, int(filled[at]) + 1)
 
     def rows_after(at: int, kind: str, shape: str, width: int) -> int:
-        value = lines.values.item(lines.first.item(filled.item(at))) if at < len(filled) else -1.0
-        if not (value >= 0 and value.is_integer() and words.item(at) == 1):
+        value = values[first[row[at]]] if at < total else -1.0
+        if not (value >= 0 and value.is_integer() and words[at] == 1):
             raise fail(at, f"the number of {kind} of {ids[-1]}")
-        present = run_end.item(at + 1) - at - 1 if at + 1 < len(filled) and words.item(at + 1) == width else 0
+        present = run_end[at + 1] - at - 1 if at + 1 < total and words[at + 1] == width else 0
         if present < value:
             raise fail(at + 1 + present, f"row {present + 1} of the {value:.0f} {kind} of {ids[-1]} (`{shape}`)")
         if present > value:
@@ -137,12 +141,12 @@ def _walk(lines: NumberLines, filled: Ints, path: StrPath) -> tuple[list[str], I
 
     ids: list[str] = []
     heads, at = [], 0
-    while at < len(filled) or not ids:
-        if at >= len(filled) or not lines.line(filled.item(at)).startswith(b"#"):
+    while at < total or not ids:
+        if at >= total or not lines.line(row[at]).startswith(b"#"):
             raise fail(at, "a record that starts with `# index`")
-        if at + 1 >= len(filled):
+        if at + 1 >= total:
             raise fail(at + 1, "a video id")
-        ids.append(as_text(lines.line(filled.item(at + 1)), path, filled.item(at + 1) + 1))
+        ids.append(as_text(lines.line(row[at + 1]), path, row[at + 1] + 1))
         truths = rows_after(at + 4, "truths", _TRUTH_ROW, 3)
         proposals = rows_after(at + 5 + truths, "proposals", _PROPOSAL_ROW, 5)
         heads.append((at, truths, proposals))

@@ -61,6 +61,7 @@ def _average_precision(
         longest = max(longest, first_of_class[label + 1] - first_of_class[label] + 1)
     running, weight, counted, through, hit_bits, matched_bits, ends_point = np.empty((7, longest), np.int64)
     hits, kept = np.empty((2, longest), np.int64)
+    needed = np.empty(len(recall_points), np.int64)
     for label in range(len(objects)):
         first = first_of_class[label]
         start = class_starts[label]
@@ -85,6 +86,7 @@ def _average_precision(
             last_closes = closes[c] if weight[slot] else last_closes
             active += weight[slot] > 0
 
+        _hits_needed(recall_points, objects[label], needed)
         for bit in range(len(ap)):
             found = excused = pending = points = 0
             for c in range(active):
@@ -96,24 +98,31 @@ def _average_precision(
                 points += pending & ends_point[c]
                 pending &= ~ends_point[c]
             recall[bit, label] = found / objects[label]
-            ap[bit, label] = _summed(hits, kept, points, objects[label], envelope, recall_points)
+            ap[bit, label] = _summed(hits, kept, points, objects[label], envelope, needed)
 
 
 @inlined
-def _summed(hits: Ints, kept: Ints, points: int, objects: float, envelope: bool, recall_points: Floats) -> float:
+def _hits_needed(recall_points: Floats, objects: float, needed: Ints) -> None:
+    """The fewest hits whose recall, as the references round it, reaches each point."""
+    for sample in range(len(recall_points)):
+        count = max(int(recall_points[sample] * objects) - 1, 0)
+        while count / objects < recall_points[sample]:
+            count += 1
+        needed[sample] = count
+
+
+@inlined
+def _summed(hits: Ints, kept: Ints, points: int, objects: float, envelope: bool, needed: Ints) -> float:
     """One AP rule, from the curve's end back to its start."""
     total = precision = 0.0
-    if len(recall_points) == 0:
+    if len(needed) == 0:
         for point in range(points - 1, -1, -1):
             precision = max(precision * envelope, hits[point] / kept[point])
             total += precision * (hits[point] - (hits[point - 1] if point else 0))
         return total / objects
-    for sample in range(len(recall_points) - 1, -1, -1):
-        needed = max(int(recall_points[sample] * objects) - 1, 0)
-        while needed / objects < recall_points[sample]:
-            needed += 1
-        while points and hits[np.uint64(points - 1)] >= needed:
+    for sample in range(len(needed) - 1, -1, -1):
+        while points and hits[np.uint64(points - 1)] >= needed[sample]:
             points -= 1
             precision = max(precision, hits[np.uint64(points)] / kept[np.uint64(points)])
         total += precision
-    return total / len(recall_points)
+    return total / len(needed)

@@ -62,12 +62,13 @@ def _candidates(smooth: Floats, thresholds: Floats, tolerances: Floats) -> Ints:
 @inlined
 def _run_edges(smooth: Floats, threshold: float, edges: Ints) -> int:
     """Fill in each run's start and end, and count them."""
-    count = 0
+    count, inside = 0, False
     for at in range(len(smooth)):
-        edges[count] = at
-        count += (smooth[at] > threshold) != (count & 1)
+        if (smooth[at] > threshold) != inside:
+            edges[count], inside = at, not inside
+            count += 1
     edges[count] = len(smooth)
-    return count + (count & 1)
+    return count + inside
 
 
 @kernel

@@ -102,13 +102,14 @@ def duration_holding(duration: Floats, count: Floats, rate: Floats) -> Floats:
 
 def scaled(listed: ProposalList, scale: Floats, slack: Floats | None = None) -> ProposalList:
     """With a `slack` for each video, times are cut down to whole frames after adding it."""
-    truths, proposals = (regions.scaled(scale) for regions in (listed.truths, listed.proposals))
-    if slack is not None:
-        truths = whole_frames(truths, slack)
-        proposals = whole_frames(proposals, slack)
-    return replace(listed, truths=truths, proposals=proposals)
+
+    def moved(regions: Regions) -> Regions:
+        return regions.scaled(scale) if slack is None else whole_frames(regions.scaled(scale), slack)
+
+    return replace(listed, truths=moved(listed.truths), proposals=moved(listed.proposals))
 
 
 def whole_frames(regions: Regions, slack: Floats) -> Regions:
-    added = slack[regions.item, None] if slack.any() else 0
-    return regions.moved(np.trunc(regions.low + added), np.trunc(regions.high + added))
+    if slack.any():
+        regions = regions.moved(regions.low + slack[regions.item, None], regions.high + slack[regions.item, None])
+    return regions.moved(np.trunc(regions.low), np.trunc(regions.high))
