@@ -19,7 +19,7 @@ COUNTS = {
     "scenes": (10, 100, 1000),  # the first of those, for the detectors
     "labelled images": (100, 10_000, 100_000),  # with seven boxes each
     "scored images": (50, 5000, 50_000),  # with seven boxes and 100 detections each, of 80 classes
-    "videos": (10, 400, 4000),  # of two minutes, with five spans, 640 windows and 600 snippets each
+    "videos": (10, 400, 4000),  # of two minutes, with five spans, 386 windows and 600 snippets each
     "sequences": (4, 40, 400),  # the first of those, for the action detector
     "clips": (1, 4, 40),  # ten seconds of 320 x 240
     "samples": (200, 4000, 40_000),  # of 20 x 20

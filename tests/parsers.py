@@ -96,4 +96,4 @@ def use(name, data):
     elif name.startswith("found"):
         spanbox.evaluate("a.json", name, confidence=0.95, sizes=True, mistakes=True)
     else:
-        spanbox.data.convert("a.yaml" if name == "a.txt" else name, "out", force=True, to="csv")
+        spanbox.data.convert("a.yaml" if name == "a.txt" else name, ".out", force=True, to="csv")  # hidden from YOLO

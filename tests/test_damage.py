@@ -35,6 +35,12 @@ def test_damage_is_survived_or_explained(name):
             parsers.use(name, whole[:at] + INSERTS[random.integers(len(INSERTS))] * random.integers(2) + rest)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_video_of_no_length_is_sampled_without_dividing_by_it():
+    listed = write("l.txt", "# 1\nv\n0\n25\n1\n3 -15 0.5\n1\n0 0 0 -1 90\n")
+    assert spanbox.proposals.sample(listed).pools == {"foreground": 1, "incomplete": 0, "background": 1}
+
+
 def npz_claiming(shape):
     np.lib.format.write_array_header_1_0(
         header := io.BytesIO(), {"descr": "|u1", "fortran_order": False, "shape": shape}

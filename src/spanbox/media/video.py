@@ -25,7 +25,7 @@ def _opened(path: str) -> Iterator[tuple[Any, Any]]:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise SpanboxError("the file holds no video that can be decoded", path)
             stream = container.streams.video[0]
-            if stream.width * stream.height > PIXEL_LIMIT:
+            if stream.codec_context.width * stream.codec_context.height > PIXEL_LIMIT:
                 raise SpanboxError(f"the video's frames are past the limit of {PIXEL_LIMIT:,} pixels", path)
             yield container, stream
     except av.FFmpegError as error:
@@ -59,7 +59,7 @@ def frames_at(path: str, times: Floats, side: int) -> Iterator[Pixels]:
         return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
     with _opened(path) as (container, stream):
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         rate = float(stream.average_rate or 25)
         shown, first, wanted = None, None, 0
         for number, frame in enumerate(container.decode(stream)):

@@ -25,7 +25,7 @@ def pool_masks(proposals: Regions, lengths: Floats, incomplete_overlap: float = 
     """Which labelled proposals are foreground, incomplete and background. `lengths` are the videos'."""
     assert proposals.iou is not None and proposals.overlap is not None
     incomplete = (proposals.iou < 0.3) & (proposals.overlap > incomplete_overlap)
-    long_enough = proposals.volume / lengths[proposals.item] > 0.02
+    long_enough = proposals.volume / np.maximum(lengths, 1e-9)[proposals.item] > 0.02
     return proposals.iou > 0.7, incomplete, ~incomplete & (proposals.iou < 0.01) & long_enough
 
 
@@ -55,7 +55,7 @@ class Pools:
         require(0 <= incomplete_overlap <= 1 and seed >= 0, "the overlap is from 0 to 1, and the seed from 0")
         listed = self.listed = trusted_list(source)
         truths, proposals = (
-            r[(r.volume > 0) & (r.low[:, 0] < listed.units[r.item])] for r in (listed.truths, listed.proposals)
+            r[(r.volume > 1e-9) & (r.low[:, 0] < listed.units[r.item])] for r in (listed.truths, listed.proposals)
         )
         self.videos, self.seed = np.unique(truths.item), seed
         if not len(self.videos):
