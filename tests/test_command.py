@@ -1,5 +1,7 @@
 import gzip
 import inspect
+import json
+import os
 import re
 import shlex
 import shutil
@@ -217,3 +219,16 @@ def test_a_table_of_detections_names_files_and_scores_as_coco_results_do():
         spanbox.detect(STORED / "cascade.safetensors", truth, name)
     assert Path("f.csv").read_text().splitlines()[1].startswith("images/p0.jpg,")
     assert str(spanbox.evaluate(truth, "f.csv", iou=0.1)) == str(spanbox.evaluate(truth, "f.json", iou=0.1))
+
+
+def test_a_first_run_says_that_it_compiles_and_survives_a_cache_that_cannot_be_written():
+    write("l.txt", "# 1\nv\n10\n1\n1\n1 2 6\n1\n1 1 1 2 6\n")
+
+    def recall(shell=""):
+        line = ["sh", "-c", f'{shell} exec "$0" -m spanbox proposals recall l.txt --json', sys.executable]
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(Path("kernels").absolute())}
+        ran = subprocess.run(line, env=environment, capture_output=True, text=True, check=True)
+        assert json.loads(ran.stdout)["ar_of_all"] == 1
+        return "Compiling kernels" in ran.stderr
+
+    assert [recall("ulimit -f 0;"), recall(), recall()] == [True, True, False]

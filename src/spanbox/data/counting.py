@@ -8,7 +8,7 @@ import numpy as np
 from spanbox.core.arrays import distinct
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note
-from spanbox.core.results import json_fields, markdown_table
+from spanbox.core.results import counted, json_fields, markdown_table
 from spanbox.formats.loading import Data, LoadOptions, load
 
 # Areas for boxes, as COCO has them, and seconds for spans.
@@ -44,10 +44,11 @@ class Stats(Counts):
         classes = [
             [name, c.items, c.regions, *c.sizes.values(), *c.splits.values()] for name, c in self.classes.items()
         ]
+        empty = counted({self.nouns[0]: self.backgrounds})
         return (
             f"{markdown_table(['Split', *header], splits)}\n\n"
             f"{markdown_table(['Class', *header, *self.splits], classes)}\n\n"
-            f"{len(self.classes):,} classes; {self.backgrounds:,} {self.nouns[0]} without {self.nouns[1]}"
+            f"{counted({'classes': len(self.classes)})}; {empty} without {self.nouns[1]}"
         )
 
 
