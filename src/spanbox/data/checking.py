@@ -14,7 +14,7 @@ from spanbox.core.results import Checkup
 from spanbox.data.cleaning import backgrounds, case_twins, clipped, inspected
 from spanbox.data.filters import repeats
 from spanbox.data.kinship import kinship
-from spanbox.formats.durations import probed
+from spanbox.formats.durations import probed, with_measurements
 from spanbox.formats.loading import Data, LoadOptions, load
 from spanbox.media.names import IMAGE_SUFFIXES, base_name, folded, stem, suffix
 from spanbox.runtime.progress import Progress, silent, tracked
@@ -86,21 +86,20 @@ def _image_findings(dataset: Dataset) -> Iterator[Note]:
 def _with_videos(dataset: Dataset, expected: bool, progress: Progress) -> Dataset:
     items = dataset.items
     paths = items.path.copy()
-    table = np.column_stack([items.frames, items.fps, items.size[:, 0]])
+    actual = np.zeros((len(items), 3))
     unreadable, wrong = [], []
     rows = np.flatnonzero(paths != "")
     for row in tracked(rows, len(rows), "Measuring videos", progress):
         try:
-            (actual,) = probed([paths[row]])
+            (actual[row],) = probed([paths[row]])
         except SpanboxError as error:
             paths[row] = ""
             unreadable.append(error)
             continue
-        duration, declared = actual[2], items.size[row, 0]
+        duration, declared = actual[row, 2], items.size[row, 0]
         if declared and abs(duration - declared) > max(1, 0.02 * duration):
             wrong.append(f"{items.name[row]}: the labels say {declared:g} s, but the video lasts {duration:g} s")
-        table[row] = np.where(table[row] > 0, table[row], actual)
-    dataset = replace(dataset, items=replace(items, path=paths, frames=table[:, 0], fps=table[:, 1], size=table[:, 2:]))
+    dataset = with_measurements(replace(dataset, items=replace(items, path=paths)), rows, actual[rows])
     return dataset.noting(
         (
             *tally("unreadable videos", unreadable, fault=True),

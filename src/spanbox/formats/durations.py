@@ -153,8 +153,14 @@ def measured(dataset: Dataset, progress: Progress = silent) -> Dataset:
     rows = np.flatnonzero(((items.size[:, 0] == 0) | (items.frames == 0)) & (items.path != ""))
     if not len(rows):
         return dataset
+    return with_measurements(dataset, rows, probed(items.path[rows].tolist(), progress))
+
+
+def with_measurements(dataset: Dataset, rows: Ints, measurements: Floats) -> Dataset:
+    """Fill the unknown lengths of the videos at `rows` from what `probed` gave for them."""
+    items = dataset.items
     table = np.column_stack([items.frames, items.fps, items.size[:, 0]])
-    table[rows] = np.where(table[rows] > 0, table[rows], probed(items.path[rows].tolist(), progress))
+    table[rows] = np.where(table[rows] > 0, table[rows], measurements)
     return replace(dataset, items=replace(items, frames=table[:, 0], fps=table[:, 1], size=table[:, 2:]))
 
 

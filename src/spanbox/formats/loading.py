@@ -112,7 +112,8 @@ def _read(
     unnamed: bool = False,
 ) -> Dataset:
     path = existing(source)
-    manifest = None if detections else read_manifest(path if path.is_dir() else path.parent)
+    folder = path if path.is_dir() else path.parent
+    manifest = None if detections else read_manifest(folder)
     format, path = _format_and_labels(path, manifest, truth, options)
     reading = Reading(
         media=options.get("images") or options.get("videos"),
@@ -131,7 +132,7 @@ def _read(
         raise SpanboxError("holds detections, not a data set; the truth comes first", source)
     if manifest and manifest.format.startswith(format) and dataset.axes == 2:
         dataset = restored(dataset, manifest)
-    beside = options.get("classes"), manifest and (path if path.is_dir() else path.parent) / MANIFEST
+    beside = options.get("classes"), manifest and folder / MANIFEST
     return replace(dataset, format=format, sources=(str(source), *dataset.sources, *map(str, filter(None, beside))))
 
 

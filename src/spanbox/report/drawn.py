@@ -18,11 +18,9 @@ def save_drawn(found: Dataset, output: StrPath, threshold: float, progress: Prog
     names = unique_stems(found.items.name)
     regions, starts = found.regions[found.regions.score >= threshold].by_item(len(items))
 
-    def drawn(item: int) -> bytes:
-        marks = marks_of(regions[starts[item] : starts[item + 1]], found.classes)
-        return encoded(marked(load_pixels(files[item], items.name[item]), marks))
-
     with output_folder(output) as folder:
         for item, name in enumerate(tracked(names, len(items), "Drawing", progress)):
-            (folder / f"{name}.jpg").write_bytes(drawn(item))
+            marks = marks_of(regions[starts[item] : starts[item + 1]], found.classes)
+            picture = marked(load_pixels(files[item], items.name[item]), marks)
+            (folder / f"{name}.jpg").write_bytes(encoded(picture))
         write_manifest(folder, Manifest(VERSION, "pictures"))

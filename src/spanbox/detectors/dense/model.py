@@ -19,8 +19,7 @@ from spanbox.features.backbones import device_named, standardised
 from spanbox.formats.model_file import ModelFile, write_model_file
 from spanbox.media.headers import image_files
 from spanbox.media.pixels import load_pixels, resized
-from spanbox.runtime.progress import tracked
-from spanbox.runtime.workers import pool
+from spanbox.runtime.workers import in_threads
 
 KIND = "dense"
 SIZE_LIMIT = 4096
@@ -49,10 +48,9 @@ class DenseDetector:
 
     def detect(self, items: Items, options: Detecting) -> Regions:
         self.network.to(device_named(options.device))
-        with pool() as workers:
-            pictures = workers.map(lambda job: load_pixels(*job), zip(image_files(items), items.name, strict=True))
-            found = map(self.find, tracked(pictures, len(items), "Detecting", options.progress))
-            return Regions.found_in_turn(found, self.axes)
+        jobs = list(zip(image_files(items), items.name, strict=True))
+        pictures = in_threads(lambda job: load_pixels(*job), jobs, "Detecting", options.progress)
+        return Regions.found_in_turn(map(self.find, pictures), self.axes)
 
     @torch.inference_mode()
     def find(self, pixels: Pixels) -> Regions:
