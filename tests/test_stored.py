@@ -1,5 +1,8 @@
 """Files that format version 1 wrote keep opening, and mean the same. Never write these again."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from making import bars, needs, photo, read_json
@@ -34,3 +37,52 @@ def test_a_manifest_gives_back_ids_sizes_and_splits(format):
     assert data.items.id.tolist() == [7, 9] and data.class_ids == (3, 5) and data.classes == ("cat", "dog")
     assert data.items.split.tolist() == ["train", "test"] and data.items.size.tolist() == [[96, 64]] * 2
     assert np.allclose(data.regions.corners, [[10, 8, 50, 44], [11, 8, 51, 44]], atol=0.001)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "key"), [("stumps.safetensors", None, "stumps"), ("stumps.bin", (12, 12), "bin")]
+)
+def test_stumps_predict_as_they_did(name, size, key):
+    model = spanbox.boost.load_model(STORED / name, size)
+    assert np.allclose(model.predict_proba(bars(6, 2, seed=1)[0]), EXPECTED[key])
+
+
+@needs("timm")
+def test_a_dense_detector_finds_what_it_did():
+    detections = spanbox.load_detector(STORED / "dense.safetensors").find(np.asarray(photo(0)))[:3]
+    assert np.allclose(np.column_stack([detections.corners, detections.score]), EXPECTED["dense"], atol=0.02)
+
+
+@needs("timm")
+def test_a_features_folder_and_the_action_model_made_from_it_still_fit():
+    detections = spanbox.detect(STORED / "action.safetensors", STORED / "features")
+    assert detections.items.size.tolist() == [[4.84]] * 2
+    assert np.allclose(detections.regions[:3].corners, EXPECTED["action"], atol=0.01)
+    extraction = spanbox.load_detector(STORED / "action.safetensors").settings.extraction
+    assert (extraction.backbone, extraction.rate, extraction.image_size) == ("mobilenetv4_conv_small", 2, 32)
+
+
+@pytest.mark.parametrize("format", ["coco", "voc", "csv"])
+def test_a_built_set_gives_back_its_groups_and_turned_copies(format):
+    data = spanbox.load(STORED / format)
+    data = data.take_items(np.argsort(data.items.id))
+    assert data.items.id.tolist() == [1, 2, 3] and data.class_ids == (3, 5) and all(data.items.path)
+    assert data.items.split.tolist() == ["train", "test", "train"]
+    assert data.items.group[0] == data.items.group[2] != data.items.group[1] != ""
+    assert data.regions.corners.tolist() == [[2, 3, 12, 11], [4, 4, 16, 13], [12, 5, 22, 13]]
+
+
+@pytest.mark.parametrize("format", ["activitynet", "csv"])
+def test_a_set_of_spans_opens(format):
+    data = spanbox.load(STORED / f"spans-{format}")
+    assert data.regions.corners.tolist() == [[1, 3], [0.5, 2]] and data.classes == ("jump", "run")
+    assert data.items.size.tolist() == [[10], [8]] and data.items.split.tolist() == ["train", "test"]
+
+
+def test_a_study_reuses_its_finished_stages():
+    shutil.copytree(STORED / "study", "study")
+    stages = []
+    study = spanbox.run_study("study/study.toml", "study/out", progress=lambda stage, *_: stages.append(stage))
+    assert study.ranking["flip"].value == pytest.approx(EXPECTED["study"])
+    assert not [stage for stage in stages if stage.startswith("flip, seed 0")]
+    assert len(list(Path("study/out/stages").iterdir())) == 3

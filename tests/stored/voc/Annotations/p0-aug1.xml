@@ -1,0 +1,12 @@
+<annotation>
+  <folder>JPEGImages</folder>
+  <filename>p0-aug1.png</filename>
+  <size><width>24</width><height>16</height><depth>3</depth></size>
+  <object>
+    <name>cat</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>13</xmin><ymin>6</ymin><xmax>22</xmax><ymax>13</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,12 @@
+<annotation>
+  <folder>JPEGImages</folder>
+  <filename>p0.png</filename>
+  <size><width>24</width><height>16</height><depth>3</depth></size>
+  <object>
+    <name>cat</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>3</xmin><ymin>4</ymin><xmax>12</xmax><ymax>11</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,12 @@
+<annotation>
+  <folder>JPEGImages</folder>
+  <filename>p1.png</filename>
+  <size><width>24</width><height>16</height><depth>3</depth></size>
+  <object>
+    <name>dog</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>5</xmin><ymin>5</ymin><xmax>16</xmax><ymax>13</ymax></bndbox>
+  </object>
+</annotation>
