@@ -8,7 +8,7 @@ demo: .venv/.core
 	$(BIN)/spanbox demo demo --force
 
 test: .venv/.test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -7,8 +7,9 @@ import numpy as np
 import spanbox
 from benchmarks.timing import SHARED
 from spanbox.metrics.curve import Curve, pooled_curves
-from spanbox.metrics.evaluation import Scoring
-from spanbox.metrics.safety import safe_points
+from spanbox.metrics.evaluation import match_by_options
+from spanbox.metrics.options import ScoreOptions
+from spanbox.metrics.safe_threshold import safe_points
 
 
 class Coverage(NamedTuple):
@@ -23,19 +24,19 @@ def simulate(curve, objects, images, target, trials):
     random, outcomes = np.random.default_rng(1), []
     for _ in range(trials):
         sampled = random.permutation(len(objects)) < images
-        own, rest = curve[sampled[curve.item]].until_last_hit(), curve[~sampled[curve.item]]
+        own, rest = curve[sampled[curve.item]].until_last_true_positive(), curve[~sampled[curve.item]]
         tuned = own.best_points(np.array([target]), np.ones(len(objects), int))[0][0]
         (safe,) = safe_points(own[: tuned + 1], len(objects), [target], 0.95) if tuned >= 0 else [-1]
         if safe >= 0:
-            held = [rest.hit[rest.score >= own.score[last]].mean() >= target for last in (safe, tuned)]
-            outcomes.append((*held, own.hit[safe + 1 : tuned + 1].sum() / objects[sampled].sum()))
+            held = [rest.true_positive[rest.score >= own.score[last]].mean() >= target for last in (safe, tuned)]
+            outcomes.append((*held, own.true_positive[safe + 1 : tuned + 1].sum() / objects[sampled].sum()))
     return Coverage(len(outcomes) / trials, *np.mean(outcomes or [[np.nan] * 3], 0).tolist())
 
 
 def voc_coverage(shared, detector, images, target, trials):
     truth = spanbox.load(shared / "voc2007/truth.tsv.gz")
     found = spanbox.load_detections(shared / f"voc2007/{detector}.pred.tsv.gz", truth)
-    (curve,) = pooled_curves(Scoring(iou=0.5).match(truth, found), down_to=0.5)
+    (curve,) = pooled_curves(match_by_options(truth, found, ScoreOptions(iou=0.5)), down_to=0.5)
     return simulate(curve, truth.regions_per_item(~truth.regions.ignored), images, target, trials)
 
 
@@ -43,14 +44,16 @@ def bursty_coverage(burst, images, target, trials, population=10_000):
     """A few images hold all false alarms, about `burst` each and of much the same score."""
     random = np.random.default_rng(0)
     objects = random.poisson(2.5, population)
-    alarms = random.poisson(burst, population) * (random.random(population) < 1.5 / burst)
-    item = np.concatenate([np.arange(population).repeat(counts) for counts in (objects, alarms)])
-    hit = np.arange(len(item)) < objects.sum()
+    false_positives = random.poisson(burst, population) * (random.random(population) < 1.5 / burst)
+    item = np.concatenate([np.arange(population).repeat(counts) for counts in (objects, false_positives)])
+    true_positive = np.arange(len(item)) < objects.sum()
     score = np.where(
-        hit, random.normal(2, 1.2, len(item)), random.normal(0, 1, population)[item] + random.normal(0, 0.2, len(item))
+        true_positive,
+        random.normal(2, 1.2, len(item)),
+        random.normal(0, 1, population)[item] + random.normal(0, 0.2, len(item)),
     )
     order = np.argsort(-score)
-    return simulate(Curve(order, item[order], score[order], hit[order]), objects, images, target, trials)
+    return simulate(Curve(order, item[order], score[order], true_positive[order]), objects, images, target, trials)
 
 
 def main():

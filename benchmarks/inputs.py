@@ -108,7 +108,7 @@ def detections(folder, count, random):
         found = Regions.join([near.moved(near.low + shift, near.high + shift), boxes(count, 79, random)])
         score = np.append(random.beta(4, 2, len(near)), random.beta(1, 6, 79 * count)).round(5)
         found, _ = found.moved(found.low, found.high, score=score).by_item(count)
-        (folder / f"{name}.json").write_bytes(coco.results_text(Dataset(truth.items, truth.classes, found)))
+        (folder / f"{name}.json").write_bytes(coco.detections_text(Dataset(truth.items, truth.classes, found), name))
 
 
 def spans(folder, count, sequences, random):

@@ -58,8 +58,8 @@ def main():
 
     import spanbox
     from benchmarks.cases import thumos_validation
-    from spanbox.proposals.grouping import grouped_spans
-    from spanbox.proposals.labelling import labelled
+    from spanbox.proposals.actionness import grouped_spans
+    from spanbox.proposals.labels import labelled
     from spanbox.proposals.windows import sliding_windows
 
     WORK.mkdir(exist_ok=True)

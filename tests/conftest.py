@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from spanbox import cli
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side, a core each
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

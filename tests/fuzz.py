@@ -19,11 +19,13 @@ WORK = Path(__file__).parents[1].absolute() / ".fuzz"
 def fuzz(name, seconds):
     import atheris
 
-    with atheris.instrument_imports(include=["spanbox.formats"]):
-        import spanbox.formats
+    packages = ["spanbox.io", "spanbox.formats"]
+    with atheris.instrument_imports(include=[*packages, "spanbox.boost.vec_file", "spanbox.boost.bin_file"]):
+        import spanbox
 
-        for module in pkgutil.walk_packages(spanbox.formats.__path__, "spanbox.formats."):
-            importlib.import_module(module.name)
+        for package in packages:
+            for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+                importlib.import_module(module.name)
     import parsers
 
     (corpus := WORK / name / "corpus").mkdir(parents=True, exist_ok=True)

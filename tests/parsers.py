@@ -6,11 +6,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from making import photo, write
+from inputs import photo, write
 
 import spanbox
-from spanbox.formats.model_file import read_model_file, write_model_file
-from spanbox.formats.rounds import ROUND
+from spanbox.boost.bin_file import ROUND
+from spanbox.io.files import parse_json
+from spanbox.io.model_file import read_model_file, write_model_file
 
 STORED = Path(__file__).with_name("stored")
 BOX = '"image_id": 1, "category_id": 1, "bbox": [1, 2, 30, 40]'
@@ -56,7 +57,7 @@ def prepare():
 
 @cache
 def _network(name):
-    from making import pets, tiny_backbone
+    from inputs import pets, tiny_backbone
 
     if name == "dense.settings":
         spanbox.train(
@@ -76,7 +77,7 @@ def use(name, data):
     write(name, data)
     if name in NETWORKS:
         sound = _network(name)
-        write_model_file(name, sound.kind, spanbox.formats.files.parse_json(data, object, name), sound.arrays)
+        write_model_file(name, sound.kind, parse_json(data, object, name), sound.arrays)
         spanbox.detect(name, "a.png" if sound.kind == "dense" else "features.npz")
     elif name == "cascade.safetensors":
         spanbox.detect(name, "a.png")

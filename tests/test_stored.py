@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from making import bars, needs, photo, read_json
+from inputs import bars, needs, photo, read_json
 from parsers import STORED
 
 import spanbox

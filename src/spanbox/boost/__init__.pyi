@@ -1,10 +1,10 @@
-from .applying import evaluate as evaluate
-from .applying import predict as predict
 from .bsip_flags import bsip as bsip
 from .estimator import ComparisonBoostClassifier as ComparisonBoostClassifier
-from .exporting import export as export
+from .exporters import export as export
+from .file_trainer import train as train
+from .inference import evaluate as evaluate
+from .inference import predict as predict
 from .model import Model as Model
 from .model import load_model as load_model
-from .packing import pack as pack
 from .samples import load_samples as load_samples
-from .training import train as train
+from .vec_packer import pack as pack

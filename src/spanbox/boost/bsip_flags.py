@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from spanbox.boost.bin_file import StandardName, write_rounds
 from spanbox.boost.model import Model, load_model, winners
 from spanbox.boost.results import Accuracy
 from spanbox.boost.stumps import StumpTrainer, leading_split
+from spanbox.boost.vec_file import read_vec
 from spanbox.core.errors import Note, StrPath, require
-from spanbox.formats.rounds import StandardName, write_rounds
-from spanbox.formats.vec import read_vec
 from spanbox.runtime.progress import Progress, silent
 
 

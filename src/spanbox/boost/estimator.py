@@ -9,10 +9,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from spanbox.boost.fitting import ROUNDS, Fitting
-from spanbox.boost.holdout import sample_families
+from spanbox.boost.holdout import sample_groups
 from spanbox.boost.model import USUAL_STD, probabilities, winners
 from spanbox.boost.samples import as_images
+from spanbox.boost.trainer import ROUNDS, Trainer
 from spanbox.boost.trees import TreeSettings
 from spanbox.core.arrays import Array, Floats, Pixels
 from spanbox.core.errors import SpanboxError, require
@@ -58,10 +58,10 @@ class ComparisonBoostClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         seed = int(np.random.default_rng().integers(2**31)) if self.random_state is None else self.random_state
         settings = TreeSettings(self.depth, self.shrinkage, self.shift, self.mirror, seed=seed)
         std = USUAL_STD * (self.method == "trees") if self.std is None else self.std
-        family = None if groups is None else sample_families(images, np.asarray(groups))
+        group = None if groups is None else sample_groups(images, np.asarray(groups))
         names = tuple(name if isinstance(name, str) else int(name) for name in self.classes_.tolist())
-        fitting = Fitting(self.method, self.rounds, std, settings)
-        self.model_, _ = fitting.fit(images, labels, names, np.ones(len(y), bool), family)
+        trainer = Trainer(self.method, self.rounds, std, settings)
+        self.model_, _ = trainer.fit(images, labels, names, np.ones(len(y), bool), group)
         self.n_features_in_ = images[0].size
         return self
 

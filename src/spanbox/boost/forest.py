@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spanbox.boost.bin_file import NEARNESS
 from spanbox.core.arrays import Array, Floats, Ints, Pixels
 from spanbox.core.jit import inlined, kernel
-from spanbox.formats.model_file import ModelFile
-from spanbox.formats.rounds import NEARNESS
+from spanbox.io.model_file import ModelFile
 from spanbox.runtime.workers import in_shares
 
 DEPTH_LIMIT = 8

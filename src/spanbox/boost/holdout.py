@@ -5,8 +5,8 @@ import numpy as np
 from spanbox.boost.samples import Samples
 from spanbox.core.arrays import Array, Ints, Mask, Pixels
 from spanbox.core.errors import SpanboxError, StrPath
-from spanbox.data.kinship import families, links_by_key, named_groups
-from spanbox.data.splitting import stratify
+from spanbox.data.duplicates import connected_groups, links_by_key, named_groups
+from spanbox.data.splits import stratify
 
 _COPY_CORRELATION = 0.995  # above that for whole photos, since aligned crops of different things look alike
 
@@ -20,32 +20,32 @@ def groups_of(samples: Samples, groups: StrPath | None) -> Array | None:
     return np.array(named_groups(samples.names, groups))
 
 
-def sample_families(images: Pixels, groups: Array | None = None) -> Ints:
+def sample_groups(images: Pixels, groups: Array | None = None) -> Ints:
     """Copies, mirror images, near copies and members of one group share a number."""
-    from spanbox.media.likeness import near_copies, shrunk
+    from spanbox.media.perceptual_hash import near_copies, shrunk
 
     either_way = [min(image.tobytes(), image[:, ::-1].tobytes()) for image in images]
     links = [links_by_key(either_way), *([] if groups is None else [links_by_key(groups.tolist())])]
     if min(images.shape[1:]) < 8:
-        return families(len(images), *links)
-    exact = families(len(images), *links)
-    near = families(
+        return connected_groups(len(images), *links)
+    exact = connected_groups(len(images), *links)
+    near = connected_groups(
         len(images), *links, near_copies(np.array(list(map(shrunk, images))), _COPY_CORRELATION, turns=False)
     )
-    # Drawn or very plain pictures can chain into one family that holds a whole class; such likeness is no copying.
+    # Drawn or very plain pictures can chain into one group that holds a whole class; such likeness is no copying.
     chained = (np.bincount(near) > max(50, len(images) // 10))[near]
     return np.unique(np.where(chained, -1 - exact, near), return_inverse=True)[1]
 
 
-def training_part(labels: Ints, family: Ints, share: float, seed: int) -> Mask:
-    """About `share` of each class. A class that has two families is on both sides."""
+def training_part(labels: Ints, group: Ints, share: float, seed: int) -> Mask:
+    """About `share` of each class. A class that has two groups is on both sides."""
     if share >= 1:
         return np.ones(len(labels), bool)
-    training = stratify(family, np.arange(len(labels)), labels, [share, 1 - share], seed) == 0
-    sizes = np.bincount(family)
+    training = stratify(group, np.arange(len(labels)), labels, [share, 1 - share], seed) == 0
+    sizes = np.bincount(group)
     for side in (False, True):
         for label in np.setdiff1d(labels, labels[training == side]):
-            members = np.unique(family[labels == label])
+            members = np.unique(group[labels == label])
             if side or len(members) > 1:
-                training[family == members[sizes[members].argmin()]] = side
+                training[group == members[sizes[members].argmin()]] = side
     return np.asarray(training)

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from spanbox.boost.bin_file import StandardName, read_rounds, write_rounds
 from spanbox.boost.forest import Forest
 from spanbox.boost.samples import SIDE_LIMIT, Label, Size, as_images, fitted
 from spanbox.core.arrays import Array, Floats, Ints, Pixels
 from spanbox.core.errors import SpanboxError, StrPath, require
-from spanbox.formats.files import kind_of
-from spanbox.formats.model_file import read_model_file, write_model_file
-from spanbox.formats.rounds import StandardName, read_rounds, write_rounds
+from spanbox.io.files import kind_of
+from spanbox.io.model_file import read_model_file, write_model_file
 
 KIND = "classifier"
 ONLY_STUMPS = "a .bin file holds only stumps; name the model .safetensors"

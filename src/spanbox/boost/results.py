@@ -8,11 +8,11 @@ import numpy as np
 
 from spanbox.core.arrays import Ints
 from spanbox.core.errors import Note
-from spanbox.core.results import json_fields, markdown_table, rounded
+from spanbox.core.results import Result, markdown_table, rounded
 
 
 @dataclass(frozen=True)
-class Accuracy:
+class Accuracy(Result):
     """Accuracy, and its mean over the classes. Both are `None` when there was nothing to score."""
 
     part: str  # which images were scored
@@ -34,8 +34,8 @@ class Accuracy:
         balanced = float((right[present] / counts[present]).mean())
         return cls(part, len(truth), float(right.sum() / len(truth)), balanced, by_class, **more)
 
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
+    def records(self) -> list[dict[str, Any]]:
+        return [{"class": name, **counts} for name, counts in self.classes.items()]
 
     def __str__(self) -> str:
         lines = [f"Wrote {self.model}: {self.rounds:,} rounds"] if self.model else []
@@ -53,7 +53,7 @@ class Accuracy:
 
 
 @dataclass(frozen=True)
-class Predictions:
+class Predictions(Result):
     """In input order. `probabilities` are those of the predicted labels."""
 
     labels: list[int | str]
@@ -65,6 +65,9 @@ class Predictions:
         names = {"names": self.names} if self.names else {}
         return {"labels": self.labels, "probabilities": self.probabilities, **names}
 
-    def __str__(self) -> str:
+    def records(self) -> list[dict[str, Any]]:
         rows = zip(self.names or range(1, len(self.labels) + 1), self.labels, self.probabilities, strict=True)
-        return "\n".join(f"{name}\t{label}\t{probability:.4f}" for name, label, probability in rows)
+        return [{"name": name, "label": label, "probability": probability} for name, label, probability in rows]
+
+    def __str__(self) -> str:
+        return "\n".join("{name}\t{label}\t{probability:.4f}".format(**record) for record in self.records())

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from spanbox.boost.vec_file import read_vec
 from spanbox.core.arrays import Array, Ints, Pixels
-from spanbox.core.errors import Note, SpanboxError, StrPath, require, some
-from spanbox.formats.files import existing, kind_of
-from spanbox.formats.npz import ArrayStore
-from spanbox.formats.reading import numbered_classes, skip_or_refuse
-from spanbox.formats.vec import read_vec
+from spanbox.core.errors import Note, SpanboxError, StrPath, require, skip_or_refuse, some
+from spanbox.io.class_list import numbered_classes
+from spanbox.io.files import existing, kind_of
+from spanbox.io.names import IMAGE_SUFFIXES, files_by_name
+from spanbox.io.npz import ArrayStore
 from spanbox.media.headers import ImageFile
-from spanbox.media.names import IMAGE_SUFFIXES, files_by_name
 from spanbox.runtime.progress import Progress, silent
 from spanbox.runtime.workers import in_threads
 

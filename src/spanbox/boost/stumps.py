@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from spanbox.boost.bin_file import ROUND
 from spanbox.core.arrays import Array, Ints, Mask, Pixels
 from spanbox.core.errors import Note, require
-from spanbox.formats.rounds import ROUND
 from spanbox.runtime.progress import Progress, silent
 
 PIXEL_LIMIT = 64 * 64  # the search grows with the square of this
@@ -47,7 +47,7 @@ class StumpTrainer:
         after_round: Callable[[int], None] = lambda done: None,
     ) -> None:
         """Boost on the `training` images. The others only give each round's test accuracy."""
-        from spanbox.boost.search import Search, outputs
+        from spanbox.boost.stump_search import Search, outputs
 
         flat = images.reshape(len(images), -1)
         is_one = labels == 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanbox.boost.forest import DEPTH_LIMIT
-from spanbox.boost.growing import Views, grow
+from spanbox.boost.tree_grower import Views, grow
 from spanbox.core.arrays import Array, Floats, Ints, Pixels
 from spanbox.core.errors import require
 from spanbox.core.jit import kernel

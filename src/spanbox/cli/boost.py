@@ -6,9 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli import terminal
-from spanbox.cli.options import SOURCE, Force, Groups, Json, Output, Seed, Source
-from spanbox.cli.terminal import BAR
+from spanbox.cli.options import Force, Groups, Json, Output, Reading, Seed, call
 
 EXAMPLE = "spanbox boost train pictures -o model.safetensors"
 Size = Annotated[str | None, Parameter(help="WIDTHxHEIGHT, for a .bin model whose name does not say it.")]
@@ -56,27 +54,7 @@ def train(
         balanced: Train on as many of each class of a .vec file.
         search_share: The share of all comparisons that each stump is chosen from.
     """
-    result = spanbox.boost.train(
-        data,
-        output,
-        method=method,
-        rounds=rounds,
-        train_share=train_share,
-        mirror=mirror,
-        size=size,
-        groups=groups,
-        std=std,
-        depth=depth,
-        shift=shift,
-        balanced=balanced,
-        search_share=search_share,
-        memory=memory,
-        seed=seed,
-        skip_bad=skip_bad,
-        force=force,
-        progress=BAR,
-    )
-    return terminal.show(result, json)
+    return call(spanbox.boost.train, locals())
 
 
 def eval_(model: Model, data: Samples, /, *, size: Size = None, skip_bad: SkipBad = False, json: Json = False) -> int:
@@ -84,12 +62,12 @@ def eval_(model: Model, data: Samples, /, *, size: Size = None, skip_bad: SkipBa
 
     Example: spanbox boost eval model.safetensors more-pictures
     """
-    return terminal.show(spanbox.boost.evaluate(model, data, size=size, skip_bad=skip_bad, progress=BAR), json)
+    return call(spanbox.boost.evaluate, locals())
 
 
 def predict(
     model: Model,
-    input: Annotated[Path, Parameter(help="What to label.")],
+    data: Annotated[Path, Parameter(name="INPUT", help="What to label.")],
     /,
     *,
     size: Size = None,
@@ -100,7 +78,7 @@ def predict(
 
     Example: spanbox boost predict model.safetensors photo.jpg
     """
-    return terminal.show(spanbox.boost.predict(model, input, size=size, skip_bad=skip_bad, progress=BAR), json)
+    return call(spanbox.boost.predict, locals())
 
 
 def pack(
@@ -116,7 +94,7 @@ def pack(
     seed: Seed = 0,
     force: Force = False,
     json: Json = False,
-    source: Source = SOURCE,
+    reading: Reading = None,
 ) -> int:
     """Make a .vec file from a folder for each class, or from a data set's boxes.
 
@@ -129,19 +107,7 @@ def pack(
         std: The standard deviation to normalise each sample to, or 0 for none.
         train_share: No group will lie across this share of the file.
     """
-    result = spanbox.boost.pack(
-        data,
-        output,
-        positive=positive,
-        size=size,
-        std=std,
-        groups=groups,
-        train_share=train_share,
-        seed=seed,
-        force=force,
-        **source.options,
-    )
-    return terminal.show(result, json)
+    return call(spanbox.boost.pack, locals())
 
 
 def export(
@@ -163,7 +129,7 @@ def export(
         to: c or onnx. By default as the extension says.
         name: The prefix of the C functions.
     """
-    return terminal.show(spanbox.boost.export(model, output, to=to, name=name, size=size, force=force), json)
+    return call(spanbox.boost.export, locals())
 
 
 def show(
@@ -173,7 +139,7 @@ def show(
 
     Example: spanbox boost show model.safetensors -o model.png
     """
-    return terminal.show(spanbox.show_model(model, output, size=size, force=force), json)
+    return call(spanbox.show_model, locals())
 
 
 def _flag(name: str, help: str) -> Parameter:
@@ -202,20 +168,7 @@ def bsip(
 
     Example: spanbox bsip --train 1 --data_filename 16samples00.vec --percent_trainset 0.8 --num_classifiers 20
     """
-    result = spanbox.boost.bsip(
-        data_filename,
-        train=train,
-        model_filename=model_filename,
-        percent_trainset=percent_trainset,
-        percent_classifiers=percent_classifiers,
-        num_classifiers=num_classifiers,
-        save_period=save_period,
-        balanced=balanced,
-        seed=seed,
-        memory=memory,
-        progress=BAR,
-    )
-    return terminal.show(result, json)
+    return call(spanbox.boost.bsip, locals())
 
 
 COMMANDS = train, eval_, predict, pack, export, show

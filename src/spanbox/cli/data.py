@@ -6,21 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli.options import (
-    SOURCE,
-    TARGET,
-    Data,
-    Force,
-    Groups,
-    Json,
-    Output,
-    OutputFolder,
-    Seed,
-    Source,
-    Subset,
-    Target,
-)
-from spanbox.cli.terminal import show
+from spanbox.cli.options import Data, Force, Groups, Json, Output, OutputFolder, Reading, Seed, Subset, Writing, call
 
 EXAMPLE = "spanbox data check train.json"
 
@@ -34,8 +20,8 @@ def build(
     seed: Seed = 0,
     subset: Subset = None,
     json: Json = False,
-    target: Target = TARGET,
-    source: Source = SOURCE,
+    writing: Writing = None,
+    reading: Reading = None,
 ) -> int:
     """Filter and augment the training split by a recipe.
 
@@ -44,18 +30,17 @@ def build(
     Args:
         recipe: filter, rotate10, rotate10-turns, rotate15-turns, or a TOML file.
     """
-    options = target.options | source.options
-    return show(spanbox.data.build(data, output, recipe, seed=seed, subset=subset, **options), json)
+    return call(spanbox.data.build, locals())
 
 
 def convert(
-    data: Data, /, *, output: OutputFolder, json: Json = False, target: Target = TARGET, source: Source = SOURCE
+    data: Data, /, *, output: OutputFolder, json: Json = False, writing: Writing = None, reading: Reading = None
 ) -> int:
     """Write a data set in another format.
 
     Example: spanbox data convert VOC2007 -o voc-as-yolo --to yolo
     """
-    return show(spanbox.data.convert(data, output, **target.options, **source.options), json)
+    return call(spanbox.data.convert, locals())
 
 
 def split(
@@ -69,8 +54,8 @@ def split(
     near_copies: Annotated[bool, Parameter(negative="--no-near-copies")] = True,
     seed: Seed = 0,
     json: Json = False,
-    target: Target = TARGET,
-    source: Source = SOURCE,
+    writing: Writing = None,
+    reading: Reading = None,
 ) -> int:
     """Split by class into train, val and test, with no copy of an image on two sides.
 
@@ -81,25 +66,24 @@ def split(
         test: The share for testing.
         near_copies: Keep images that look the same together, not only identical ones.
     """
-    options = {"val": val, "test": test, "groups": groups, "near_copies": near_copies} | target.options | source.options
-    return show(spanbox.data.split(data, output, seed=seed, **options), json)
+    return call(spanbox.data.split, locals())
 
 
 def merge(
     *data: Annotated[Path, Parameter(help="Two or more data sets.")],
     output: OutputFolder,
     json: Json = False,
-    target: Target = TARGET,
-    source: Source = SOURCE,
+    writing: Writing = None,
+    reading: Reading = None,
 ) -> int:
     """Join data sets by class name.
 
     Example: spanbox data merge first.json second/data.yaml -o both
     """
-    return show(spanbox.data.merge(data, output, **target.options, **source.options), json)
+    return call(spanbox.data.merge, locals())
 
 
-def check(data: Data, /, *, labels_only: bool = False, json: Json = False, source: Source = SOURCE) -> int:
+def check(data: Data, /, *, labels_only: bool = False, json: Json = False, reading: Reading = None) -> int:
     """Find bad labels, bad images, copies and leaks. The exit status is 1 if there are faults.
 
     Example: spanbox data check train.json
@@ -107,15 +91,15 @@ def check(data: Data, /, *, labels_only: bool = False, json: Json = False, sourc
     Args:
         labels_only: Do not look at the images or videos.
     """
-    return show(spanbox.data.check(data, labels_only=labels_only, **source.options), json)
+    return call(spanbox.data.check, locals())
 
 
-def stats(data: Data, /, *, json: Json = False, source: Source = SOURCE) -> int:
+def stats(data: Data, /, *, json: Json = False, reading: Reading = None) -> int:
     """Count by class, size and split.
 
     Example: spanbox data stats data.yaml
     """
-    return show(spanbox.data.stats(data, **source.options), json)
+    return call(spanbox.data.stats, locals())
 
 
 def preview(
@@ -130,7 +114,7 @@ def preview(
     seed: Seed = 0,
     force: Force = False,
     json: Json = False,
-    source: Source = SOURCE,
+    reading: Reading = None,
 ) -> int:
     """Draw a contact sheet with the boxes, or timelines of the spans.
 
@@ -141,8 +125,7 @@ def preview(
         proposals: Proposals or detections to draw under the spans.
         count: How many to show: 20 images or 8 videos by default.
     """
-    options = {"recipe": recipe, "proposals": proposals, "count": count, "subset": subset} | source.options
-    return show(spanbox.preview(data, output, seed=seed, force=force, **options), json)
+    return call(spanbox.preview, locals())
 
 
 COMMANDS = build, convert, split, merge, check, stats, preview

@@ -1,15 +1,30 @@
 """`spanbox train`, `detect`, `features`, `study` and `demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli.options import SOURCE, Cluster, Data, Device, Force, Json, Output, OutputFolder, Seed, Source, Subset
+from spanbox.cli.options import (
+    Cluster,
+    Data,
+    Device,
+    Force,
+    Json,
+    Output,
+    OutputFolder,
+    Reading,
+    Subset,
+    call,
+    keywords,
+    option_group,
+)
 from spanbox.cli.terminal import BAR, show
+from spanbox.detectors.options import DetectOptions, TrainOptions
 
-Features = Annotated[Path | None, Parameter(help="Snippet features: an .npz file or a folder of .npy files.")]
+Training: Any = option_group(TrainOptions, "Training")
+Detecting: Any = option_group(DetectOptions, "Detecting")
 
 
 def train(
@@ -19,18 +34,10 @@ def train(
     output: Output,
     detector: str,
     subset: Subset = None,
-    minutes: float | None = None,
-    steps: int | None = None,
-    backgrounds: Path | None = None,
-    features: Features = None,
-    backbone: str | None = None,
-    image_size: int | None = None,
-    mirror: Annotated[bool | None, Parameter(negative="--no-mirror")] = None,
-    device: Device = None,
-    seed: Seed = 0,
+    training: Training = None,
     force: Force = False,
     json: Json = False,
-    source: Source = SOURCE,
+    reading: Reading = None,
 ) -> int:
     """Train a detector.
 
@@ -38,51 +45,23 @@ def train(
 
     Args:
         detector: cascade or dense for boxes, ssn for spans.
-        minutes: Stop within this time.
-        steps: Trees for each class of a cascade (1000), or updates of a network (3000 for dense; ssn goes by the data).
-        backgrounds: Pictures without the object. With these, a cascade's DATA may be a folder or .npz of crops.
-        backbone: A timm model's name or folder, for dense. By default mobilenetv4_conv_small.
-        image_size: The longer side that dense brings pictures to. By default 320, or more for small objects.
-        mirror: Also train on mirror images. By default only when there is one class.
     """
-    result = spanbox.train(
-        data,
-        output,
-        detector=detector,
-        subset=subset,
-        minutes=minutes,
-        steps=steps,
-        backgrounds=backgrounds,
-        features=features,
-        backbone=backbone,
-        image_size=image_size,
-        mirror=mirror,
-        device=device,
-        seed=seed,
-        force=force,
-        **source.options,
-    )
-    return show(result, json)
+    return call(spanbox.train, locals())
 
 
 def detect(
     model: Path,
-    input: Path,
+    data: Annotated[Path, Parameter(name="INPUT")],
     /,
     *,
     output: Output,
     threshold: float | None = None,
     subset: Subset = None,
-    features: Features = None,
     draw: Path | None = None,
-    min_size: float | None = None,
-    scale_step: float = 1.1,
-    completeness: Annotated[bool, Parameter(negative="--no-completeness")] = True,
-    regression: Annotated[bool, Parameter(negative="--no-regression")] = True,
-    device: Device = None,
+    detecting: Detecting = None,
     force: Force = False,
     json: Json = False,
-    source: Source = SOURCE,
+    reading: Reading = None,
 ) -> int:
     """Run a detector on a data set, a folder or one file. Writes .json, .csv, .tsv, or .srt and .vtt subtitles.
 
@@ -90,33 +69,14 @@ def detect(
 
     Args:
         model: A detector that `spanbox train` wrote.
-        input: A data set, a folder, or one picture or video.
+        data: A data set, a folder, or one picture or video.
         threshold: Keep detections with at least this score; `eval` tells which to use.
         draw: A folder for pictures with the boxes (from a score of 0.5, without --threshold).
-        min_size: A cascade's smallest window, in pixels.
-        scale_step: Between a cascade's window sizes.
-        completeness: Let ssn judge whether a span is whole.
-        regression: Let ssn move a span's ends.
     """
+    detections = spanbox.detect(**keywords(locals()), progress=BAR)
     from spanbox.core.results import Written
 
-    found = spanbox.detect(
-        model,
-        input,
-        output,
-        threshold=threshold,
-        subset=subset,
-        features=features,
-        draw=draw,
-        min_size=min_size,
-        scale_step=scale_step,
-        completeness=completeness,
-        regression=regression,
-        device=device,
-        force=force,
-        **source.options,
-    )
-    return show(Written(str(output), found.summary, found.notes), json)
+    return show(Written(str(output), detections.summary, detections.notes), json)
 
 
 def features(
@@ -142,18 +102,7 @@ def features(
         image_size: The side that frames are brought to.
         skip_bad: Go on without unreadable videos, and list them.
     """
-    result = spanbox.extract_features(
-        videos,
-        output,
-        backbone=backbone,
-        rate=rate,
-        image_size=image_size,
-        device=device,
-        skip_bad=skip_bad,
-        force=force,
-        progress=BAR,
-    )
-    return show(result, json)
+    return call(spanbox.extract_features, locals())
 
 
 def study(
@@ -184,7 +133,7 @@ def demo(
 
     Example: spanbox demo
     """
-    return show(spanbox.demo(folder, force=force, progress=BAR), json)
+    return call(spanbox.demo, locals())
 
 
 COMMANDS = train, detect, features, study, demo

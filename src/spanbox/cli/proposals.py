@@ -6,8 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli.options import SOURCE, Classes, Force, Json, MaybeOutput, Output, Seed, Source, Subset, numbers
-from spanbox.cli.terminal import BAR, show
+from spanbox.cli.options import Classes, Force, Json, MaybeOutput, Output, Reading, Seed, Subset, call, listed
 
 EXAMPLE = "spanbox proposals generate actions.csv --videos clips -o list.txt"
 List = Annotated[Path, Parameter(name="LIST", help="A proposal list.")]
@@ -18,7 +17,7 @@ SkipMissing = Annotated[bool, Parameter(help="Go on without the videos that cann
 
 
 def convert(
-    proposals: List,
+    source: List,
     /,
     *,
     output: Output,
@@ -39,19 +38,7 @@ def convert(
         frames: A folder of frame folders, a folder of videos, or a table of id and frames.
         to: ssn, activitynet or csv. By default as the extension says.
     """
-    result = spanbox.proposals.convert(
-        proposals,
-        output,
-        unit=unit,
-        frames=frames,
-        fps=fps,
-        to=to,
-        classes=classes,
-        skip_missing=skip_missing,
-        force=force,
-        progress=BAR,
-    )
-    return show(result, json)
+    return call(spanbox.proposals.convert, locals())
 
 
 def generate(
@@ -68,7 +55,7 @@ def generate(
     skip_missing: SkipMissing = False,
     force: Force = False,
     json: Json = False,
-    source: Source = SOURCE,
+    reading: Reading = None,
 ) -> int:
     """Make a labelled list from annotations, by sliding windows or by grouping actionness scores.
 
@@ -80,24 +67,11 @@ def generate(
         overlap: Of neighbouring windows.
         lengths: Of the windows, in seconds.
     """
-    result = spanbox.proposals.generate(
-        truth,
-        output,
-        scores=scores,
-        overlap=overlap,
-        lengths=numbers(lengths, "--lengths"),
-        unit=unit,
-        fps=fps,
-        subset=subset,
-        skip_missing=skip_missing,
-        force=force,
-        **source.options,
-    )
-    return show(result, json)
+    return call(spanbox.proposals.generate, locals() | {"lengths": listed(lengths, "lengths")})
 
 
 def label(
-    proposals: List,
+    source: List,
     /,
     *,
     output: Output,
@@ -108,43 +82,32 @@ def label(
     skip_missing: SkipMissing = False,
     force: Force = False,
     json: Json = False,
-    source: Source = SOURCE,
+    reading: Reading = None,
 ) -> int:
     """Recompute each proposal's class, IoU and overlap.
 
     Example: spanbox proposals label their-proposals.json --truth actions.json -o list.txt
     """
-    result = spanbox.proposals.label(
-        proposals,
-        output,
-        truth=truth,
-        subset=subset,
-        unit=unit,
-        fps=fps,
-        skip_missing=skip_missing,
-        force=force,
-        **source.options,
-    )
-    return show(result, json)
+    return call(spanbox.proposals.label, locals())
 
 
-def check(proposals: List, /, *, classes: Classes = None, json: Json = False) -> int:
+def check(source: List, /, *, classes: Classes = None, json: Json = False) -> int:
     """Find what a trainer would misread. The exit status is 1 if there are faults.
 
     Example: spanbox proposals check list.txt
     """
-    return show(spanbox.proposals.check(proposals, classes=classes), json)
+    return call(spanbox.proposals.check, locals())
 
 
 def recall(
-    proposals: List,
+    source: List,
     /,
     *,
     truth: Truth = None,
     subset: Subset = None,
     skip_unknown: bool = False,
     json: Json = False,
-    source: Source = SOURCE,
+    reading: Reading = None,
 ) -> int:
     """Average recall against the number of proposals, and its AUC.
 
@@ -153,14 +116,11 @@ def recall(
     Args:
         skip_unknown: Leave out proposals for videos that the truth does not list.
     """
-    return show(
-        spanbox.proposals.recall(proposals, truth=truth, subset=subset, skip_unknown=skip_unknown, **source.options),
-        json,
-    )
+    return call(spanbox.proposals.recall, locals())
 
 
 def sample(
-    proposals: List,
+    source: List,
     /,
     *,
     output: MaybeOutput = None,
@@ -178,10 +138,7 @@ def sample(
         epochs: How many samples to draw of each video.
         incomplete_overlap: The least overlap of an incomplete proposal; SSN uses 0.01 for THUMOS.
     """
-    result = spanbox.proposals.sample(
-        proposals, output, epochs=epochs, incomplete_overlap=incomplete_overlap, seed=seed, force=force, progress=BAR
-    )
-    return show(result, json)
+    return call(spanbox.proposals.sample, locals())
 
 
 COMMANDS = convert, generate, label, check, recall, sample

@@ -8,6 +8,7 @@ import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints, Mask, Objects, grouped, objects, offsets, ranges
 from spanbox.core.errors import Note, SpanboxError, require, some
+from spanbox.core.notebook import Tabular
 from spanbox.core.regions import Regions
 from spanbox.core.results import counted
 from spanbox.core.table import Table, column
@@ -42,10 +43,11 @@ class Items(Table):
     fps: Floats = column(np.float64, required=True)
     extra: Objects | None = column(object, blank=None)  # a dict of the fields that spanbox only passes on
     header: Objects | None = column(object, blank=None)  # what the image file says, once it has been inspected
+    kind: Literal["image", "video"] = "image"  # of all rows
 
     @classmethod
     def of(cls, ids: Iterable[Id], axes: int, **known: Any) -> "Items":
-        """Items of which only the ids and the given columns are known."""
+        """Items of which only the ids and the given columns are known. Those with one axis, time, are videos."""
         column = objects(ids)
         count = len(column)
         blank = np.full(count, "", object)
@@ -55,15 +57,25 @@ class Items(Table):
             "extent": np.zeros((count, 2)),
             "frames": np.zeros(count),
             "fps": np.zeros(count),
+            "kind": "video" if axes == 1 else "image",
         } | dict.fromkeys(("path", "split", "group"), blank)
         if "size" in known:
             known["size"] = np.reshape(known["size"], (count, axes))
         return cls(column, **(unknown | known))
 
+    @property
+    def are_videos(self) -> bool:
+        return self.kind == "video"
+
+    def flat_columns(self) -> dict[str, Any]:
+        sizes = dict(zip(("width", "height") if self.size.shape[1] == 2 else ("duration",), self.size.T, strict=True))
+        others = ("split", "group", "path", *(("frames", "fps") if self.are_videos else ()))
+        return {"id": self.id, "name": self.name} | sizes | {name: getattr(self, name) for name in others}
+
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """Items, class names and regions."""
+class Dataset(Tabular):
+    """Items, class names and regions. As a table it has a row for each region, which is what `len` counts."""
 
     items: Items
     classes: tuple[str, ...]
@@ -88,6 +100,18 @@ class Dataset:
     def __repr__(self) -> str:
         return f"Dataset({self.summary})"
 
+    def __len__(self) -> int:
+        return len(self.regions)
+
+    def __bool__(self) -> bool:
+        return True  # also without regions
+
+    def flat_columns(self) -> dict[str, Any]:
+        columns = self.regions.flat_columns()
+        item, label = columns.pop("item"), columns.pop("label")
+        named = {self.items.kind: self.items.name[item], "class": objects(self.classes)[label]}
+        return named | columns | ({"split": self.items.split[item]} if any(self.splits) else {})
+
     @property
     def axes(self) -> int:
         return self.regions.axes
@@ -95,7 +119,7 @@ class Dataset:
     @property
     def nouns(self) -> tuple[str, str]:
         """What to call the items and the regions."""
-        return ("images", "boxes") if self.axes == 2 else ("videos", "spans")
+        return f"{self.items.kind}s", "boxes" if self.axes == 2 else "spans"
 
     @property
     def summary(self) -> str:
@@ -186,6 +210,8 @@ class Dataset:
     def choose_a_split(self) -> SpanboxError:
         return SpanboxError(f"has the splits {some(self.splits)}; choose with --subset (or `all`)", self.source)
 
-    def in_training_split(self) -> Mask:
-        """The training split, or everything when the data is not split."""
-        return np.ones(len(self.items), bool) if len(self.splits) <= 1 else self.in_split("train")
+    def in_training_split(self, subset: str | None = None) -> Mask:
+        """What recipes change and detectors learn from: `subset`, or the training split, or the only one."""
+        if subset is None and len(self.splits) <= 1:
+            return np.ones(len(self.items), bool)
+        return self.in_split(subset or "train")

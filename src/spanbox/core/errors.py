@@ -2,11 +2,18 @@
 
 import importlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `--help` imports this module, and must not wait for NumPy
+    import numpy as np
+
+    from spanbox.core.arrays import Mask
 
 StrPath = str | os.PathLike[str]
+Place = tuple[StrPath, int | str | None]  # a file, and a line or record in it
 EXAMPLES = 5
 
 
@@ -73,3 +80,19 @@ def optional_module(name: str, extra: str) -> ModuleType:
     except ImportError as error:
         cause = f"this needs an extra ({error}); add it with: pip install 'spanbox[{extra}]'"
         raise SpanboxError(cause) from error
+
+
+def skip_or_refuse(what: str, cases: Sequence[object], path: StrPath | None, skip_bad: bool) -> tuple[Note, ...]:
+    """An error that lists all the bad cases or, with `skip_bad`, a note that does."""
+    if cases and not skip_bad:
+        listed = "".join(f"\n  {case}" for case in dict.fromkeys(cases))
+        raise SpanboxError(f"{what}: {len(cases):,} (--skip-bad goes on without them){listed}", path)
+    return tally(what, cases, fault=True, shown=None)
+
+
+def refuse(bad: "Mask | np.bool_", cause: str | Callable[[int], str], place: Callable[[int], Place]) -> None:
+    """Raise for the first bad row."""
+    if bad.any():
+        row, count = int(bad.argmax()), int(bad.sum())
+        others = f" ({count - 1:,} more like it)" if count > 1 else ""
+        raise SpanboxError((cause if isinstance(cause, str) else cause(row)) + others, *place(row))

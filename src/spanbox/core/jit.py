@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_TESTED_NUMBA = tuple(f"0.{minor}." for minor in range(61, 69))  # whose private cache is known to fit
 
 
 def kernel(function: Function) -> Function:
@@ -32,23 +32,40 @@ def inlined(function: Function) -> Function:
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # no folder can be written, so every run compiles
-        compiled._cache = _QuickCache(function)
+    njit = partial(numba.njit, nogil=True, error_model="numpy", **options)
+    try:
+        compiled = njit(cache=True)(function)
+    except RuntimeError:  # no folder can be written, so every run compiles
+        return cast(Function, njit()(function))
+    if numba.__version__.startswith(_TESTED_NUMBA):
+        with suppress(AttributeError):
+            _speed_up_cache(compiled._cache)
     return cast(Function, compiled)
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba's `cache=True`, less its loading of the whole compiler, which is most of a short command's time."""
+def _speed_up_cache(cache: Any) -> None:
+    """Load kernels without Numba's compiler, which is most of a short command's time.
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with suppress(OSError):
-            return self._load_overload(signature, context)
+    This is private to Numba. So it is done only on tested releases, and any failure leads to the public way.
+    """
+    public_load, public_save = cache.load_overload, cache.save_overload
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def load(signature: Any, context: Any) -> Any:
+        try:
+            from numba.core.runtime import rtsys
+
+            rtsys.initialize(context)
+            return cache._load_overload(signature, context)
+        except OSError:
+            return None
+        except Exception:
+            return public_load(signature, context)
+
+    def save(signature: Any, result: Any) -> None:
         with suppress(OSError):  # a full disk costs a compile next time, and no more
-            super().save_overload(signature, result)
+            public_save(signature, result)
+
+    cache.load_overload, cache.save_overload = load, save
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

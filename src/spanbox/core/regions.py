@@ -4,16 +4,21 @@ Coordinates are continuous and start at 0: `high - low` is the size, and pixel (
 A box has the axes x and y; a span has the one axis of time. Each format adds or removes its own "+1" on the way.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from spanbox.core.arrays import Array, Floats, Ints, Mask, Objects, grouped
-from spanbox.core.errors import require
-from spanbox.core.outlines import Outlines
+from spanbox.core.arrays import Floats, Ints, Mask, Objects, grouped
+from spanbox.core.errors import Place, SpanboxError, refuse, require
+from spanbox.core.geometry import UNIT_SQUARE, project
+from spanbox.core.polygons import Polygons
 from spanbox.core.table import Table, column
+
+COORDINATE_LIMIT = 1e12
+CORNER_NAMES = {2: ("xmin", "ymin", "xmax", "ymax"), 1: ("start", "end")}  # by the number of axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +34,7 @@ class Regions(Table):
     crowd: Mask | None = column(np.bool_)
     area: Floats | None = column(np.float64)  # of the object itself, which decides its size group
     stated_size: Floats | None = column(np.float64)  # as the file gave it: (x + w) - x can differ from w by a bit
-    outline: Outlines | None = None
+    polygons: Polygons | None = column(None)
     id: Objects | None = column(object, blank=None)  # the user's own
     extra: Objects | None = column(object, blank=None)  # a dict of the fields that spanbox only passes on
     iou: Floats | None = column(np.float64)  # a proposal's IoU with its best truth
@@ -37,11 +42,27 @@ class Regions(Table):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.low.ndim == 2 and self.low.shape == self.high.shape, "corners must have the shape (rows, axes)")
+        fits = self.low.shape == self.high.shape and self.low.shape[1:] in ((1,), (2,))
+        require(fits, "`low` and `high` must have the shape (rows, 2) for boxes, or (rows, 1) for spans")
+        flat = self.item.ndim == self.label.ndim == 1 and (self.score is None or self.score.ndim == 1)
+        require(flat, "`item`, `label` and `score` must each hold one number for each row")
 
     @classmethod
-    def from_corners(cls, item: Array, label: Array, corners: Array, **columns: Any) -> "Regions":
-        """From rows of `x1, y1, x2, y2` or of `start, end`."""
+    def from_corners(cls, item: ArrayLike, label: ArrayLike, corners: ArrayLike, **columns: Any) -> "Regions":
+        """From rows of `x1, y1, x2, y2` or of `start, end`. `columns` are the optional ones, such as `score`."""
+        shape = "corners must be rows of x1, y1, x2, y2, or of start, end"
+        try:
+            table = np.asarray(corners, np.float64)
+        except (TypeError, ValueError) as error:
+            raise SpanboxError(shape) from error
+        table = table.reshape(0, 4) if table.shape == (0,) else table
+        require(table.shape[1:] in ((2,), (4,)), f"{shape}, but their shape is {table.shape}")
+        require(np.isfinite(table).all(), "a coordinate is NaN or infinite")
+        return cls.unchecked(item, label, table, **columns)
+
+    @classmethod
+    def unchecked(cls, item: Any, label: Any, corners: Floats, **columns: Any) -> "Regions":
+        """`from_corners` for a reader, which goes on to name the line of any unusable value."""
         axes = corners.shape[1] // 2
         return cls(item, label, corners[:, :axes], corners[:, axes:], **columns)
 
@@ -50,7 +71,7 @@ class Regions(Table):
         return cls.from_corners(np.empty(0), np.empty(0), np.empty((0, 2 * axes)), **columns)
 
     @classmethod
-    def found_in_turn(cls, parts: Iterable["Regions"], axes: int) -> "Regions":
+    def join_by_item(cls, parts: Iterable["Regions"], axes: int) -> "Regions":
         """One table of what was found in the first item, in the second, and so on."""
         numbered = (replace(part, item=np.full(len(part), item)) for item, part in enumerate(parts))
         return cls.join([cls.empty(axes, score=np.empty(0)), *numbered])
@@ -91,13 +112,46 @@ class Regions(Table):
         return self.is_crowd | self.is_difficult
 
     def moved(self, low: Floats, high: Floats, **columns: Any) -> "Regions":
-        """The same regions at other corners."""
+        """The same regions at other corners. Whoever moves a box gives its polygons too."""
+        assert self.polygons is None or "polygons" in columns
         return replace(self, low=low, high=high, stated_size=None, **columns)
 
     def scaled(self, factors: Floats) -> "Regions":
         """The same regions in another unit. `factors` has a number for each item, or a row of one for each axis."""
         factor = factors[self.item] if factors.ndim == 2 else factors[self.item, None]
-        return self.moved(self.low * factor, self.high * factor)
+        polygons = self.polygons and self.polygons.mapped(lambda points, row: (points * factor[row]).round(10))
+        area = None if self.area is None else self.area * np.broadcast_to(factor, self.low.shape).prod(1)
+        return self.moved(self.low * factor, self.high * factor, polygons=polygons, area=area)
+
+    def transformed(self, matrices: Floats, outline: Floats = UNIT_SQUARE) -> "Regions":
+        """Boxes and their polygons, through the 3 x 3 matrix of their item.
+
+        A new box is that of its polygons. Without any, it encloses `outline`: points given as shares of the old box.
+        """
+        matrix, origin, size = matrices[self.item], self.low[:, None], self.size[:, None]
+        around = project(matrix, origin + outline * size)
+        low, high = around.min(1), around.max(1)
+        polygons = area = None
+        if self.polygons is not None:
+            polygons = self.polygons.mapped(lambda points, row: project(matrix[row], points[:, None])[:, 0].round(3))
+            low, high = polygons.bounds(low, high)
+        if self.area is not None:  # the object grows as its box does, without the slack that turning adds
+            corners = project(matrix, origin + UNIT_SQUARE * size)
+            a, b = corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1]
+            area = (self.area * np.abs(a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2 / self.volume).round(3)
+        return self.moved(low.round(3), high.round(3), polygons=polygons, area=area)
+
+    def clipped(self, limits: Floats, rows: Mask) -> "Regions":
+        """Cut the given rows, with their polygons, to between 0 and each one's row of `limits`."""
+
+        def cut(points: Floats, row: Ints | slice = slice(None)) -> Floats:
+            return np.where(rows[row, None], points.clip(0, limits[row]), points)
+
+        low, high = cut(self.low), cut(self.high)
+        size = np.where(rows[:, None], high - low, self.size)
+        area = None if self.area is None else np.where(rows, np.minimum(self.area, size.prod(1)), self.area)
+        polygons = self.polygons and self.polygons.mapped(cut)
+        return replace(self, low=low, high=high, stated_size=size, polygons=polygons, area=area)
 
     def by_item(self, items: int) -> tuple["Regions", Ints]:
         """The regions in the order of their items, and the row at which each item's start."""
@@ -106,9 +160,29 @@ class Regions(Table):
         order, starts = grouped(self.item, items)
         return self[order], starts
 
+    def flat_columns(self) -> dict[str, Any]:
+        corners = dict(zip(CORNER_NAMES[self.axes], self.corners.T, strict=True))
+        single = {name: values for name, values in self.columns().items() if getattr(values, "ndim", 0) == 1}
+        return {"item": self.item, "label": self.label} | corners | single
+
     def _filled(self, name: str) -> Any:
-        if name == "outline" and self.outline is None:
-            return Outlines(np.empty((0, 2)), np.empty(0, np.int64), np.zeros(len(self), np.int64))
+        if name == "polygons" and self.polygons is None:
+            return Polygons(np.empty((0, 2)), np.empty(0, np.int64), np.zeros(len(self), np.int64))
         if name == "area":
             return self.object_area
         return self.size if name == "stated_size" else super()._filled(name)
+
+
+def checked(regions: Regions, place: Callable[[int], Place]) -> Regions:
+    """Refuse what no tool could use: NaN, infinity and negative sizes."""
+    sane = len(regions) == 0 or (regions.low.min() > -COORDINATE_LIMIT and regions.high.max() < COORDINATE_LIMIT)
+    if not sane or (regions.high < regions.low).any():
+        refuse(~(np.abs(regions.corners) < COORDINATE_LIMIT).all(1), "a coordinate is NaN or far too large", place)
+        reverse = "the box has a negative width or height" if regions.axes == 2 else "the span ends before it starts"
+        inside_out = (regions.high < regions.low).any(1)
+        # Real detectors emit a few when they clip boxes, and those count as false. Many mean another convention.
+        if regions.score is None or inside_out.mean() > 0.01:
+            refuse(inside_out, reverse, place)
+    if regions.score is not None:
+        refuse(~np.isfinite(regions.score), "the score is not a finite number", place)
+    return regions

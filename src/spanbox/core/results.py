@@ -3,22 +3,42 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, cast
 
 from spanbox.core.errors import Note
+from spanbox.core.notebook import Tabular, embedded, text_as_html
 
 
-class Result(Protocol):
+class Result(Tabular):
     """`str(result)` is what a command prints, and `result.to_json()` what it prints with `--json`."""
 
-    @property
-    def notes(self) -> tuple[Note, ...]: ...
+    notes: tuple[Note, ...]
 
-    def to_json(self) -> dict[str, Any]: ...
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(cast(Any, self)).items() if key != "notes"}
+
+    def records(self) -> list[dict[str, Any]]:
+        """The rows of the result's main table."""
+        raise NotImplementedError
+
+    def flat_columns(self) -> dict[str, Any]:
+        records = self.records()
+        return {name: [record[name] for record in records] for name in (records[0] if records else ())}
+
+    def to_dict(self) -> dict[str, Any]:
+        """All values, as `--json` gives them."""
+        return self.to_json()
+
+    def __bool__(self) -> bool:
+        return True  # also without rows
+
+    def _repr_html_(self) -> str:
+        return text_as_html("\n".join([str(self), *(f"note: {note}" for note in self.notes)]))
 
 
 @dataclass(frozen=True)
-class Written:
+class Written(Result):
     """The result of a command whose work is a file."""
 
     path: str
@@ -31,9 +51,18 @@ class Written:
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
+    def records(self) -> list[dict[str, Any]]:
+        return [{"path": self.path, "summary": self.summary}]
+
+    def _repr_html_(self) -> str:
+        kind = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg"}.get(Path(self.path).suffix.lower())
+        if kind is None or not Path(self.path).is_file():
+            return super()._repr_html_()
+        return f'<img src="{embedded(Path(self.path).read_bytes(), kind)}">{super()._repr_html_()}'
+
 
 @dataclass(frozen=True)
-class Checkup:
+class Checkup(Result):
     """The result of a `check`."""
 
     summary: str
@@ -50,12 +79,10 @@ class Checkup:
         return "\n".join([self.summary, *lines, f"Kinds of fault: {len(self.faults)}" if self.faults else "No faults."])
 
     def to_json(self) -> dict[str, Any]:
-        return {"summary": self.summary, "ok": not self.faults, "findings": [asdict(note) for note in self.findings]}
+        return {"summary": self.summary, "ok": not self.faults, "findings": self.records()}
 
-
-def json_fields(result: Any, *left_out: str) -> dict[str, Any]:
-    """A result's fields, less its notes, which go to standard error."""
-    return {key: value for key, value in asdict(result).items() if key not in ("notes", *left_out)}
+    def records(self) -> list[dict[str, Any]]:
+        return list(map(asdict, self.findings))
 
 
 def counted(counts: Mapping[str, int]) -> str:

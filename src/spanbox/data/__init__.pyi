@@ -1,6 +1,6 @@
-from .building import build as build
-from .building import convert as convert
-from .checking import check as check
-from .counting import stats as stats
-from .merging import merge as merge
-from .splitting import split as split
+from .builder import build as build
+from .builder import convert as convert
+from .checks import check as check
+from .merger import merge as merge
+from .splits import split as split
+from .statistics import stats as stats

@@ -11,13 +11,13 @@ import numpy as np
 
 from spanbox.core.arrays import Ints, Mask
 from spanbox.core.dataset import Dataset
-from spanbox.core.draws import keys_of, uniform
 from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.core.random_draws import keys_of, uniform
 from spanbox.data.filters import Filter
 from spanbox.data.plan import BoxRule, Plan
 from spanbox.data.steps import Step
 from spanbox.data.transforms import AddOriginals, Copy, Transform
-from spanbox.formats.settings import converted, read_toml
+from spanbox.io.toml import converted, read_toml
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.toml"))}
 _KINDS: tuple[Any, ...] = (*Filter.__subclasses__(), Copy, *Transform.__subclasses__(), AddOriginals)
@@ -26,7 +26,7 @@ STEPS: dict[Any, type[Step]] = {kind.__struct_config__.tag: kind for kind in _KI
 
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     steps: tuple[Any, ...] = ()
-    boxes: BoxRule = "corners"  # what a turned box encloses, where there is no outline
+    boxes: BoxRule = "corners"  # what a turned box encloses, where there is no polygon
     quality: Annotated[int, msgspec.Meta(ge=1, le=100)] = 95  # of new JPEG files
 
     @property

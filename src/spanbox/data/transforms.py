@@ -9,7 +9,8 @@ from msgspec import Meta
 
 from spanbox.core.arrays import Floats, Ints, ranges
 from spanbox.core.dataset import Dataset
-from spanbox.data.plan import Plan, homography, linear
+from spanbox.core.geometry import homography, linear
+from spanbox.data.plan import Plan
 from spanbox.data.steps import Count, Share, Step
 
 Draw = Callable[[int], Floats]  # the n-th uniform number of each row, for this step

@@ -1,70 +1,57 @@
-"""What all detectors are told and what they offer."""
+"""What every detector offers, and the list of them."""
 
-import math
-import time
-from collections.abc import Sized
-from dataclasses import dataclass, field
-from typing import Protocol
+import importlib
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
 
-from spanbox.core.dataset import Items
-from spanbox.core.errors import StrPath, require
+from spanbox.core.errors import StrPath, optional_module
 from spanbox.core.regions import Regions
-from spanbox.runtime.progress import Progress, silent
+from spanbox.detectors.options import DetectOptions, TrainOptions
 
 
 @dataclass(frozen=True)
-class Training:
-    """The options of `train`. Each detector uses those that apply to it."""
+class Kind:
+    """A package here, with `trainer.train` and `model.load`."""
 
-    minutes: float | None = None
-    steps: int | None = None  # updates of a network, or trees of a cascade
-    seed: int = 0
-    device: str | None = None
-    backbone: str | None = None
-    image_size: int | None = None
-    mirror: bool | None = None
-    tilt: bool = True  # a cascade also trains on copies turned by a few degrees
-    backgrounds: StrPath | None = None
-    features: StrPath | None = None
-    checkpoint: StrPath | None = None  # where unfinished work is kept
-    progress: Progress = silent
-    started: float = field(default_factory=time.monotonic)
+    name: str
+    axes: int
+    train_options: str  # those of `TrainOptions` that apply, beside `minutes`, `steps` and `seed`
+    find_options: str  # those of `DetectOptions` that its `find` takes
+    is_network: bool = True  # it needs PyTorch, which uses all cores for one picture
 
-    def __post_init__(self) -> None:
-        require(self.minutes is None or 0 < self.minutes < math.inf, "--minutes must be above 0")
-        require(self.steps is None or self.steps >= 1, "--steps must be at least 1")
-        require(self.seed >= 0, "--seed must not be negative")
+    def part(self, module: str) -> Any:
+        if self.is_network:
+            optional_module("timm", "torch")
+        return importlib.import_module(f"spanbox.detectors.{self.name}.{module}")
 
-    @property
-    def deadline(self) -> float:
-        """When learning must end, a little early so that saving fits too."""
-        return math.inf if self.minutes is None else self.started + self.minutes * 60 - min(4, self.minutes * 6)
-
-    def mirrors(self, classes: Sized) -> bool:
-        """With several classes, one may be the mirror image of another."""
-        return len(classes) == 1 if self.mirror is None else self.mirror
+    def check(self, options: TrainOptions | DetectOptions) -> None:
+        own = f"minutes steps seed {self.train_options}" if isinstance(options, TrainOptions) else self.find_options
+        applicable = own.split()
+        if self.is_network or options.device == "cpu":
+            applicable.append("device")
+        if self.axes == 1:
+            applicable.append("features")
+        options.require_only(applicable, f"the {self.name} detector")
 
 
-@dataclass(frozen=True)
-class Detecting:
-    """The options of `detect`."""
-
-    device: str | None = None
-    features: StrPath | None = None
-    min_size: float | None = None  # of a cascade's window, in pixels
-    scale_step: float = 1.1
-    completeness: bool = True
-    regression: bool = True
-    progress: Progress = silent
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("cascade", 2, "backgrounds mirror", "min_size scale_step", is_network=False),
+        Kind("dense", 2, "backbone image_size mirror", ""),
+        Kind("ssn", 1, "", "completeness regression"),
+    )
+}
 
 
 class Detector(Protocol):
-    @property
-    def axes(self) -> int: ...
+    """Its classes, and `find`, which takes one picture or one video's features."""
+
+    kind: ClassVar[Kind]
 
     @property
     def classes(self) -> tuple[str, ...]: ...
 
-    def detect(self, items: Items, options: Detecting) -> Regions: ...
+    def find(self, picture: Any, /, *args: Any, **options: Any) -> Regions: ...
 
     def save(self, path: StrPath) -> None: ...

@@ -9,13 +9,14 @@ import numpy as np
 
 from spanbox.core.arrays import objects, offsets, owners, pieces
 from spanbox.core.dataset import Dataset, Items
-from spanbox.core.errors import Note, SpanboxError
-from spanbox.core.regions import Regions
-from spanbox.formats.durations import LENGTH_LIMIT, completed
-from spanbox.formats.files import parse_json, read_utf8
-from spanbox.formats.locate import locate
-from spanbox.formats.numbers import gather, tidy
-from spanbox.formats.reading import Reading, checked, flags, numbered_classes
+from spanbox.core.errors import Note, SpanboxError, StrPath
+from spanbox.core.regions import Regions, checked
+from spanbox.formats.records import ReadJob, first_json_key, flags
+from spanbox.io.class_list import numbered_classes
+from spanbox.io.files import parse_json, read_utf8
+from spanbox.io.numbers import gather, tidy
+from spanbox.media.durations import LENGTH_LIMIT, completed
+from spanbox.media.locate import locate
 
 LABELS = "annotations.json"
 _Length = Annotated[float, msgspec.Meta(le=LENGTH_LIMIT)]
@@ -41,12 +42,14 @@ class _File(msgspec.Struct):
     results: dict[str, msgspec.Raw] | None = None
 
 
-def read(path: Path, reading: Reading) -> Dataset:
-    if path.is_dir():
-        path /= LABELS
+def recognise(start: bytes, path: Path) -> bool:
+    return first_json_key(start, path) in (b"database", b"results")
+
+
+def read(path: Path, job: ReadJob) -> Dataset:
     file = parse_json(read_utf8(path), _File, path)
     # A converted proposal list has both.
-    is_truth = file.database is not None and (not reading.detections or file.results is None)
+    is_truth = file.database is not None and (not job.detections or file.results is None)
     entries = file.database if is_truth else file.results
     if entries is None:
         raise SpanboxError("has neither `database` nor `results`", path)
@@ -61,9 +64,9 @@ def read(path: Path, reading: Reading) -> Dataset:
     spans = list(chain.from_iterable(video.annotations for video in videos))
     item = owners(counts)
     score = gather(spans, "score")
-    scored = (reading.detections and not reading.unnamed) or (len(score) and not np.isnan(score).any())
+    scored = (job.detections and not job.unnamed) or (len(score) and not np.isnan(score).any())
     label, classes = numbered_classes(["proposal" if span.label is None else str(span.label) for span in spans])
-    regions = Regions.from_corners(
+    regions = Regions.unchecked(
         item,
         label,
         gather(spans, "segment", 2),
@@ -74,7 +77,7 @@ def read(path: Path, reading: Reading) -> Dataset:
     lengths = np.array([(video.frames, video.fps, video.duration) for video in videos], np.float64).reshape(-1, 3)
     frames, fps, duration = np.where(lengths > 0, lengths, 0).T
     frames, duration = completed(frames, fps, duration)
-    known: dict[str, Any] = {"path": locate(ids, path, reading.media, videos=True)} if reading.details else {}
+    known: dict[str, Any] = {"path": locate(ids, path, job.media, videos=True)} if job.details else {}
     items = Items.of(ids, 1, size=duration, frames=frames, fps=fps, split=objects(v.subset for v in videos), **known)
     return Dataset(items, classes, regions, numbering="activitynet", sources=(str(path),), is_results=not is_truth)
 
@@ -91,15 +94,18 @@ def _spans_by_video(dataset: Dataset) -> list[list[dict[str, Any]]]:
     return pieces(spans, starts)
 
 
-def _results(found: Dataset) -> dict[str, Any]:
-    return {"results": dict(zip(map(str, found.items.id), _spans_by_video(found), strict=True)), "external_data": {}}
+def _results(detections: Dataset) -> dict[str, Any]:
+    return {
+        "results": dict(zip(map(str, detections.items.id), _spans_by_video(detections), strict=True)),
+        "external_data": {},
+    }
 
 
-def results_text(found: Dataset) -> bytes:
-    return msgspec.json.encode({"version": "VERSION 1.3"} | _results(found))
+def detections_text(detections: Dataset, path: StrPath) -> bytes:
+    return msgspec.json.encode({"version": "VERSION 1.3"} | _results(detections))
 
 
-def truth_text(dataset: Dataset, found: Dataset | None = None) -> bytes:
+def truth_text(dataset: Dataset, detections: Dataset | None = None) -> bytes:
     items = dataset.items
     columns = {"duration": items.size[:, 0].tolist(), "frames": items.frames.tolist(), "fps": items.fps.tolist()}
     database = {
@@ -109,7 +115,7 @@ def truth_text(dataset: Dataset, found: Dataset | None = None) -> bytes:
         for row, (id_, spans) in enumerate(zip(items.id, _spans_by_video(dataset), strict=True))
     }
     return msgspec.json.encode(
-        {"version": "VERSION 1.3", "taxonomy": [], "database": database} | (_results(found) if found else {})
+        {"version": "VERSION 1.3", "taxonomy": [], "database": database} | (_results(detections) if detections else {})
     )
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,14 +12,15 @@ import numpy as np
 
 from spanbox.core.arrays import Ints, Objects, factorize, objects
 from spanbox.core.dataset import Dataset, Id, Items
-from spanbox.core.errors import Note, SpanboxError, some
-from spanbox.core.outlines import Outlines
-from spanbox.core.regions import Regions
+from spanbox.core.errors import Note, SpanboxError, StrPath, refuse, some
+from spanbox.core.polygons import Polygons
+from spanbox.core.regions import Regions, checked
 from spanbox.formats.coco_results import Box, from_boxes, read_results
-from spanbox.formats.files import decoder, parse_json, read_utf8
-from spanbox.formats.locate import locate
-from spanbox.formats.numbers import gather, tidy
-from spanbox.formats.reading import Reading, checked, class_name, flags, refuse
+from spanbox.formats.records import ReadJob, first_json_key, flags, other_fields, with_other_fields
+from spanbox.io.class_list import class_name
+from spanbox.io.files import decoder, parse_json, read_utf8
+from spanbox.io.numbers import gather, tidy
+from spanbox.media.locate import locate
 
 LABELS, IMAGES = "annotations.json", "images"
 _Records = list[dict[str, Any]]
@@ -45,11 +45,11 @@ class _Annotation(msgspec.Struct, gc=False):
     score: float | None = None
 
 
-class _Outlined(_Annotation, gc=False):
+class _Segmented(_Annotation, gc=False):
     segmentation: list[list[float] | float] | dict[str, Any] | None = None
 
 
-class _Plain(_Outlined, gc=False, forbid_unknown_fields=True):
+class _Plain(_Segmented, gc=False, forbid_unknown_fields=True):
     """An annotation with no field to pass on."""
 
 
@@ -74,11 +74,15 @@ class _Typed(msgspec.Struct):
     annotations: list[_Annotation] = []
 
 
-class _TypedOutlines(msgspec.Struct):
-    annotations: list[_Outlined] = []
+class _TypedPolygons(msgspec.Struct):
+    annotations: list[_Segmented] = []
 
 
-def read(path: Path, reading: Reading) -> Dataset:
+def recognise(start: bytes, path: Path) -> bool:
+    return start.startswith(b"[") or first_json_key(start, path) in (b"images", b"categories", b"image_id")
+
+
+def read(path: Path, job: ReadJob) -> Dataset:
     data = read_utf8(path)
     if re.match(rb"\s*\[", data):
         return read_results(data, path)
@@ -97,13 +101,13 @@ def read(path: Path, reading: Reading) -> Dataset:
     label = _positions([row.category_id for row in rows], class_ids, "category", path)
     refuse(label < 0, lambda row: f"category {rows[row].category_id!r} is not declared", place)
     unknown = [f"annotations[{row}]: image {rows[row].image_id!r}" for row in np.flatnonzero(item < 0)]
-    notes = reading.skipped("annotations of an image that is not listed", unknown, path)
+    notes = job.skipped("annotations of an image that is not listed", unknown, path)
 
     regions = from_boxes(item, label, gather(rows, "bbox", 4))
     area = np.array([row.area for row in rows], np.float64)
-    if reading.detections and rows and all(row.score is None for row in rows):
+    if job.detections and rows and all(row.score is None for row in rows):
         raise SpanboxError("is a data set without scores, not detections", path)
-    scored = reading.detections or (bool(rows) and all(row.score is not None for row in rows))
+    scored = job.detections or (bool(rows) and all(row.score is not None for row in rows))
     regions = replace(
         regions,
         area=np.where(np.isnan(area), regions.volume, area),
@@ -120,9 +124,9 @@ def read(path: Path, reading: Reading) -> Dataset:
         split=objects(image.split or "" for image in file.images),
     )
     about = None
-    if reading.details:
+    if job.details:
         items, regions, about = _with_details(items, regions, data, path)
-        items = replace(items, path=locate(items.name.tolist(), path, reading.media))
+        items = replace(items, path=locate(items.name.tolist(), path, job.media))
     regions = checked(regions, place)
     # Some exporters declare a name twice; the ids keep those classes apart.
     uses = Counter(names := [class_name(str(category.name)) for category in categories])
@@ -143,44 +147,31 @@ def _positions(used: list[Id], declared: list[Id], what: str, path: Path) -> Int
 
 
 def _with_details(items: Items, regions: Regions, data: bytes, path: Path) -> tuple[Items, Regions, dict[str, Any]]:
-    """Add the outlines and all that is only passed on."""
+    """Add the polygons and all that is only passed on."""
     file = parse_json(data, _File, path)
     extra: list[Any]
     try:
         rows = decoder(list[_Plain]).decode(file.annotations)
         extra = [None] * len(regions)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        rows = parse_json(data, _TypedOutlines, path).annotations
-        extra = other_fields(parse_json(bytes(file.annotations), _Records, path), _Outlined.__struct_fields__)
-    outline = None
+        rows = parse_json(data, _TypedPolygons, path).annotations
+        extra = other_fields(parse_json(bytes(file.annotations), _Records, path), _Segmented.__struct_fields__)
+    polygons = None
     if any(row.segmentation for row in rows):
-        polygons = []
+        rings_by_row = []
         for index, shape in enumerate(row.segmentation or [] for row in rows):
             if isinstance(shape, dict):  # a run-length mask
                 extra[index], shape = (extra[index] or {}) | {"segmentation": shape}, []
             rings = [shape] if shape and isinstance(shape[0], float) else shape
             if any(isinstance(ring, float) or len(ring) % 2 for ring in rings):
                 raise SpanboxError("a polygon is not a list of x, y pairs", path, f"annotations[{index}]")
-            polygons.append([ring for ring in rings if len(ring) >= 6])
-        outline = Outlines.from_lists(polygons)
+            rings_by_row.append([ring for ring in rings if len(ring) >= 6])
+        polygons = Polygons.from_lists(rings_by_row)
     categories = {str(c["name"]): other_fields([c], ("id", "name"))[0] for c in file.categories}
     about = {"info": file.info, "licenses": file.licenses, "categories": categories}
     image_extra = other_fields(parse_json(bytes(file.images), _Records, path), _Image.__struct_fields__)
-    regions = replace(regions, outline=outline, extra=objects(extra) if any(extra) else None)
+    regions = replace(regions, polygons=polygons, extra=objects(extra) if any(extra) else None)
     return replace(items, extra=objects(image_extra) if any(image_extra) else None), regions, about
-
-
-def other_fields(records: list[dict[str, Any]], known: Sequence[str]) -> list[Any]:
-    """What each record holds beside the known fields, or `None`."""
-    return [{key: value for key, value in record.items() if key not in known} or None for record in records]
-
-
-def with_other_fields(records: _Records, others: Objects | None) -> _Records:
-    """Put back what `other_fields` took."""
-    if others is not None:
-        for row in np.flatnonzero(others):
-            records[row] = others[row] | records[row]
-    return records
 
 
 def image_ids(dataset: Dataset) -> list[Id]:
@@ -234,16 +225,16 @@ def _annotation_records(dataset: Dataset, ids: list[Id], class_ids: list[Id]) ->
         record["id"], record["area"], record["iscrowd"] = id_, area, int(crowd)
     for row in np.flatnonzero(regions.is_difficult):
         records[row]["difficult"] = 1
-    if regions.outline is not None:
-        for record, rings in zip(records, regions.outline.to_lists(), strict=True):
+    if regions.polygons is not None:
+        for record, rings in zip(records, regions.polygons.to_lists(), strict=True):
             if rings:
                 record["segmentation"] = rings
     return with_other_fields(records, regions.extra)
 
 
-def results_text(found: Dataset) -> bytes:
-    ids = found.items.id.tolist()
-    return msgspec.json.encode(_region_records(found, ids, category_ids(found)))
+def detections_text(detections: Dataset, path: StrPath) -> bytes:
+    ids = detections.items.id.tolist()
+    return msgspec.json.encode(_region_records(detections, ids, category_ids(detections)))
 
 
 def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:

@@ -11,10 +11,9 @@ import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints, factorize, objects
 from spanbox.core.dataset import Dataset, Id, Items
-from spanbox.core.regions import Regions
-from spanbox.formats.files import decoder, parse_json
-from spanbox.formats.numbers import gather
-from spanbox.formats.reading import checked
+from spanbox.core.regions import Regions, checked
+from spanbox.io.files import decoder, parse_json
+from spanbox.io.numbers import gather
 
 Box = tuple[float, float, float, float]  # x, y, width and height
 _BETWEEN_RESULTS = re.compile(rb"\}\s*,\s*\{")

@@ -1,5 +1,6 @@
 """SSN's proposal lists. A record is `# index`, id, units, fps, the truths' count and rows, the proposals' likewise."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Ints, Mask, owners, ranges
 from spanbox.core.dataset import Dataset, Items, Unit
-from spanbox.core.errors import Note, SpanboxError, StrPath
+from spanbox.core.errors import Note, Place, SpanboxError, StrPath, refuse
+from spanbox.core.notebook import Tabular
 from spanbox.core.regions import Regions
 from spanbox.core.results import counted
-from spanbox.formats.class_list import read_class_list
-from spanbox.formats.files import as_text, read_utf8
-from spanbox.formats.numbers import NumberLines, Printed, format_rows, parse_numbers
-from spanbox.formats.reading import CLASS_LIMIT, Place, Reading, refuse
+from spanbox.formats.records import CLASS_LIMIT, ReadJob
+from spanbox.io.class_list import read_class_list
+from spanbox.io.files import as_text, read_utf8
+from spanbox.io.numbers import NumberLines, Printed, format_rows, parse_numbers
 
 DECIMALS = 4
 _VALUE_LIMIT = 1e11
@@ -23,7 +25,7 @@ _PROPOSAL_ROW = "class max_iou max_overlap start end"
 
 
 @dataclass(frozen=True, eq=False)
-class ProposalList:
+class ProposalList(Tabular):
     """Videos with their truths and proposals, in each video's own unit. A label is the class number; 0 is none."""
 
     ids: tuple[str, ...]
@@ -37,6 +39,13 @@ class ProposalList:
 
     def __repr__(self) -> str:
         return f"ProposalList({self.summary})"
+
+    def __bool__(self) -> bool:
+        return True  # also without proposals
+
+    def flat_columns(self) -> dict[str, Any]:
+        """A row for each proposal."""
+        return self.as_dataset(self.proposals).flat_columns()
 
     @property
     def summary(self) -> str:
@@ -172,10 +181,14 @@ def _rows(lines: NumberLines, rows: Ints, counts: Ints, shape: str, path: StrPat
     return Regions.from_corners(owners(counts), label, table[:, -2:], **stored)
 
 
-def read(path: Path, reading: Reading) -> Dataset:
+def recognise(start: bytes, path: Path) -> bool:
+    return bool(re.match(rb"#\s*\d+\s*[\r\n]", start))
+
+
+def read(path: Path, job: ReadJob) -> Dataset:
     """A list's truths, or its proposals where detections are asked for."""
-    listed = read_list(path, reading.classes)
-    return listed.as_dataset(listed.proposals if reading.detections else listed.truths)
+    listed = read_list(path, job.classes)
+    return listed.as_dataset(listed.proposals if job.detections else listed.truths)
 
 
 def list_text(listed: ProposalList) -> bytes:

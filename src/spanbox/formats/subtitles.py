@@ -5,10 +5,14 @@ import re
 import numpy as np
 
 from spanbox.core.dataset import Dataset
+from spanbox.core.errors import StrPath, require
+from spanbox.io.files import kind_of
 
 
-def subtitle_text(found: Dataset, *, web: bool) -> bytes:
-    regions = found.regions[np.argsort(found.regions.low[:, 0], kind="stable")]
+def detections_text(detections: Dataset, path: StrPath) -> bytes:
+    require(len(detections.items) == 1, "subtitles are for one video at a time")
+    web = kind_of(path) == ".vtt"
+    regions = detections.regions[np.argsort(detections.regions.low[:, 0], kind="stable")]
     assert regions.score is not None
 
     def clock(seconds: float) -> str:
@@ -16,7 +20,7 @@ def subtitle_text(found: Dataset, *, web: bool) -> bytes:
         return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{'.' if web else ','}{thousandths:03}"
 
     # Players read angle brackets and braces as styling.
-    names = [" ".join(re.sub(r"[<>{}&]", " ", name).split()) for name in found.classes]
+    names = [" ".join(re.sub(r"[<>{}&]", " ", name).split()) for name in detections.classes]
     rows = enumerate(zip(regions.corners.tolist(), regions.label, regions.score, strict=True), 1)
     cues = [
         f"{n}\n{clock(start)} --> {clock(end)}\n{names[label]} {score:.2f}\n\n"

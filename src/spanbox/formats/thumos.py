@@ -8,10 +8,11 @@ import numpy as np
 from spanbox.core.arrays import factorize, owners
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError
-from spanbox.core.regions import Regions
-from spanbox.formats.locate import locate
-from spanbox.formats.reading import Reading, checked, flags, numbered_classes, one_split_each
-from spanbox.formats.tables import Sheet
+from spanbox.core.regions import Regions, checked
+from spanbox.formats.records import ReadJob, flags, one_split_each
+from spanbox.io.class_list import numbered_classes
+from spanbox.io.sheet import Sheet
+from spanbox.media.locate import locate
 
 _CLASS_FILE = re.compile(r"(?i)([^.].*)_(train|val|validation|test)\.txt(\.gz)?")
 
@@ -24,7 +25,15 @@ def class_files(folder: Path) -> list[Path]:
     return []
 
 
-def read(path: Path, reading: Reading) -> Dataset:
+def recognise(start: bytes, path: Path) -> bool:
+    return bool(re.match(rb"\S+([ \t]+[-\d.e]+){2}[ \t]+\S+[ \t]+[-+\d.e]+\s*(\n|$)", start))
+
+
+def recognise_folder(folder: Path) -> bool:
+    return bool(class_files(folder))
+
+
+def read(path: Path, job: ReadJob) -> Dataset:
     """`Ambiguous` is no class to find: its spans are marked difficult."""
     if not path.is_dir():
         return _read_results(path)
@@ -39,9 +48,9 @@ def read(path: Path, reading: Reading) -> Dataset:
     label, classes = numbered_classes([name[1] for name in names])
     ambiguous = np.array([name[1].lower() == "ambiguous" for name in names])
     corners = np.concatenate([sheet.times("start", "end") for sheet in sheets])
-    regions = Regions.from_corners(item, label[file_of], corners, difficult=flags(ambiguous[file_of]))
+    regions = Regions.unchecked(item, label[file_of], corners, difficult=flags(ambiguous[file_of]))
     splits, notes = one_split_each(ids, zip(item.tolist(), (names[file][2] for file in file_of), strict=True))
-    known = {"path": locate(ids, path.absolute(), reading.media, videos=True)} if reading.details else {}
+    known = {"path": locate(ids, path.absolute(), job.media, videos=True)} if job.details else {}
     items = Items.of(ids, 1, split=splits, **known)
     return Dataset(
         items,
@@ -57,6 +66,6 @@ def _read_results(path: Path) -> Dataset:
     sheet = Sheet.of_words(path, ("video", "start", "end", "class", "score"))
     item, ids = factorize(sheet.text("video"))
     label, classes = numbered_classes(sheet.text("class"))
-    regions = Regions.from_corners(item, label, sheet.times("start", "end"), score=sheet.numbers("score"))
+    regions = Regions.unchecked(item, label, sheet.times("start", "end"), score=sheet.numbers("score"))
     numbers = tuple(map(int, classes)) if all(name.isdecimal() for name in classes) else None
     return Dataset(Items.of(ids, 1), classes, checked(regions, sheet.place), numbers, "thumos", is_results=True)

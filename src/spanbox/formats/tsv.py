@@ -2,6 +2,7 @@
 
 import atexit
 import base64
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -16,16 +17,15 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Objects, objects, owners, pieces
 from spanbox.core.dataset import Dataset, Items, split_role
-from spanbox.core.errors import Note, SpanboxError, tally
-from spanbox.core.regions import Regions
-from spanbox.formats.class_list import class_list_text
-from spanbox.formats.coco import other_fields, with_other_fields
-from spanbox.formats.files import as_text, bare_name, checked_start, decoder, kind_of, opened, parse_json, read_lines
-from spanbox.formats.locate import locate
-from spanbox.formats.numbers import gather, tidy
-from spanbox.formats.reading import Reading, checked, class_name, flags, lost, numbered_classes, refuse
+from spanbox.core.errors import Note, SpanboxError, StrPath, refuse, tally
+from spanbox.core.regions import Regions, checked
+from spanbox.formats.records import ReadJob, flags, other_fields, with_other_fields
+from spanbox.io.class_list import class_list_text, class_name, numbered_classes
+from spanbox.io.files import as_text, bare_name, checked_start, decoder, kind_of, opened, parse_json, read_lines
+from spanbox.io.names import stem
+from spanbox.io.numbers import gather, tidy
 from spanbox.media.headers import image_files
-from spanbox.media.names import stem
+from spanbox.media.locate import locate
 
 LINE_LIMIT = 1 << 30  # holds the largest image, unpacked and in base64
 _INCLUSIVE = np.array([0, 0, 1, 1])
@@ -49,7 +49,18 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if kind_of(path) == ".tsv" and not path.name.startswith("."))
 
 
-def read(path: Path, reading: Reading) -> Dataset:
+def recognise(start: bytes, path: Path) -> bool:
+    """A key, a tab and a list or an image; or only keys. An empty file is one without detections."""
+    return bool(
+        re.search(rb'(?m)^[^\t\n]*\t *("?\[|\t[\w+/]{40})', start) or re.fullmatch(rb"([^\t\n]*\t\s*\n)*", start)
+    )
+
+
+def recognise_folder(folder: Path) -> bool:
+    return bool(files_in(folder))
+
+
+def read(path: Path, job: ReadJob) -> Dataset:
     """One file, or a folder with a file for each split."""
     files = files_in(path) if path.is_dir() else [path]
     if not files:
@@ -64,15 +75,15 @@ def read(path: Path, reading: Reading) -> Dataset:
     for file in files:
         seen: dict[str, int] = {}
         for line, key, text, extent in _rows(file):
-            if seen.setdefault(key, line) != line and not reading.detections:
+            if seen.setdefault(key, line) != line and not job.detections:
                 raise SpanboxError(f"the key {key!r} is on line {seen[key]} too", file, line)
-            found, fields = _objects(text, file, line, reading.details)
+            parsed, fields = _objects(text, file, line, job.details)
             keys.append(key)
             places.append((file, line))
             extents.append(extent)
-            counts.append(len(found))
+            counts.append(len(parsed))
             extra += fields
-            batch += found
+            batch += parsed
             if len(batch) > _BATCH:
                 numbers.append(_drain(batch, names))
     table = np.concatenate([*numbers, _drain(batch, names)])
@@ -83,10 +94,10 @@ def read(path: Path, reading: Reading) -> Dataset:
         return places[int(item[row])]
 
     label, classes = numbered_classes(names)
-    if reading.detections:
+    if job.detections:
         refuse(np.isnan(score), "a detection has no `conf`", place)
-    scored = reading.detections or (len(score) and not np.isnan(score).any())
-    regions = Regions.from_corners(
+    scored = job.detections or (len(score) and not np.isnan(score).any())
+    regions = Regions.unchecked(
         item,
         label,
         rects + _INCLUSIVE,
@@ -98,11 +109,11 @@ def read(path: Path, reading: Reading) -> Dataset:
     items = Items.of(keys, 2, extent=np.reshape(extents, (-1, 2)))
     if len(files) > 1 or (path.is_dir() and split_role(bare_name(files[0])) in ("train", "val", "test")):
         items = replace(items, split=objects("" if (n := bare_name(file)) == _UNSPLIT else n for file, _ in places))
-    if reading.details:
-        items = replace(items, path=_image_paths(items, [file for file, _ in places], reading))
+    if job.details:
+        items = replace(items, path=_image_paths(items, [file for file, _ in places], job))
     dataset = Dataset(items, classes, checked(regions, place), numbering="tsv", sources=tuple(map(str, files)))
     labelmap = files[0].with_name("labelmap.txt")
-    if reading.detections or not labelmap.is_file():
+    if job.detections or not labelmap.is_file():
         return dataset
     declared = list(dict.fromkeys(class_name(name) for _, name in read_lines(labelmap)))
     undeclared = numbered_classes(list(classes), declared)[0] < 0
@@ -110,13 +121,13 @@ def read(path: Path, reading: Reading) -> Dataset:
     return dataset.with_classes(declared)
 
 
-def _image_paths(items: Items, files: list[Path], reading: Reading) -> Objects:
+def _image_paths(items: Items, files: list[Path], job: ReadJob) -> Objects:
     """The TSV file itself for an embedded image, and else the image file that the key names."""
     embedded = items.extent[:, 1] > 0
     holders = {file: _seekable(file) for file in set(compress(files, embedded))}
     paths = objects(holders.get(file, "") for file in files)
     if not embedded.all():
-        paths[~embedded] = locate(items.name[~embedded].tolist(), files[0], reading.media)
+        paths[~embedded] = locate(items.name[~embedded].tolist(), files[0], job.media)
     return paths
 
 
@@ -142,18 +153,18 @@ def _objects(text: bytes, path: Path, line: int, details: bool) -> tuple[list[_O
     if text.startswith(b'"'):  # quoted by a spreadsheet or by Python's csv module
         text = text[1:-1].replace(b'""', b'"')
     try:
-        found = decoder(list[_Plain]).decode(text or b"[]")
+        parsed = decoder(list[_Plain]).decode(text or b"[]")
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        found = parse_json(text, list[_Object], path, line)
+        parsed = parse_json(text, list[_Object], path, line)
         if details:
             records = parse_json(text, list[dict[str, Any]], path, line)
-            return found, other_fields(records, _Object.__struct_encode_fields__)
-    return found, [None] * len(found) * details
+            return parsed, other_fields(records, _Object.__struct_encode_fields__)
+    return parsed, [None] * len(parsed) * details
 
 
 def _drain(batch: list[_Object], names: list[str]) -> Floats:
     """Turn parsed objects into rows of numbers now and then, so that they never pile up."""
-    names += [str(found.name) for found in batch]
+    names += [str(parsed.name) for parsed in batch]
     table = np.column_stack([gather(batch, "rect", 4), *(gather(batch, f) for f in ("diff", "iscrowd", "conf"))])
     batch.clear()
     return table
@@ -191,8 +202,8 @@ def _label_lines(dataset: Dataset, keys: list[str]) -> Iterator[bytes]:
         yield b"%s\t%s" % (key.encode(), msgspec.json.encode(own))
 
 
-def results_text(found: Dataset) -> bytes:
-    return b"".join(line + b"\n" for line in _label_lines(found, list(map(str, found.items.id))))
+def detections_text(detections: Dataset, path: StrPath) -> bytes:
+    return b"".join(line + b"\n" for line in _label_lines(detections, list(map(str, detections.items.id))))
 
 
 def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
@@ -206,4 +217,4 @@ def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
                 file.writelines([line, b"\t", base64.b64encode(image.read()), b"\n"] if image.path else [line, b"\n"])
     (folder / "labelmap.txt").write_bytes(class_list_text(dataset.classes))
     crowds = dataset.items.name[dataset.regions.item[dataset.regions.is_crowd]]
-    return *lost(dataset.regions, "TSV", "outline"), *tally("crowds written as difficult", crowds)
+    return tally("crowds written as difficult", crowds)

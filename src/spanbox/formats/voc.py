@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
 from xml.etree import ElementTree
@@ -12,26 +12,21 @@ import numpy as np
 from spanbox.core.arrays import factorize, objects
 from spanbox.core.dataset import Dataset, Items, split_role
 from spanbox.core.errors import Note, SpanboxError, tally
-from spanbox.core.regions import Regions
-from spanbox.formats.files import bare_name, read_binary, read_lines
-from spanbox.formats.numbers import tidy, to_float
-from spanbox.formats.reading import Reading, checked, flags, lost, numbered_classes, one_split_each
-from spanbox.formats.tables import Sheet
-from spanbox.media.names import IMAGE_SUFFIXES, base_name, files_below, folded, stem, without_suffix
+from spanbox.core.regions import CORNER_NAMES, Regions, checked
+from spanbox.formats.records import ReadJob, flags, one_split_each
+from spanbox.io.class_list import numbered_classes
+from spanbox.io.files import bare_name, read_binary, read_lines
+from spanbox.io.names import IMAGE_SUFFIXES, base_name, child, files_below, folded, stem, without_suffix
+from spanbox.io.numbers import tidy, to_float
+from spanbox.io.sheet import Sheet
 from spanbox.runtime.progress import tracked
 
 IMAGES = "JPEGImages"
 _FROM_ONE = np.array([1, 1, 0, 0])
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_CORNERS = CORNER_NAMES[2]
 
 
-def child(folder: Path, *names: str) -> Path | None:
-    """The first of the named entries that a folder has, in any letter case."""
-    entries = {name.lower(): name for name in os.listdir(folder)} if folder.is_dir() else {}  # noqa: PTH208
-    return next((folder / entries[name.lower()] for name in names if name.lower() in entries), None)
-
-
-def read(path: Path, reading: Reading) -> Dataset:
+def read(path: Path, job: ReadJob) -> Dataset:
     """A VOC folder, any folder of XML files, or one such file."""
     path = path.absolute()
     folder = (child(path, "Annotations") or path) if path.is_dir() else path.parent
@@ -39,7 +34,7 @@ def read(path: Path, reading: Reading) -> Dataset:
     xml_files = files_below(folder, [".xml"]) if path.is_dir() else [str(path)]
     if not xml_files:
         raise SpanboxError("holds no .xml file", path)
-    image_folder = Path(reading.media or child(root, IMAGES, "images") or folder).absolute()
+    image_folder = Path(job.media or child(root, IMAGES, "images") or folder).absolute()
     images = {
         without_suffix(file[len(str(image_folder)) + 1 :]): file for file in files_below(image_folder, IMAGE_SUFFIXES)
     }
@@ -49,7 +44,7 @@ def read(path: Path, reading: Reading) -> Dataset:
     unlabelled = dict.fromkeys(sorted(images.keys() - set(matched)))
 
     names, sizes, paths, item, labels, numbers = [], [], [], [], [], []
-    for row, file in enumerate(tracked(xml_files, len(xml_files), "Reading labels", reading.progress)):
+    for row, file in enumerate(tracked(xml_files, len(xml_files), "Reading labels", job.progress)):
         key = matched[row]
         tree = _parse(file)
         declared = (tree.findtext("filename") or "").strip()
@@ -74,9 +69,9 @@ def read(path: Path, reading: Reading) -> Dataset:
     label, classes = numbered_classes(labels)
     difficult = flags(table[:, 4] * (1 - table[:, 5]))
     crowd = flags(table[:, 5])
-    regions = Regions.from_corners(np.array(item), label, table[:, :4] - _FROM_ONE, difficult=difficult, crowd=crowd)
+    regions = Regions.unchecked(np.array(item), label, table[:, :4] - _FROM_ONE, difficult=difficult, crowd=crowd)
     checked(regions, lambda row: (xml_files[item[row]], f"object {row - item.index(item[row]) + 1}"))
-    listings, notes = _listings(root, ids, reading) if path.is_dir() else ([], ())
+    listings, notes = _listings(root, ids, job) if path.is_dir() else ([], ())
     splits, leaks = one_split_each(ids, listings or _folder_splits(ids))
     items = Items.of(ids, 2, name=objects(names), size=np.nan_to_num(sizes), path=objects(paths), split=splits)
     return Dataset(items, classes, regions, numbering="voc", sources=tuple(xml_files), notes=notes + leaks)
@@ -110,7 +105,7 @@ def _folder_splits(ids: list[str]) -> list[tuple[int, str]]:
     return [(row, top) for row, top in enumerate(tops) if split_role(top) in ("train", "val", "test")]
 
 
-def _listings(root: Path, ids: list[str], reading: Reading) -> tuple[list[tuple[int, str]], tuple[Note, ...]]:
+def _listings(root: Path, ids: list[str], job: ReadJob) -> tuple[list[tuple[int, str]], tuple[Note, ...]]:
     sets = child(root, "ImageSets")
     main = sets and (child(sets, "Main") or sets)
     # The lists for single classes, such as `cat_train.txt`, are no splits.
@@ -129,7 +124,7 @@ def _listings(root: Path, ids: list[str], reading: Reading) -> tuple[list[tuple[
                 unknown.append(f"{file.name}, line {line}: {text}")
             else:
                 listings.append((row, split))
-    return listings, reading.skipped("split entries with neither an image nor labels", unknown, main)
+    return listings, job.skipped("split entries with neither an image nor labels", unknown, main)
 
 
 def class_of_results(path: Path, classes: tuple[str, ...]) -> str | None:
@@ -138,17 +133,25 @@ def class_of_results(path: Path, classes: tuple[str, ...]) -> str | None:
     return max((c for c in classes if name == folded(c) or name.endswith(f"_{folded(c)}")), key=len, default=None)
 
 
-def read_results(path: Path, reading: Reading) -> Dataset:
+def recognise_folder(folder: Path) -> bool:
+    return bool(files_below(child(folder, "Annotations") or folder, [".xml"]))
+
+
+def count_detection_files(files: Sequence[str], truth: Dataset) -> int:
+    return sum(class_of_results(Path(file), truth.classes) is not None for file in files[:2000])
+
+
+def read_detections(path: Path, job: ReadJob) -> Dataset:
     """A folder with a file for each class, of lines `image score x1 y1 x2 y2`."""
-    assert reading.truth is not None
+    assert job.truth is not None
     keys, names, parts = [], [], [Regions.empty(2, score=np.empty(0))]
     for label, file in enumerate(map(Path, files_below(path, [".txt", ".gz"]))):
         sheet = Sheet.of_words(file, ("image", "score", *_CORNERS))
-        names.append(class_of_results(file, reading.truth.classes) or bare_name(file).rpartition("_")[2])
+        names.append(class_of_results(file, job.truth.classes) or bare_name(file).rpartition("_")[2])
         keys += sheet.text("image")
         corners = np.column_stack([sheet.numbers(name) for name in _CORNERS]) - _FROM_ONE
         same = np.full(len(corners), label)
-        parts.append(checked(Regions.from_corners(same, same, corners, score=sheet.numbers("score")), sheet.place))
+        parts.append(checked(Regions.unchecked(same, same, corners, score=sheet.numbers("score")), sheet.place))
     (item, ids), found = factorize(keys), Regions.join(parts)
     return Dataset(Items.of(ids, 2), tuple(names), Regions(item, found.label, found.low, found.high, found.score))
 
@@ -179,4 +182,4 @@ def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
         (main := folder / "ImageSets" / "Main").mkdir(parents=True, exist_ok=True)
         (main / f"{split}.txt").write_bytes("".join(f"{name}\n" for name in stems[items.split == split]).encode())
     crowds = items.name[regions.item[regions.is_crowd]]
-    return *lost(regions, "VOC", "outline", "extra", "score"), *tally("crowds written as difficult", crowds)
+    return tally("crowds written as difficult", crowds)

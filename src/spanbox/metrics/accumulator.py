@@ -1,7 +1,7 @@
 """Scoring inside a training loop, a batch at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,34 +9,33 @@ import numpy as np
 from spanbox.core.arrays import Array
 from spanbox.core.dataset import Dataset, Id, Items
 from spanbox.core.errors import SpanboxError, require
-from spanbox.core.regions import Regions
-from spanbox.formats.reading import checked
-from spanbox.metrics.evaluation import Scoring, summarise
+from spanbox.core.regions import Regions, checked
+from spanbox.metrics.evaluation import match_by_options, summarise
+from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.scores import Scores
 
 Batch = Sequence[Mapping[str, Any]]
 _OPTIONAL = {"iscrowd": "crowd", "difficult": "difficult", "area": "area"}
 
 
-class Accumulator:
-    """Collects batches, and gives the result of `evaluate` on all of them. It takes the options of `evaluate`.
+@dataclass(frozen=True, eq=False)
+class Accumulator(ScoreOptions):
+    """Collects batches, and gives the result of `evaluate` on all of them. It takes the scoring options of that.
 
     `classes` names the labels, as a list or as a map from label to name. Without it, a label is its own name.
     """
 
-    def __init__(self, classes: Sequence[str] | Mapping[int, str] | None = None, **options: Any) -> None:
-        self._names = (
-            None if classes is None else dict(classes.items() if isinstance(classes, Mapping) else enumerate(classes))
-        )
-        self._scoring = Scoring(**options)
-        self.reset()
+    classes: Sequence[str] | Mapping[int, str] | None = None
+    _truths: list[Regions] = field(default_factory=list, init=False, repr=False)
+    _detections: list[Regions] = field(default_factory=list, init=False, repr=False)
+    _items: list[tuple[Id, float]] = field(default_factory=list, init=False, repr=False)  # ids and durations
+
+    __eq__, __hash__ = object.__eq__, object.__hash__  # equal options do not make equal batches
 
     def reset(self) -> None:
         """Forget all batches, as at the start of an epoch."""
-        self._truths: list[Regions] = []
-        self._found: list[Regions] = []
-        self._ids: list[Id] = []
-        self._durations: list[float] = []
+        for batches in (self._truths, self._detections, self._items):
+            batches.clear()
 
     def update(self, truth: Batch, found: Batch) -> None:
         """Add a dict for each image or video on each side, of arrays or anything that converts to them.
@@ -47,32 +46,37 @@ class Accumulator:
         require(len(truth) == len(found), f"the batch has {len(truth)} truths and {len(found)} results")
         if not len(truth):
             return
-        first = len(self._ids)
+        first = len(self._items)
         truths = _regions(truth, first, _OPTIONAL)
         detections = _regions(found, first, {"scores": "score"})
         require(len({part.axes for part in (truths, detections, *self._truths[:1])}) == 1, "boxes and spans are mixed")
         self._truths.append(truths)
-        self._found.append(detections)
-        self._ids += [_array(entry.get("image_id", first + row)).item() for row, entry in enumerate(truth)]
-        self._durations += [_array(entry.get("duration", 0)).item() for entry in truth]
+        self._detections.append(detections)
+        for row, entry in enumerate(truth, first):
+            self._items.append((_array(entry.get("image_id", row)).item(), _array(entry.get("duration", 0)).item()))
 
     def result(self) -> Scores:
-        require(self._ids, "no batch has been added")
+        require(self._items, "no batch has been added")
         truths = Regions.join(self._truths)
-        found = Regions.join(self._found)
-        used = np.union1d(truths.label, found.label).tolist()
-        names = self._names or {label: str(label) for label in used}
+        detections = Regions.join(self._detections)
+        used = np.union1d(truths.label, detections.label).tolist()
+        given = (
+            self.classes.items()
+            if isinstance(self.classes, Mapping)
+            else enumerate([] if self.classes is None else self.classes)
+        )
+        names = dict(given) or {label: str(label) for label in used}
         if unknown := set(used) - names.keys():
             raise SpanboxError(f"the labels {sorted(unknown)} have no name in `classes`")
         labels = sorted(names)
-        items = Items.of(self._ids, truths.axes, **({"size": self._durations} if truths.axes == 1 else {}))
-        truth, detections = (
-            Dataset(
-                items, tuple(names[label] for label in labels), replace(part, label=np.searchsorted(labels, part.label))
-            )
-            for part in (truths, found)
-        )
-        return summarise(self._scoring.match(truth, detections), self._scoring)
+        ids, durations = zip(*self._items, strict=True)
+        items = Items.of(ids, truths.axes, **({"size": durations} if truths.axes == 1 else {}))
+
+        def dataset(regions: Regions) -> Dataset:
+            numbered = replace(regions, label=np.searchsorted(labels, regions.label))
+            return Dataset(items, tuple(names[label] for label in labels), numbered)
+
+        return summarise(match_by_options(dataset(truths), dataset(detections), self), self)
 
 
 def _array(values: Any) -> Array:
@@ -92,8 +96,6 @@ def _regions(batch: Batch, first: int, columns: Mapping[str, str]) -> Regions:
         require(not corners.size or corners.shape[1:] == (width,), f"`{key}` must have the shape (n, {width})")
         given = {column: _array(entry[name]).ravel() for name, column in columns.items() if name in entry}
         corners = corners.reshape(-1, width)
-        parts.append(
-            Regions.from_corners(np.full(len(corners), item), _array(entry["labels"]).ravel(), corners, **given)
-        )
+        parts.append(Regions.unchecked(np.full(len(corners), item), _array(entry["labels"]).ravel(), corners, **given))
     regions = Regions.join(parts)  # a copy, so the caller may reuse its buffers
     return checked(regions, lambda row: (f"item {regions.item[row]}", None))

@@ -9,11 +9,12 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints, factorize
 from spanbox.core.dataset import Items
 from spanbox.core.errors import Note, require
-from spanbox.core.results import markdown_table, rounded
+from spanbox.core.results import Result, markdown_table, rounded
+from spanbox.metrics.average_precision import average_precision
 from spanbox.metrics.curve import pooled_curves
-from spanbox.metrics.evaluation import Scoring, summarise
-from spanbox.metrics.matching import Matching
-from spanbox.metrics.precision import average_precision
+from spanbox.metrics.evaluation import summarise
+from spanbox.metrics.matcher import Matching
+from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.scores import Scores
 from spanbox.runtime.progress import Progress, silent
 from spanbox.runtime.workers import in_threads
@@ -54,7 +55,7 @@ class Challenger:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Result):
     """Each detector's scores, and how the others differ from the first."""
 
     protocol: str
@@ -72,6 +73,9 @@ class Comparison:
             "detectors": [{"name": name} | scores.to_json() for name, scores in self.detectors.items()],
             "comparisons": [asdict(challenger) for challenger in self.challengers],
         }
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{"detector": c.name} | asdict(difference) for c in self.challengers for difference in c.differences]
 
     def table(self, challenger: Challenger) -> tuple[list[str], list[list[str]]]:
         shown = [difference.cells() for difference in challenger.differences]
@@ -93,7 +97,7 @@ def resampled(
     """
     unit, units = sampling_units(matchings[0].truth.items)
     wanted = np.array(targets, np.float64)
-    # A resample may hold more hits than the data, so its curve must go on for longer.
+    # A resample may hold more true positives than the data, so its curve must go on for longer.
     curves = [pooled_curves(m, down_to=min(targets) / (1.2 + 8 / units**0.5)) if targets else [] for m in matchings]
     curves = [own if len(own) <= _RECALL_IOUS else own[:1] for own in curves]
     values = np.full((1 + resamples, len(matchings), len(matchings[0].ious), 1 + len(targets)), np.nan)
@@ -120,7 +124,7 @@ def sampling_units(items: Items) -> tuple[Ints, int]:
 
 
 def compare_matchings(
-    matchings: dict[str, Matching], scoring: Scoring, resamples: int, seed: int, progress: Progress
+    matchings: dict[str, Matching], scoring: ScoreOptions, resamples: int, seed: int, progress: Progress
 ) -> Comparison:
     require(len(matchings) >= 2, "a comparison needs at least two detectors")
     require(100 <= resamples <= 1_000_000 and seed >= 0, "give from 100 to 1,000,000 resamples, and a seed from 0")

@@ -1,4 +1,4 @@
-"""Why a detector fails: its false alarms and misses by kind, and the MAP that each kind costs.
+"""Why a detector fails: its false positives and misses by kind, and the MAP that each kind costs.
 
 The kinds and their costs follow TIDE (Bolya et al., 2020): mend one kind, leave the others, and score again.
 """
@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spanbox.core.arrays import Ints, Mask
-from spanbox.core.overlap import best_overlap
 from spanbox.core.regions import Regions
+from spanbox.metrics.average_precision import average_precision, mean_of_known
 from spanbox.metrics.curve import Curve, pooled_curves
-from spanbox.metrics.matching import Matching, match
-from spanbox.metrics.precision import average_precision, mean_of_known
-from spanbox.metrics.scores import MISTAKES, Breakdown, Mistake
+from spanbox.metrics.matcher import IOU_TYPES, Matching, match
+from spanbox.metrics.scores import MISTAKE_KINDS, Breakdown, Mistake
 
-WRONG_CLASS, LOOSE, DUPLICATE, BACKGROUND, MISSED = range(len(MISTAKES))
+WRONG_CLASS, LOOSE, DUPLICATE, BACKGROUND, MISSED = range(len(MISTAKE_KINDS))
 _NEAR = 0.1  # a region with less IoU than this was not aimed at the truth
 _CONFUSIONS = 10
 
@@ -26,36 +25,32 @@ class Mistakes:
     """The summary, and the rows behind its counts."""
 
     summary: Breakdown
-    false_alarms: Ints  # by falling score
-    false_kinds: Ints
+    false_positives: Ints  # by falling score
+    false_positive_kinds: Ints
     misses: Ints
     miss_kinds: Ints
-
-
-def main_iou(matching: Matching) -> int:
-    """The position of the IoU nearest to 0.5."""
-    return int(np.abs(np.array(matching.ious) - 0.5).argmin())
 
 
 def break_down(matching: Matching) -> Mistakes:
     """Costs cover all detections. Counts are those at the threshold of best F1, where they describe real use."""
     truths = matching.truth.regions
-    detections = matching.found.regions
-    bit = main_iou(matching)
+    regions = matching.detections.regions
+    bit = matching.main_iou
     iou, curve = matching.ious[bit], pooled_curves(matching)[bit]
     wanted = matching.truth_counts[0]
-    rows, targets = curve.row[~curve.hit], np.flatnonzero(wanted)
+    rows, targets = curve.row[~curve.true_positive], np.flatnonzero(wanted)
 
-    own, own_iou = best_overlap(detections[rows], truths[targets], same_class=True)
-    any_, any_iou = best_overlap(detections[rows], truths[targets])
+    iou_type = IOU_TYPES[matching.protocol.iou_type]
+    own, own_iou = iou_type(regions[rows], truths[targets], same_class=True).best(len(rows))
+    any_, any_iou = iou_type(regions[rows], truths[targets]).best(len(rows))
     own_reaches, any_reaches = (v > iou if matching.protocol.strict else v >= iou for v in (own_iou, any_iou))
     kinds = np.select([own_reaches, any_reaches, own_iou >= _NEAR], [DUPLICATE, WRONG_CLASS, LOOSE], BACKGROUND)
     aim = targets[np.where(kinds == WRONG_CLASS, any_, own)]  # meaningless for the background
 
-    def unfound_by_kind(unfound: Mask, alarms: int) -> Ints:
+    def unfound_by_kind(unfound: Mask, false_positives: int) -> Ints:
         """Each truth's kind of miss, or -1: that of the best of the first `alarms` that was aimed at it."""
         kind_of = np.where(unfound, MISSED, -1)
-        aimed = np.flatnonzero((kinds[:alarms] <= LOOSE) & unfound[aim[:alarms]])[::-1]
+        aimed = np.flatnonzero((kinds[:false_positives] <= LOOSE) & unfound[aim[:false_positives]])[::-1]
         kind_of[aim[aimed]] = kinds[aimed]
         return kind_of
 
@@ -63,9 +58,9 @@ def break_down(matching: Matching) -> Mistakes:
     never_found = unfound_by_kind(unfound, len(rows))
     before = mean_of_known(average_precision(matching)[0][bit]) or 0.0
     costs = []
-    for kind in range(len(MISTAKES)):
+    for kind in range(len(MISTAKE_KINDS)):
         of_kind = np.flatnonzero(kinds == kind)
-        # The best alarm on each unfound truth becomes a hit, and the others go.
+        # The best alarm on each unfound truth becomes a true positive, and the others go.
         mendable = of_kind[unfound[aim[of_kind]] & (kind <= LOOSE)]
         mended = mendable[np.unique(aim[mendable], return_index=True)[1]]
         gone_truths = never_found == MISSED if kind == MISSED else np.zeros(len(truths), bool)
@@ -80,18 +75,18 @@ def break_down(matching: Matching) -> Mistakes:
         costs.append(max(after - before, 0.0))
 
     kept = _best_f1(curve, len(targets))
-    alarms = kept - int(curve.hit[:kept].sum())
-    above = match(matching.truth, matching.found.keep_regions(np.sort(curve.row[:kept])), matching.protocol, [iou])
-    miss_kinds = unfound_by_kind(wanted & (above.taken[0] == 0), alarms)
-    names = matching.found.classes
-    confused = np.flatnonzero(kinds[:alarms] == WRONG_CLASS)
-    pairs = Counter(zip(truths.label[aim[confused]].tolist(), detections.label[rows[confused]].tolist(), strict=True))
+    false_positives = kept - int(curve.true_positive[:kept].sum())
+    above = match(matching.truth, matching.detections.keep_regions(np.sort(curve.row[:kept])), matching.protocol, [iou])
+    miss_kinds = unfound_by_kind(wanted & (above.taken[0] == 0), false_positives)
+    names = matching.detections.classes
+    confused = np.flatnonzero(kinds[:false_positives] == WRONG_CLASS)
+    pairs = Counter(zip(truths.label[aim[confused]].tolist(), regions.label[rows[confused]].tolist(), strict=True))
     summary = Breakdown(
         round(iou, 12),
         float(curve.score[kept - 1]) if kept else None,
         tuple(
-            Mistake(name, int((kinds[:alarms] == kind).sum()), int((miss_kinds == kind).sum()), costs[kind])
-            for kind, name in enumerate(MISTAKES)
+            Mistake(name, int((kinds[:false_positives] == kind).sum()), int((miss_kinds == kind).sum()), costs[kind])
+            for kind, name in enumerate(MISTAKE_KINDS)
         ),
         tuple((names[true], names[given], count) for (true, given), count in pairs.most_common(_CONFUSIONS)),
     )
@@ -100,20 +95,20 @@ def break_down(matching: Matching) -> Mistakes:
 
 
 def _best_f1(curve: Curve, objects: int) -> int:
-    """How many detections the threshold of best F1 keeps. Without a hit, that is all of them."""
-    if not curve.hit.any():
-        return len(curve.hit)
+    """How many detections the threshold of best F1 keeps. Without a true positive, that is all of them."""
+    if not curve.true_positive.any():
+        return len(curve.true_positive)
     points = curve.points()
-    return int(points[(np.cumsum(curve.hit)[points] / (points + 1 + objects)).argmax()]) + 1
+    return int(points[(np.cumsum(curve.true_positive)[points] / (points + 1 + objects)).argmax()]) + 1
 
 
 def _map_after(matching: Matching, iou: float, moved: Ints, onto: Ints, gone: Ints, gone_truths: Mask) -> float:
-    truths, detections = matching.truth.regions, matching.found.regions
-    source = np.arange(len(detections))
-    source[moved] = len(detections) + onto
-    kept = np.delete(np.arange(len(detections)), gone)
-    mended = Regions.join([detections, replace(truths, id=None, extra=None, outline=None)])[source[kept]]
-    found = replace(matching.found, regions=replace(mended, score=matching.scores[kept]))
-    ap = average_precision(match(matching.truth.keep_regions(~gone_truths), found, matching.protocol, [iou]))[0][0]
+    truths, regions = matching.truth.regions, matching.detections.regions
+    source = np.arange(len(regions))
+    source[moved] = len(regions) + onto
+    kept = np.delete(np.arange(len(regions)), gone)
+    mended = Regions.join([regions, replace(truths, id=None, extra=None, polygons=None)])[source[kept]]
+    detections = replace(matching.detections, regions=replace(mended, score=matching.scores[kept]))
+    ap = average_precision(match(matching.truth.keep_regions(~gone_truths), detections, matching.protocol, [iou]))[0][0]
     # A class whose every truth was missed has nothing left to miss.
     return float(np.nan_to_num(ap[matching.objects_per_class() > 0], nan=1.0).mean())

@@ -1,9 +1,8 @@
-"""A protocol is a handful of choices for the one matcher and the one curve."""
+"""A protocol is a handful of choices for the one matcher and the one curve. `--help` imports this, so no NumPy."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
-
-import numpy as np
 
 from spanbox.core.errors import choose
 
@@ -21,17 +20,22 @@ class Protocol:
     ties_by_item: bool = False  # equal scores fall by the item's id, before file order
     cap: int = 0  # detections that count in an item and class; 0 for all
     ignored: Literal["absorb", "crowd", "ambiguous", "drop"] = "absorb"  # what difficult truths and crowds do
+    iou_type: str = "bbox"  # a key of the matcher's `IOU_TYPES`; a span is a box with one axis
+    coco_summary: bool = False  # its result is COCO's twelve numbers, which need the size groups
+    table_alone: bool = False  # its result is the precision table, with no line below it
 
 
-_HALF_TO_95 = tuple(np.linspace(0.5, 0.95, 10).tolist())
-# The recall points keep the references' own rounding: exact tenths move an AP by 1.5e-3.
-_ELEVEN = tuple(np.arange(0, 1.1, 0.1).tolist())
-_HUNDRED_AND_ONE = tuple(np.linspace(0, 1, 101).tolist())
+# These keep the rounding of the references' `linspace` and `arange`: exact tenths move an AP by 1.5e-3.
+_HALF_TO_95 = (*(0.5 + step * ((0.95 - 0.5) / 9) for step in range(9)), 0.95)
+_ELEVEN = tuple(step * 0.1 for step in range(11))
+_HUNDRED_AND_ONE = tuple(step * 0.01 for step in range(101))
 
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
-        Protocol("deteval", (0.3, 0.4, 0.5), "best", strict=True, envelope=False, ties_are_one_point=True),
+        Protocol(
+            "deteval", (0.3, 0.4, 0.5), "best", strict=True, envelope=False, ties_are_one_point=True, table_alone=True
+        ),
         Protocol("voc", (0.5,), "best", strict=True, envelope=True),
         Protocol("voc07", (0.5,), "best", strict=True, envelope=True, recall_points=_ELEVEN),
         Protocol(
@@ -44,6 +48,7 @@ PROTOCOLS = {
             ties_by_item=True,
             cap=100,
             ignored="crowd",
+            coco_summary=True,
         ),
         Protocol("activitynet", _HALF_TO_95, "free", strict=False, envelope=True, ignored="drop"),
         Protocol(
@@ -58,7 +63,7 @@ PROTOCOLS = {
     )
 }
 
-SIZE_GROUPS = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
+SIZE_GROUPS = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}
 
 
 def protocol_named(name: str | None, axes: int) -> Protocol:

@@ -1,15 +1,39 @@
 """The result of scoring a detector, as values, text and JSON."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import msgspec
 
 from spanbox.core.errors import Note
-from spanbox.core.results import markdown_table, rounded
+from spanbox.core.results import Result, markdown_table, rounded
+from spanbox.metrics.matches import Matches
 
-COCO_NAMES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
-MISTAKES = ("wrong class", "loose region", "duplicate", "background", "missed")
+MISTAKE_KINDS = ("wrong class", "loose region", "duplicate", "background", "missed")
+
+
+class CocoSummary(NamedTuple):
+    """COCO's twelve numbers in their usual order: `coco[1]`, `coco.AP50` and `coco["AP50"]` are one."""
+
+    AP: float | None
+    AP50: float | None
+    AP75: float | None
+    APs: float | None
+    APm: float | None
+    APl: float | None
+    AR1: float | None
+    AR10: float | None
+    AR100: float | None
+    ARs: float | None
+    ARm: float | None
+    ARl: float | None
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._asdict()[key] if isinstance(key, str) else tuple.__getitem__(self, key)
+
+    def cells(self) -> tuple[Sequence[str], list[list[str]]]:
+        return self._fields, [list(map(rounded, self))]
 
 
 @dataclass(frozen=True)
@@ -46,7 +70,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class PrecisionTable:
     """The scores on all objects, or on those of one size."""
 
     objects: int
@@ -85,22 +109,37 @@ class Breakdown:
 
 
 @dataclass(frozen=True)
-class Scores(Table):
+class Scores(PrecisionTable, Result):
     """What `evaluate` returns. `map` is the mean over the rows."""
 
     protocol: str
     confidence: float | None = None
     hours: float | None = None
     class_objects: dict[str, int] = field(default_factory=dict)
-    sizes: dict[str, Table] = field(default_factory=dict)
-    coco: tuple[float | None, ...] | None = None
+    sizes: dict[str, PrecisionTable] = field(default_factory=dict)
+    coco: CocoSummary | None = None
     mistakes: Breakdown | None = None
+    matches: Matches | None = field(default=None, compare=False)
+    table_alone: bool = False  # the text has no line below the tables
     notes: tuple[Note, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         always = ("protocol", "objects", "map", "rows")
-        values = msgspec.to_builtins(self) | {"notes": [str(note) for note in self.notes]}
+        values = msgspec.to_builtins(replace(self, matches=None, table_alone=False)) | {
+            "notes": [str(note) for note in self.notes]
+        }
         return {key: values[key] for key in always} | {key: value for key, value in values.items() if value}
+
+    def records(self) -> list[dict[str, Any]]:
+        """A row for each IoU, with columns such as `threshold@0.9`."""
+        names = ["threshold", "precision", "recall"]
+        names += [] if self.confidence is None else ["safe_threshold", "safe_recall"]
+        names += [] if self.hours is None else ["false_alarms_per_hour"]
+
+        def cells(point: Point) -> dict[str, float | None]:
+            return {f"{name}@{point.target:g}": getattr(point, name) for name in names}
+
+        return [{"iou": r.iou, "map": r.map} | {k: v for p in r.points for k, v in cells(p).items()} for r in self.rows]
 
     def __str__(self) -> str:
         parts = [precision_table("overall", self)]
@@ -115,8 +154,8 @@ class Scores(Table):
         if self.mistakes:
             parts.append(str(self.mistakes))
         if self.coco:
-            parts.append("COCO summary\n" + markdown_table(COCO_NAMES, [list(map(rounded, self.coco))]))
-        if self.protocol != "deteval" or self.confidence is not None:  # without either, the classic table stands alone
+            parts.append("COCO summary\n" + markdown_table(*self.coco.cells()))
+        if not self.table_alone:
             parts.append(f"Protocol {self.protocol}; mean MAP {rounded(self.map)}")
         return "\n\n".join(parts)
 
@@ -148,11 +187,11 @@ def point_header(points: tuple[Point, ...]) -> list[str]:
     return [f"{name}@{point.target:g}" for point in points for name in ("Th", "Prec", "Rec")]
 
 
-def precision_cells(table: Table) -> tuple[list[str], list[list[str]]]:
+def precision_cells(table: PrecisionTable) -> tuple[list[str], list[list[str]]]:
     """The precision table's header and rows."""
     rows = [[rounded(row.iou), rounded(row.map), *(c for p in row.points for c in p.cells())] for row in table.rows]
     return ["IOU", "MAP", *point_header(table.rows[0].points)], rows
 
 
-def precision_table(name: str, table: Table) -> str:
+def precision_table(name: str, table: PrecisionTable) -> str:
     return f"Results on {name} objects ({table.objects})\n{markdown_table(*precision_cells(table))}"

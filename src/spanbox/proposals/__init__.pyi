@@ -1,9 +1,9 @@
-from .checking import check as check
-from .converting import convert as convert
-from .converting import label as label
-from .generating import generate as generate
+from .checks import check as check
+from .conversion import convert as convert
+from .conversion import label as label
+from .evaluation import recall as recall
+from .generator import generate as generate
 from .lists import write as write
-from .measuring import recall as recall
 from .pools import Pools as Pools
 from .pools import Sample as Sample
 from .pools import sample as sample

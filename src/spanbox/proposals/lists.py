@@ -11,11 +11,11 @@ from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, StrPath, choose, some
 from spanbox.core.regions import Regions
 from spanbox.core.results import Written
-from spanbox.formats import activitynet, sheet
-from spanbox.formats.class_list import class_list_text, read_class_list
-from spanbox.formats.files import kind_of, packed, write_file
+from spanbox.formats import activitynet, csv
 from spanbox.formats.ssn import DECIMALS, ProposalList, list_text, names_path
-from spanbox.proposals.labelling import labelled
+from spanbox.io.class_list import class_list_text, read_class_list
+from spanbox.io.files import kind_of, packed, write_file
+from spanbox.proposals.labels import labelled
 from spanbox.proposals.units import FLOAT_SLACK, duration_holding, lengths_for_list, scaled, unit_named
 from spanbox.runtime.outputs import check_output, write_together
 
@@ -90,7 +90,7 @@ def write(listed: ProposalList, output: StrPath, to: str | None = None) -> Writt
     scored = replace(whole, regions=replace(whole.regions, score=score.round(9)))
     if format == "csv":
         stored = {"iou": whole.regions.iou, "overlap": whole.regions.overlap}
-        write_file(output, sheet.table_text(scored, None, is_proposal=is_proposal, **stored))
+        write_file(output, csv.table_text(scored, None, is_proposal=is_proposal, **stored))
     else:
         write_file(output, activitynet.truth_text(whole.keep_regions(~is_proposal), scored.keep_regions(is_proposal)))
     return Written(str(output), listed.summary, listed.notes)

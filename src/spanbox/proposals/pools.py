@@ -10,10 +10,11 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints, Mask, grouped, objects, owners
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, tally
 from spanbox.core.regions import Regions
-from spanbox.formats.files import write_file
+from spanbox.core.results import Result
 from spanbox.formats.ssn import ProposalList
-from spanbox.formats.tables import csv_text
-from spanbox.proposals.converting import trusted_list
+from spanbox.io.files import write_file
+from spanbox.io.sheet import csv_text
+from spanbox.proposals.conversion import trusted_list
 from spanbox.runtime.outputs import check_output
 from spanbox.runtime.progress import Progress, silent, tracked
 
@@ -50,7 +51,7 @@ class Pools:
     """The pools of a list. Iterating gives one epoch of samples."""
 
     def __init__(self, source: ProposalList | StrPath, *, incomplete_overlap: float = 0.7, seed: int = 0) -> None:
-        from spanbox.core.overlap import best_overlap
+        from spanbox.core.iou import best_iou
 
         require(0 <= incomplete_overlap <= 1 and seed >= 0, "the overlap is from 0 to 1, and the seed from 0")
         listed = self.listed = trusted_list(source)
@@ -70,7 +71,7 @@ class Pools:
             for name, pool in zip(POOLS, pools, strict=True)
         }
         foreground = self.regions["foreground"]
-        best, _ = best_overlap(foreground, truths)
+        best, _ = best_iou(foreground, truths)
         self.targets = regression_targets(foreground.corners, truths.corners[best]) * (best >= 0)[:, None]
         self.mean = self.targets.mean(0)
         self.std = np.maximum(self.targets.std(0), 1e-6)
@@ -109,7 +110,7 @@ class Pools:
 
 
 @dataclass(frozen=True)
-class Sampled:
+class Sampled(Result):
     pools: dict[str, int]
     videos: int
     mean: list[float]  # of the regression targets, before they are standardised
@@ -119,6 +120,9 @@ class Sampled:
 
     def to_json(self) -> dict[str, Any]:
         return self.pools | {"videos": self.videos, "target_mean": self.mean, "target_std": self.std, "path": self.path}
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{"pool": name, "proposals": size} for name, size in self.pools.items()]
 
     def __str__(self) -> str:
         sizes = ", ".join(f"{size:,} {name}" for name, size in self.pools.items())

@@ -7,8 +7,8 @@ import numpy as np
 from spanbox.core.arrays import Floats, Mask
 from spanbox.core.errors import SpanboxError, StrPath, choose, require, some, tally
 from spanbox.core.regions import Regions
-from spanbox.formats.durations import completed, completed_rates, lengths_of
 from spanbox.formats.ssn import DECIMALS, ProposalList
+from spanbox.media.durations import completed, completed_rates, lengths_of
 from spanbox.runtime.progress import Progress, silent
 
 UNITS = ("frames", "seconds", "normalized")

@@ -9,11 +9,12 @@ from spanbox.core.errors import require
 from spanbox.core.regions import Regions
 
 LENGTHS = tuple(2.0**power for power in range(8))
+OVERLAP = 0.7
 WINDOW_LIMIT = 200_000_000
 
 
 def sliding_windows(
-    durations: Floats, lengths: Sequence[float] = LENGTHS, overlap: float = 0.7, grain: float = 1.0
+    durations: Floats, lengths: Sequence[float] = LENGTHS, overlap: float = OVERLAP, grain: float = 1.0
 ) -> Regions:
     """Windows by video, length and start. Ends are not clipped.
 

@@ -36,11 +36,11 @@ def precision_recall(curves: Mapping[str, tuple[Curve, Sequence[Point]]], object
     figure = Figure((8, 4.6), layout="constrained")
     axes = figure.subplots()
     for number, (name, (whole, points)) in enumerate(curves.items()):
-        curve, colour = whole.until_last_hit(), colour_of(number + 2)
+        curve, colour = whole.until_last_true_positive(), colour_of(number + 2)
         ends = curve.points()
-        hits = np.cumsum(curve.hit)[ends]
-        shown = np.unique(np.searchsorted(hits, np.linspace(0, hits[-1], 600))) if len(ends) else ends
-        axes.plot(hits[shown] / objects, hits[shown] / (ends[shown] + 1), color=colour, label=f" {name}")
+        tp = np.cumsum(curve.true_positive)[ends]
+        shown = np.unique(np.searchsorted(tp, np.linspace(0, tp[-1], 600))) if len(ends) else ends
+        axes.plot(tp[shown] / objects, tp[shown] / (ends[shown] + 1), color=colour, label=f" {name}")
         for point in points:
             if point.recall is not None and point.precision is not None:
                 axes.plot(point.recall, point.precision, "o", color=colour)
@@ -50,7 +50,7 @@ def precision_recall(curves: Mapping[str, tuple[Curve, Sequence[Point]]], object
                         text, (point.recall, point.precision), (8, 2), textcoords="offset points", color=colour
                     )
             if point.safe_threshold is not None and point.safe_recall is not None:
-                precision = curve.hit[curve.score >= point.safe_threshold].mean()
+                precision = curve.true_positive[curve.score >= point.safe_threshold].mean()
                 axes.plot(point.safe_recall, precision, "D", color=colour, markerfacecolor="white", markersize=5)
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.15), ylim=(0, 1.05), xticks=np.linspace(0, 1, 6))
     axes.grid(alpha=0.25)
@@ -61,7 +61,7 @@ def precision_recall(curves: Mapping[str, tuple[Curve, Sequence[Point]]], object
 @rc_context(_STYLE)
 def timelines(truth: Dataset, proposals: Dataset | None, format: str) -> bytes:
     """A row for each video: its truths on top, and below them the proposals that fit best."""
-    from spanbox.core.overlap import best_overlap
+    from spanbox.core.iou import best_iou
 
     videos, regions = len(truth.items), truth.regions
     figure = Figure((12, 1 + videos * (0.75 if proposals is None else 1.3)), layout="constrained")
@@ -72,7 +72,7 @@ def timelines(truth: Dataset, proposals: Dataset | None, format: str) -> bytes:
         )
         if proposals is not None:
             offered = proposals.regions[proposals.regions.item == item]
-            target, iou = best_overlap(offered, own)
+            target, iou = best_iou(offered, own)
             order = np.lexsort([-iou, target]) if len(own) else np.arange(len(offered))
             rank = np.arange(len(order)) - np.searchsorted(target[order], target[order])
             for lane in range(_PROPOSAL_LANES):

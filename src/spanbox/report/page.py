@@ -1,6 +1,5 @@
 """A report as plain values, and as one self-contained HTML file or as Markdown."""
 
-import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,7 +65,3 @@ class Page:
 
 def _plain(text: object) -> str:
     return re.sub(r"[<\[\]`*]", r"\\\g<0>", " ".join(str(text).split()))
-
-
-def embedded(data: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"

@@ -51,7 +51,7 @@ def colour_of(label: int) -> str:
 
 def marks_of(regions: Regions, classes: Sequence[str]) -> list[Mark]:
     scores = [""] * len(regions) if regions.score is None else [f" {score:.2f}" for score in regions.score]
-    rings = [[]] * len(regions) if regions.outline is None else regions.outline.to_lists()
+    rings = [[]] * len(regions) if regions.polygons is None else regions.polygons.to_lists()
     rows = zip(regions.corners, regions.label, scores, regions.is_crowd, rings, strict=True)
     return [
         Mark(box, f"{classes[c]}{score}{' (crowd)' * int(crowd)}", colour_of(c), ring)

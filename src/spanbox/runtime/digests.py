@@ -6,6 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from spanbox.core.polygons import Polygons
+from spanbox.core.table import Table
+
 
 def content_digest(data: bytes) -> str:
     """Manifests store this as an image's group, so it must never change."""
@@ -13,10 +16,13 @@ def content_digest(data: bytes) -> str:
 
 
 def digest(*inputs: object, salt: str = "") -> str:
-    """Of arrays, and of values whose `repr` says all about them."""
+    """Of arrays, of tables by all the columns that they have, and of values whose `repr` says all about them."""
     sha = hashlib.sha256(salt.encode())
     for value in inputs:
-        if isinstance(value, np.ndarray):
+        if isinstance(value, Table | Polygons):
+            columns = value.columns() if isinstance(value, Table) else vars(value)
+            value = [(name, digest(values)) for name, values in sorted(columns.items())]
+        elif isinstance(value, np.ndarray):
             value = value.tolist() if value.dtype == object else hashlib.sha256(value.tobytes()).digest()
         sha.update(hashlib.sha256(repr(value).encode()).digest())
     return sha.hexdigest()[:16]

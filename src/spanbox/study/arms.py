@@ -5,24 +5,31 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
+import msgspec
+
 from spanbox.core.arrays import objects
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError
 from spanbox.core.regions import Regions
-from spanbox.data.building import build, convert
+from spanbox.data.alignment import load_detections
+from spanbox.data.builder import build, convert
 from spanbox.data.recipes import Recipe
+from spanbox.detectors.base import KINDS
 from spanbox.detectors.command import run_command
-from spanbox.formats.loading import load, load_detections
-from spanbox.formats.manifest import VERSION, Manifest, write_manifest
-from spanbox.formats.sheet import table_text
-from spanbox.media.names import stem
+from spanbox.detectors.options import TrainOptions
+from spanbox.formats.csv import table_text
+from spanbox.formats.loader import load
+from spanbox.formats.options import ReadOptions
+from spanbox.io.manifest import VERSION, Manifest, write_manifest
+from spanbox.io.names import stem
 from spanbox.runtime.digests import digest
 from spanbox.runtime.outputs import output_folder
 from spanbox.runtime.progress import Progress, silent
 from spanbox.study.settings import DetectorSettings
-from spanbox.tasks.detecting import detect, train
+from spanbox.tasks.detection import detect
+from spanbox.tasks.training import train_detector
 
-_MODEL, _FOUND = "model.safetensors", "found.csv"
+_MODEL, _DETECTIONS = "model.safetensors", "found.csv"
 
 
 def stage_key(*inputs: object) -> str:
@@ -32,13 +39,8 @@ def stage_key(*inputs: object) -> str:
 
 def data_key(dataset: Dataset, contents: list[str]) -> str:
     """Of the labels and of the images' `contents`, wherever they lie."""
-    items, regions = dataset.items, dataset.regions
-    shapes = regions.outline
-    outline = shapes and stage_key(shapes.points, shapes.ring_sizes, shapes.ring_counts)
-    labels = regions.item, regions.label, regions.corners, regions.is_crowd, regions.is_difficult, regions.area, outline
-    return stage_key(
-        contents, items.id, items.name, items.group, dataset.classes, dataset.class_ids, dataset.numbering, *labels
-    )
+    items = replace(dataset.forgetting("path").items, extent=0 * dataset.items.extent, header=None)
+    return stage_key(contents, items, dataset.regions, dataset.classes, dataset.class_ids, dataset.numbering)
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,12 @@ class Arm:
         return self.stages / f"model-{stage_key(self.data_folder.name, self.keys[1], self.seed)}"
 
     @property
-    def found_file(self) -> Path:
-        return self.stages / f"found-{stage_key(self.model_folder.name, self.keys[2])}" / _FOUND
+    def detections_file(self) -> Path:
+        return self.stages / f"found-{stage_key(self.model_folder.name, self.keys[2])}" / _DETECTIONS
+
+    @property
+    def stage_folders(self) -> tuple[Path, Path, Path]:
+        return self.data_folder, self.model_folder, self.detections_file.parent
 
     def build(self, progress: Progress = silent) -> None:
         if not self.data_folder.exists():
@@ -80,9 +86,9 @@ class Arm:
             with output_folder(self.model_folder, "" if self.detector.train else self.model_folder.name) as folder:
                 self._train(folder, progress)
                 write_manifest(folder, Manifest(VERSION, "model"))
-        if not self.found_file.exists():
-            with output_folder(self.found_file.parent) as folder:
-                (folder / _FOUND).write_bytes(table_text(self._detect(folder, progress)))
+        if not self.detections_file.exists():
+            with output_folder(self.detections_file.parent) as folder:
+                (folder / _DETECTIONS).write_bytes(table_text(self._detect(folder, progress)))
                 write_manifest(folder, Manifest(VERSION, "detections"))
 
     def _values(self) -> dict[str, object]:
@@ -93,20 +99,9 @@ class Arm:
         if settings.train:
             run_command(settings.train, self._values() | {"model": folder}, self.home, folder / "train.log")
             return
-        train(
-            self.data_folder,
-            folder / _MODEL,
-            detector=settings.name,
-            steps=settings.steps,
-            seed=self.seed,
-            tilt=False,
-            backbone=settings.backbone,
-            image_size=settings.image_size,
-            mirror=settings.mirror,
-            device=settings.device,
-            force=True,
-            progress=progress,
-        )
+        own = msgspec.structs.asdict(settings) | {"seed": self.seed, "tilt": False, "progress": progress}
+        options, reading = TrainOptions.among(own), ReadOptions(progress=progress)
+        train_detector(self.data_folder, folder / _MODEL, KINDS[settings.name], options, reading, None, force=True)
 
     def _detect(self, folder: Path, progress: Progress) -> Dataset:
         if not self.detector.detect:
@@ -119,6 +114,6 @@ class Arm:
         run_command(self.detector.detect, values, self.home, folder / "detect.log")
         if not predictions.exists():
             raise SpanboxError(f"{self.detector.detect[0]} did not write {{predictions}}")
-        found = load_detections(predictions, load(folder / "test"))
+        detections = load_detections(predictions, load(folder / "test"))
         shutil.rmtree(folder / "test")
-        return replace(found, items=replace(found.items, id=objects(map(stem, found.items.name))))
+        return replace(detections, items=replace(detections.items, id=objects(map(stem, detections.items.name))))

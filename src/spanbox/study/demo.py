@@ -3,23 +3,24 @@
 import shutil
 from pathlib import Path
 
-from spanbox.boost.packing import pack
-from spanbox.boost.training import train as train_classifier
+from spanbox.boost.file_trainer import train as train_classifier
+from spanbox.boost.vec_packer import pack
 from spanbox.core.errors import StrPath
 from spanbox.core.results import Written
-from spanbox.data.building import build
-from spanbox.data.splitting import split
-from spanbox.formats.manifest import VERSION, Manifest, write_manifest
-from spanbox.proposals.checking import check
-from spanbox.proposals.converting import convert
-from spanbox.proposals.generating import generate
+from spanbox.data.builder import build
+from spanbox.data.splits import split
+from spanbox.io.manifest import VERSION, Manifest, write_manifest
+from spanbox.proposals.checks import check
+from spanbox.proposals.conversion import convert
+from spanbox.proposals.generator import generate
 from spanbox.runtime.outputs import check_output, output_folder
 from spanbox.runtime.progress import Progress, silent
-from spanbox.study.drawing import draw_signs
-from spanbox.study.running import run_study
-from spanbox.tasks.detecting import detect, train
-from spanbox.tasks.scoring import evaluate
-from spanbox.tasks.viewing import preview
+from spanbox.study.demo_data import draw_signs
+from spanbox.study.runner import run_study
+from spanbox.tasks.detection import detect
+from spanbox.tasks.evaluation import evaluate
+from spanbox.tasks.previews import preview
+from spanbox.tasks.training import train
 
 _TREES = 40
 _STUDY = f"""train = "signs"
@@ -44,14 +45,14 @@ def demo(folder: StrPath = "demo", *, force: bool = False, progress: Progress = 
     with output_folder(folder) as here:
         signs = here / "signs"
         model = here / "cascade.safetensors"
-        found = here / "found.json"
+        detections = here / "found.json"
         split(draw_signs(here / "drawn", 240), signs, val=0, test=0.4, progress=progress)
         shutil.rmtree(here / "drawn")
         built = build(signs, here / "augmented", "rotate10", progress=progress)
         preview(here / "augmented", here / "preview.png", subset="train", count=10)
         train(here / "augmented", model, detector="cascade", steps=2 * _TREES, progress=progress)
-        detect(model, signs, found, subset="test", progress=progress)
-        scores = evaluate(signs, found, subset="test", confidence=0.95, html=here / "scores.html")
+        detect(model, signs, detections, subset="test", progress=progress)
+        scores = evaluate(signs, detections, subset="test", confidence=0.95, html=here / "scores.html")
 
         packed = pack(signs, here / "signs.vec", positive="star", size="16x16", progress=progress)
         boosted = train_classifier(here / "signs.vec", here / "signs.bin", rounds=20, progress=progress)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanbox.core.errors import Note
-from spanbox.core.results import json_fields, markdown_table, rounded
+from spanbox.core.results import Result, markdown_table, rounded
 from spanbox.metrics.scores import Scores, precision_cells
 from spanbox.report.page import Cells, Page, Section
 from spanbox.study.ranking import Estimate, Gap
@@ -38,7 +38,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Study:
+class Study(Result):
     report: str
     method: list[str]
     verdict: str
@@ -49,8 +49,8 @@ class Study:
     failures: dict[str, str]
     notes: tuple[Note, ...] = ()
 
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
+    def records(self) -> list[dict[str, Any]]:
+        return [{"recipe": name, "map": e.value, "low": e.low, "high": e.high} for name, e in self.ranking.items()]
 
     def ranking_cells(self) -> Cells:
         rows = []

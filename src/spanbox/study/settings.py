@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from spanbox.core.errors import SpanboxError
-from spanbox.formats.settings import converted, read_toml
+from spanbox.io.toml import converted, read_toml
+from spanbox.metrics.options import Numbers, ScoreOptions
 
 _Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
@@ -40,8 +41,8 @@ class StudySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     seeds: Annotated[tuple[_Natural, ...], msgspec.Meta(min_length=1)] = (0, 1)
     images: str | None = None
     protocol: str | None = None
-    iou: tuple[float, ...] | None = None
-    precision: tuple[float, ...] = (0.8, 0.9, 0.95)
+    iou: Numbers | None = None
+    precision: Numbers = ScoreOptions.precision
     confidence: float = 0.95
 
 

@@ -8,27 +8,29 @@ import numpy as np
 
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import tally
+from spanbox.core.notebook import embedded
+from spanbox.data.alignment import load_detections
 from spanbox.data.recipes import Recipe
-from spanbox.formats.loading import load, load_detections
-from spanbox.formats.manifest import read_manifest
+from spanbox.formats.loader import load
+from spanbox.io.manifest import read_manifest
 from spanbox.metrics.comparison import resampled, sampling_units
-from spanbox.metrics.evaluation import Scoring, summarise
+from spanbox.metrics.evaluation import match_by_options, summarise
+from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.scores import Scores
-from spanbox.report.page import embedded
 from spanbox.report.pictures import encoded
 from spanbox.runtime.outputs import write_together
 from spanbox.runtime.progress import Progress, tracked
 from spanbox.study.arms import Arm
 from spanbox.study.ranking import rank
 from spanbox.study.results import Outcome, Study
-from spanbox.tasks.viewing import sample_sheet
+from spanbox.tasks.previews import sample_sheet
 
 _RESAMPLES = 1000
 
 
 def reported(
     arms: Sequence[Arm],
-    scoring: Scoring,
+    scoring: ScoreOptions,
     left_out: list[str],
     failures: dict[str, str],
     output: Path,
@@ -38,8 +40,10 @@ def reported(
     test = arms[0].test
     detector = arms[0].detector
     confidence = scoring.confidence or 0.95
-    found = (load_detections(arm.found_file, test) for arm in tracked(arms, len(arms), "Scoring", progress))
-    matchings = [scoring.match(test, each) for each in found]
+    detections = (
+        load_detections(arm.detections_file, test) for arm in tracked(arms, len(arms), "ScoreOptions", progress)
+    )
+    matchings = [match_by_options(test, each, scoring) for each in detections]
     maps = resampled(matchings, (), _RESAMPLES, 0, progress)[..., 0].mean(2)
     outcomes, by_recipe, pictures, files = {}, {}, {}, {}
     for number, name in enumerate(dict.fromkeys(arm.name for arm in arms), 1):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import cv2
 import msgspec
@@ -10,18 +11,14 @@ import numpy as np
 from spanbox.boost.forest import Forest
 from spanbox.boost.samples import SIDE_LIMIT
 from spanbox.core.arrays import Pixels
-from spanbox.core.dataset import Items
 from spanbox.core.errors import StrPath, require
-from spanbox.core.overlap import suppress, voted
+from spanbox.core.nms import box_voting, nms
 from spanbox.core.regions import Regions
-from spanbox.detectors.base import Detecting
-from spanbox.detectors.cascade.scanning import Cascade, Window
-from spanbox.formats.model_file import ModelFile, write_model_file
-from spanbox.media.headers import image_files
-from spanbox.media.pixels import load_pixels, resized
-from spanbox.runtime.workers import in_threads
+from spanbox.detectors.base import KINDS, Kind
+from spanbox.detectors.cascade.sliding_window import Cascade, Window
+from spanbox.io.model_file import ModelFile, write_model_file
+from spanbox.media.pixels import Picture, pixels_of, resized
 
-KIND = "cascade"
 SMALLEST_ZOOM = 0.25
 _SAME_OBJECT = 0.3
 
@@ -55,25 +52,12 @@ class CascadeDetector:
     classes: tuple[str, ...]
     colour: bool
     cascades: tuple[Cascade, ...]
-    axes = 2
+    kind: ClassVar[Kind] = KINDS["cascade"]
 
-    def detect(self, items: Items, options: Detecting) -> Regions:
-        files = image_files(items)
-
-        def in_item(item: int) -> Regions:
-            pixels = load_pixels(files[item], items.name[item], grey=not self.colour)
-            return self.find(pixels, options.min_size, options.scale_step)
-
-        return Regions.found_in_turn(in_threads(in_item, range(len(items)), "Detecting", options.progress), self.axes)
-
-    def find(self, pixels: Pixels, min_size: float | None = None, scale_step: float = 1.1) -> Regions:
-        """The objects in one upright picture, grey or BGR. `min_size` is the shorter side of the smallest window."""
+    def find(self, pixels: Picture, min_size: float | None = None, scale_step: float = 1.1) -> Regions:
+        """The objects in one BGR or grey array, PIL image or file. `min_size` is the smallest window's short side."""
         require(1.01 <= scale_step <= 4, "--scale-step must be from 1.01 to 4")
-        require(pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,)), "a picture is uint8, grey or BGR")
-        if self.colour != (pixels.ndim == 3):
-            pixels = np.asarray(
-                cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR if self.colour else cv2.COLOR_BGR2GRAY), np.uint8
-            )
+        pixels = pixels_of(pixels, grey=not self.colour)
         windows = [cascade.window for cascade in self.cascades]
         least = [min_size / min(w.width, w.height) if min_size else w.smallest for w in windows]
         require(min(least) >= SMALLEST_ZOOM, "--min-size is too small for this model's window")
@@ -96,14 +80,14 @@ class CascadeDetector:
         for label, cascade in enumerate(self.cascades):
             arrays |= cascade.forest.arrays(f"{label}.") | {f"{label}.thresholds": cascade.thresholds}
         windows = tuple(cascade.window for cascade in self.cascades)
-        write_model_file(path, KIND, Settings(self.classes, self.colour, windows), arrays)
+        write_model_file(path, self.kind.name, Settings(self.classes, self.colour, windows), arrays)
 
 
 def _merged(windows: Regions) -> Regions:
     """Each best window absorbs those around it. True objects pass at many places and scales, so strengths add up."""
-    peaks, strength = voted(windows, _SAME_OBJECT)
-    found = replace(peaks, score=(strength / (strength + 2)).round(6))
-    return found[suppress(found, _SAME_OBJECT)]
+    peaks, strength = box_voting(windows, _SAME_OBJECT)
+    detections = replace(peaks, score=(strength / (strength + 2)).round(6))
+    return detections[nms(detections, _SAME_OBJECT)]
 
 
 def load(file: ModelFile) -> CascadeDetector:

@@ -1,31 +1,29 @@
 """The trained dense detector."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 import timm
 import torch
+from torch import Tensor
 
-from spanbox.core.arrays import Pixels
-from spanbox.core.dataset import Items
+from spanbox.core.arrays import Floats, Pixels
 from spanbox.core.errors import SpanboxError, StrPath
-from spanbox.core.overlap import suppress, voted
+from spanbox.core.nms import box_voting, nms
 from spanbox.core.regions import Regions
-from spanbox.detectors.base import Detecting
+from spanbox.detectors.base import KINDS, Kind
 from spanbox.detectors.dense.network import STRIDES, Network, cells
-from spanbox.detectors.learning import loaded_network, weights_of
-from spanbox.features.backbones import device_named, standardised
-from spanbox.formats.model_file import ModelFile, write_model_file
-from spanbox.media.headers import image_files
-from spanbox.media.pixels import load_pixels, resized
-from spanbox.runtime.workers import in_threads
+from spanbox.detectors.training_loop import loaded_network, weights_of
+from spanbox.features.backbones import standardised
+from spanbox.io.model_file import ModelFile, write_model_file
+from spanbox.media.pixels import Picture, pixels_of, resized
 
-KIND = "dense"
 SIZE_LIMIT = 4096
 _VIEWS = (1.0, 0.6)  # shares of the image size at which a picture is seen
 _CANDIDATES, _KEPT, _CLASSES_PER_BOX = 1000, 300, 3
-_LEAST_SCORE = 1e-3
+_LEAST_OBJECTNESS, _LEAST_SCORE = 0.02, 1e-3
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -36,56 +34,71 @@ class Settings(msgspec.Struct, frozen=True):
     std: tuple[float, float, float]
 
 
+class _View(NamedTuple):
+    corners: Floats  # of the best cells' boxes, in the picture's own pixels
+    objectness: Floats
+    maps: list[Tensor]
+    scale: Floats  # from the picture's corners to the view's
+
+
 @dataclass(frozen=True, eq=False)
 class DenseDetector:
     settings: Settings
     network: Network
-    axes = 2
+    kind: ClassVar[Kind] = KINDS["dense"]
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.settings.classes
 
-    def detect(self, items: Items, options: Detecting) -> Regions:
-        self.network.to(device_named(options.device))
-        jobs = list(zip(image_files(items), items.name, strict=True))
-        pictures = in_threads(lambda job: load_pixels(*job), jobs, "Detecting", options.progress)
-        return Regions.found_in_turn(map(self.find, pictures), self.axes)
-
     @torch.inference_mode()
-    def find(self, pixels: Pixels) -> Regions:
-        """The objects in one upright BGR picture."""
-        device = self.network.head.weight.device
-        full = np.array(pixels.shape[1::-1])
-        views, tables = [], []
-        for share in _VIEWS:
-            size = np.maximum(np.rint(full * share * self.settings.image_size / full.max()), 1).astype(int)
-            padded = np.zeros((*(-(-size[::-1] // STRIDES[-1]) * STRIDES[-1]), 3), np.uint8)
-            padded[: size[1], : size[0]] = resized(pixels, *size.tolist())[..., ::-1]
-            picture = standardised(torch.from_numpy(padded)[None].to(device), self.settings.mean, self.settings.std)
-            logits, boxes, maps = self.network(picture, torch.from_numpy(cells(*padded.shape[:2])).to(device))
-            best = logits[0].topk(min(_CANDIDATES, logits.shape[1]))
-            scale = np.tile(size / full, 2)
-            tables.append(np.column_stack([boxes[0, best.indices].cpu().numpy() / scale, best.values.sigmoid().cpu()]))
-            views.append((maps, scale))
-        table = np.concatenate(tables)
-        zeros, objectness = np.zeros(len(table)), table[:, 4]
-        offered = Regions.from_corners(zeros, zeros, table[:, :4].clip(0, np.tile(full, 2)), score=objectness)
-        objects = voted(offered[(objectness > 0.02) & (offered.volume > 0)], 0.6)[0][:_KEPT]
-        assert objects.score is not None
+    def find(self, pixels: Picture) -> Regions:
+        """The objects in one BGR or grey array, PIL image or file."""
+        pixels = pixels_of(pixels)
+        views = [self._view(pixels, share) for share in _VIEWS]
+        corners = np.concatenate([view.corners for view in views]).clip(0, np.tile(pixels.shape[1::-1], 2))
+        objectness = np.concatenate([view.objectness for view in views])
+        zeros = np.zeros(len(corners), np.int64)
+        candidates = Regions.from_corners(zeros, zeros, corners, score=objectness)
+        candidates = candidates[(objectness > _LEAST_OBJECTNESS) & (candidates.volume > 0)]
+        objects = box_voting(candidates, 0.6)[0][:_KEPT]
         if not len(objects):
             return objects
-        opinions = [
-            self.network.classes(m, torch.from_numpy(objects.corners * s).float()[None].to(device)) for m, s in views
-        ]
-        best = torch.cat(opinions).mean(0).softmax(1)[:, :-1].topk(min(_CLASSES_PER_BOX, len(self.classes)))
+        detections = self._classified(objects, views)
+        return detections[nms(detections, 0.4)[:_KEPT]]
+
+    def _view(self, pixels: Pixels, share: float) -> _View:
+        """Run the network on the picture at `share` of the model's image size."""
+        device = self.network.head.weight.device
+        full = np.array(pixels.shape[1::-1])
+        size = np.maximum(np.rint(full * share * self.settings.image_size / full.max()), 1).astype(int)
+        width, height = size.tolist()
+        padded_width, padded_height = np.ceil(size / STRIDES[-1]).astype(int) * STRIDES[-1]
+        padded = np.zeros((1, padded_height, padded_width, 3), np.uint8)
+        padded[0, :height, :width] = resized(pixels, width, height)[..., ::-1]
+        picture = standardised(torch.from_numpy(padded).to(device), self.settings.mean, self.settings.std)
+        logits, boxes, maps = self.network(picture, torch.from_numpy(cells(padded_height, padded_width)).to(device))
+        best = logits[0].topk(min(_CANDIDATES, logits.shape[1]))
+        scale = np.tile(size / full, 2)
+        corners = boxes[0, best.indices].cpu().numpy() / scale
+        return _View(corners, best.values.sigmoid().double().cpu().numpy(), maps, scale)
+
+    def _classified(self, objects: Regions, views: list[_View]) -> Regions:
+        """A detection for each object's likeliest classes, by the mean of the views' logits."""
+        assert objects.score is not None
+        device = self.network.head.weight.device
+        logits = []
+        for view in views:
+            boxes = torch.from_numpy(objects.corners * view.scale).float().to(device)
+            logits.append(self.network.classes(view.maps, boxes[None]))
+        chances = torch.cat(logits).mean(0).softmax(1)[:, :-1]  # the last is the background
+        best = chances.topk(min(_CLASSES_PER_BOX, len(self.classes)))
         score = np.sqrt(objects.score[:, None] ** 2 * best.values.cpu().numpy()).ravel().round(6)
-        rows = np.arange(len(objects)).repeat(best.indices.shape[1])
-        found = replace(objects[rows], label=best.indices.cpu().numpy().ravel(), score=score)[score >= _LEAST_SCORE]
-        return found[suppress(found, 0.4)[:_KEPT]]
+        repeated = objects[np.arange(len(objects)).repeat(best.indices.shape[1])]
+        return replace(repeated, label=best.indices.cpu().numpy().ravel(), score=score)[score >= _LEAST_SCORE]
 
     def save(self, path: StrPath) -> None:
-        write_model_file(path, KIND, self.settings, weights_of(self.network))
+        write_model_file(path, self.kind.name, self.settings, weights_of(self.network))
 
 
 def load(file: ModelFile) -> DenseDetector:

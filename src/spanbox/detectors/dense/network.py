@@ -68,8 +68,9 @@ class Network(nn.Module):
                 _averaging(boxes[..., axis] / stride, boxes[..., axis + 2] / stride, features.shape[3 - axis], parts)
                 for axis in (1, 0)
             )
-            weights = (down[..., :, None, :, None] * across[..., None, :, None, :]).flatten(4).flatten(1, 3)
-            pooled.append(norm((weights @ features.flatten(2).transpose(1, 2)).reshape(*boxes.shape[:2], -1)))
+            shares = down[..., :, None, :, None] * across[..., None, :, None, :]  # (n, boxes, parts, parts, h, w)
+            means = shares.flatten(4).flatten(1, 3) @ features.flatten(2).transpose(1, 2)
+            pooled.append(norm(means.reshape(*boxes.shape[:2], -1)))
         return self.classify(torch.cat(pooled, 2)).float()  # type: ignore[no-any-return]
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints
-from spanbox.core.overlap import best_overlap
+from spanbox.core.iou import best_iou
 from spanbox.core.regions import Regions
-from spanbox.detectors.ssn.model import resampled
-from spanbox.proposals.labelling import labelled
+from spanbox.detectors.ssn.snippets import resampled
+from spanbox.proposals.labels import labelled
 from spanbox.proposals.pools import PER_VIDEO, pool_masks, regression_targets
 
 STRETCHES = 8  # in a batch
@@ -77,7 +77,7 @@ class Stretches:
         ]
         chosen = proposals[np.concatenate(drawn)]
         targets = regression_targets(
-            proposals.corners[drawn[0]], truths.corners[best_overlap(proposals[drawn[0]], truths)[0]]
+            proposals.corners[drawn[0]], truths.corners[best_iou(proposals[drawn[0]], truths)[0]]
         )
         return {
             "video": chosen.item.copy(),

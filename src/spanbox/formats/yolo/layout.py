@@ -8,10 +8,10 @@ from typing import Any
 
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, some, tally
-from spanbox.formats.class_list import require_distinct
-from spanbox.formats.files import read_text
-from spanbox.formats.reading import CLASS_LIMIT, class_name
-from spanbox.media.names import without_suffix
+from spanbox.formats.records import CLASS_LIMIT
+from spanbox.io.class_list import class_name, require_distinct
+from spanbox.io.files import read_text
+from spanbox.io.names import without_suffix
 
 _SPLIT_KEYS = ("train", "val", "valid", "test")
 _NAME_FILES = ("classes.txt", "obj.names", "labels/classes.txt")
@@ -103,3 +103,11 @@ def class_numbers(dataset: Dataset) -> list[int]:
 def split_folders(splits: Sequence[str]) -> dict[str, str]:
     """Images in no split are the training data only if there is no split at all."""
     return {split: split or ("unsplit" if any(splits) else "train") for split in splits or [""]}
+
+
+def image_folders(splits: Sequence[str]) -> dict[str, str]:
+    return {split: f"images/{name}" for split, name in split_folders(splits).items()}
+
+
+def recognise_folder(folder: Path) -> bool:
+    return description_in(folder) is not None

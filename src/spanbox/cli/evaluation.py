@@ -1,0 +1,95 @@
+"""`spanbox eval` and `spanbox compare`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+import spanbox
+from spanbox.cli.options import Force, Json, Reading, Seed, keywords, option_group
+from spanbox.cli.terminal import BAR, show
+from spanbox.formats.options import PredOptions, ReadOptions
+from spanbox.metrics.options import ScoreOptions
+from spanbox.metrics.protocols import protocol_named
+
+Truth = Annotated[Path, Parameter(help="The labelled data set: its file or folder.")]
+Pred = Annotated[Path, Parameter(name="PRED", help="The detections: a file, or a folder of YOLO or VOC files.")]
+Html = Annotated[Path | None, Parameter(help="Also write a self-contained page.")]
+Scoring: Any = option_group(ScoreOptions, "Scoring")
+Detections: Any = option_group(PredOptions, "Detections")
+_LARGE_BYTES = 2 << 20
+
+
+def eval_(
+    truth: Truth,
+    found: Pred,
+    /,
+    *,
+    matches: Annotated[Path | None, Parameter(help="A CSV file for the outcome of each detection and miss.")] = None,
+    html: Html = None,
+    force: Force = False,
+    json: Json = False,
+    scoring: Scoring = None,
+    detections: Detections = None,
+    reading: Reading = None,
+) -> int:
+    """Score a detector, and find the threshold for each wanted precision.
+
+    Example: spanbox eval test.json results.json --per-class --html scores.html
+    """
+    options = _keywords(locals())
+    if not html and found.is_file() and found.stat().st_size >= _LARGE_BYTES:
+        options = _with_both_read(options)  # before `evaluate` starts Numba
+    return show(spanbox.evaluate(**options), json)
+
+
+def _keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The command gives safe thresholds unasked, except beside COCO's summary."""
+    options: dict[str, Any] = keywords(arguments) | {"progress": BAR}
+    return options if protocol_named(options.get("protocol"), 2).coco_summary else {"confidence": 0.95} | options
+
+
+def _with_both_read(options: dict[str, Any]) -> dict[str, Any]:
+    """The same options with the truth and the detections loaded, side by side."""
+    from spanbox.cli.startup import side_by_side
+    from spanbox.formats.loader import read_detections
+
+    reading = ReadOptions.among(options)
+    of_detections = ReadOptions(format=options.get("pred_format"), classes=reading.classes, time_unit=reading.time_unit)
+
+    def truth_and_kernels() -> object:
+        from spanbox.tasks.evaluation import load_kernels, read_truth
+
+        truth = read_truth(options["truth"], reading)
+        load_kernels()
+        return truth
+
+    detections, truth = side_by_side(lambda: read_detections(options["found"], of_detections), truth_and_kernels)
+    spent = ("format", "pred_format", "columns", "images", "videos", "durations")
+    return {name: value for name, value in options.items() if name not in spent} | {"truth": truth, "found": detections}
+
+
+def compare(
+    truth: Truth,
+    /,
+    *found: Annotated[
+        Path, Parameter(name="PRED", help="Two or more detectors' detections; the first is the baseline.")
+    ],
+    resamples: Annotated[int, Parameter(help="How many bootstrap samples to draw.")] = 1000,
+    seed: Seed = 0,
+    html: Html = None,
+    force: Force = False,
+    json: Json = False,
+    scoring: Scoring = None,
+    detections: Detections = None,
+    reading: Reading = None,
+) -> int:
+    """Say whether other detectors are really better or worse than the first.
+
+    Example: spanbox compare test.json old.json new.json
+    """
+    return show(spanbox.compare(**_keywords(locals())), json)
+
+
+COMMANDS = eval_, compare

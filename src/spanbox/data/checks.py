@@ -1,0 +1,146 @@
+"""Audit a data set."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from spanbox.core.arrays import Ints
+from spanbox.core.dataset import Dataset, split_role
+from spanbox.core.errors import Note, SpanboxError, StrPath, tally
+from spanbox.core.options import with_help_of
+from spanbox.core.results import Checkup
+from spanbox.data.duplicates import find_duplicates
+from spanbox.data.filters import repeats
+from spanbox.data.validation import backgrounds, case_twins, clipped, inspected
+from spanbox.formats.loader import Data, read_dataset
+from spanbox.formats.options import ReadOptions
+from spanbox.io.names import IMAGE_SUFFIXES, base_name, folded, stem, suffix
+from spanbox.media.durations import probed, with_measurements
+from spanbox.runtime.progress import Progress, silent, tracked
+
+_SAME_KIND = {".jpeg": ".jpg", ".jfif": ".jpg", ".tiff": ".tif"}
+
+
+@with_help_of(ReadOptions)
+def check(
+    data: Data,
+    *,
+    labels_only: bool = False,
+    format: str | None = None,
+    images: StrPath | None = None,
+    videos: StrPath | None = None,
+    durations: StrPath | None = None,
+    columns: Sequence[str] | None = None,
+    classes: StrPath | None = None,
+    time_unit: str | None = None,
+    skip_bad: bool = False,
+    progress: Progress = silent,
+) -> Checkup:
+    """Find what would harm training or scoring (faults), and what is merely worth knowing (notes)."""
+    reading = ReadOptions.among(locals())
+    dataset = read_dataset(data, replace(reading, skip_bad=True))
+    summary, findings = dataset.summary, list(_label_findings(dataset))
+    if labels_only:
+        dataset = dataset.forgetting("path")
+    elif dataset.items.are_videos:
+        dataset = _with_videos(dataset, videos is not None, progress)
+    elif not any(dataset.items.path):
+        hint = "no image was found; --images names their folder, and --labels-only checks without them"
+        findings.append(Note(hint, fault=True))
+    else:
+        if dataset.format in ("coco", "voc"):
+            findings += tally("images declared as 0 x 0", dataset.items.name[~dataset.items.size.all(1)])
+        dataset = inspected(dataset, skip_bad=True, progress=progress)
+        findings += _image_findings(dataset)
+    findings += _copy_findings(dataset, progress)
+    try:
+        dataset = clipped(dataset)
+    except SpanboxError as error:
+        findings.append(Note(str(error), fault=True))
+    # `check` changes nothing, so it does not say what other commands would do.
+    seen = [replace(n, text=n.text.removesuffix(", clipped").removesuffix(", dropped")) for n in dataset.notes]
+    return Checkup(summary, (*seen, *findings))
+
+
+def _label_findings(dataset: Dataset) -> Iterator[Note]:
+    items, regions, (nouns, noun) = dataset.items, dataset.regions, dataset.nouns
+    yield from tally(f"repeated {noun}", items.name[regions.item[repeats(regions)]], fault=True)
+    yield from backgrounds(dataset)
+    yield from tally(f"classes without {noun}", np.array(dataset.classes, object)[dataset.regions_per_class() == 0])
+    yield from case_twins(dataset.classes)
+    yield from tally("crowds", items.name[regions.item[regions.is_crowd]])
+    uses = Counter(stems := [folded(stem(name)) for name in items.name])
+    yield from tally(f"{nouns} that share a name", (n for n, s in zip(items.name, stems, strict=True) if uses[s] > 1))
+    odd = [
+        n
+        for n in (*items.name, *dataset.classes)
+        if base_name(n).startswith(("=", "+", "@")) or "../" in n.replace("\\", "/")
+    ]
+    yield from tally("names that look like a formula or leave their folder", odd)
+    if regions.id is not None:
+        given = Counter(id_ for id_ in regions.id.tolist() if id_ is not None)
+        yield from tally("annotation ids used twice", (id_ for id_, count in given.items() if count > 1))
+        yield from tally("annotations with id 0, which pycocotools scores wrongly", [0] * given[0])
+
+
+def _image_findings(dataset: Dataset) -> Iterator[Note]:
+    assert dataset.items.header is not None
+    named = list(zip(dataset.items.name, dataset.items.header, strict=True))
+    yield from tally("images with an EXIF orientation", (name for name, header in named if header.orientation != 1))
+    yield from tally("images that are not plain RGB", (f"{name} is {h.mode}" for name, h in named if h.mode != "RGB"))
+    misnamed = (
+        f"{name} is {header.suffix}"
+        for name, header in named
+        if suffix(name) in IMAGE_SUFFIXES and _SAME_KIND.get(suffix(name), suffix(name)) != header.suffix
+    )
+    yield from tally("images with another format's extension", misnamed)
+
+
+def _with_videos(dataset: Dataset, expected: bool, progress: Progress) -> Dataset:
+    items = dataset.items
+    paths = items.path.copy()
+    actual = np.zeros((len(items), 3))
+    unreadable, wrong = [], []
+    rows = np.flatnonzero(paths != "")
+    for row in tracked(rows, len(rows), "Measuring videos", progress):
+        try:
+            (actual[row],) = probed([paths[row]])
+        except SpanboxError as error:
+            paths[row] = ""
+            unreadable.append(error)
+            continue
+        duration, declared = actual[row, 2], items.size[row, 0]
+        if declared and abs(duration - declared) > max(1, 0.02 * duration):
+            wrong.append(f"{items.name[row]}: the labels say {declared:g} s, but the video lasts {duration:g} s")
+    dataset = with_measurements(replace(dataset, items=replace(items, path=paths)), rows, actual[rows])
+    return dataset.noting(
+        (
+            *tally("unreadable videos", unreadable, fault=True),
+            *tally("videos of another length", wrong, fault=True),
+            *tally("missing videos", items.name[items.path == ""] if expected or any(items.path) else (), fault=True),
+            *tally("videos of unknown duration", items.name[dataset.items.size[:, 0] == 0]),
+        )
+    )
+
+
+def _copy_findings(dataset: Dataset, progress: Progress) -> Iterator[Note]:
+    items, noun = dataset.items, dataset.nouns[0]
+    duplicates = find_duplicates(items, progress=progress)
+
+    def pairs(links: Ints, sign: str) -> list[str]:
+        return [f"{items.name[second]} {sign} {items.name[first]}" for first, second in links]
+
+    yield from tally("identical images", pairs(duplicates.identical, "="), fault=True)
+    yield from tally("near-identical images", pairs(duplicates.similar, "~"))
+    group, splits = duplicates.groups(), items.split
+    # Blame the side that is scored: each group's first member is one that trains, if any does.
+    order = sorted(np.flatnonzero(splits != ""), key=lambda row: split_role(str(splits[row])) != "train")
+    first = {group[row]: row for row in reversed(order)}
+    leaks = [
+        f"{items.name[row]} ({splits[row]}) ~ {items.name[other]} ({splits[other]})"
+        for row in order
+        if splits[other := first[group[row]]] != splits[row]
+    ]
+    yield from tally(f"leaks: {noun} with a copy or sibling in another split", leaks, fault=True)

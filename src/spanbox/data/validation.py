@@ -1,0 +1,95 @@
+"""Hold labels against their images and videos, and mend what has one right answer."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from spanbox.core.arrays import Mask, objects
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import Note, SpanboxError, skip_or_refuse, tally
+from spanbox.io.names import folded
+from spanbox.media.durations import frame_rates
+from spanbox.media.headers import Header, image_files
+from spanbox.runtime.progress import Progress, silent, tracked
+
+
+def inspected(dataset: Dataset, *, skip_bad: bool = False, progress: Progress = silent) -> Dataset:
+    """The data set with its images' headers and true sizes. Missing, cut-off and mis-sized images are refused."""
+    items, headers, bad = dataset.items, [], []
+    rows = zip(items.name, image_files(items), items.size.tolist(), strict=True)
+    for name, file, declared in tracked(rows, len(items), "Reading headers", progress):
+        header: Header | None
+        try:
+            header = file.whole_header()
+            if all(declared) and declared != [header.width, header.height]:
+                turned = " once its EXIF orientation is applied" if header.orientation > 4 else ""
+                raise SpanboxError(
+                    f"the labels say {declared[0]:g} x {declared[1]:g}, "
+                    f"but the image is {header.width} x {header.height}{turned}"
+                )
+        except SpanboxError as error:
+            header = None
+            bad.append(f"{name}: {error}")
+        headers.append(header)
+    notes = skip_or_refuse("unusable images", bad, dataset.source, skip_bad)
+    usable = objects(header for header in headers if header)
+    dataset = dataset.keep_items(np.array([header is not None for header in headers], bool)).noting(notes)
+    sizes = np.reshape([header[:2] for header in usable], (-1, 2))
+    return replace(dataset, items=replace(dataset.items, size=sizes, header=usable))
+
+
+def clipped(dataset: Dataset, within: Mask | None = None) -> Dataset:
+    """Regions cut to their item, less those with nothing left. Only the items in `within` are touched."""
+    regions, names, (_, noun) = dataset.regions, dataset.items.name, dataset.nouns
+    if dataset.axes == 1:
+        refuse_frames_as_seconds(dataset)
+    touched = np.ones(len(regions), bool) if within is None else within[regions.item]
+    limit = np.where(dataset.items.size > 0, dataset.items.size, np.inf)[regions.item]
+    low, high = (np.where(touched[:, None], corner.clip(0, limit), corner) for corner in (regions.low, regions.high))
+    cut = np.maximum(low - regions.low, regions.high - high).max(1)
+    empty = touched & (high <= low).any(1)
+    flat = touched & (regions.high <= regions.low).any(1)
+    outside, slack = ("outside their image", 1.001) if dataset.axes == 2 else ("past their video's end", 0.5)
+    notes = (
+        *tally(f"{noun} of no size, dropped", names[regions.item[flat]], fault=True),
+        *tally(f"{noun} wholly {outside}, dropped", names[regions.item[empty & ~flat]], fault=True),
+        *tally(f"{noun} partly {outside}, clipped", names[regions.item[~empty & (cut > slack)]], fault=True),
+        *tally(f"{noun} just over the edge, clipped", names[regions.item[~empty & (cut > 0.01) & (cut <= slack)]]),
+    )
+    if cut.any():
+        regions = regions.clipped(limit, cut > 0)
+    return replace(dataset, regions=regions[~empty] if empty.any() else regions).noting(notes)
+
+
+def refuse_frames_as_seconds(dataset: Dataset) -> None:
+    """A few spans past a video's end are slips. When most are, the unit or the durations are wrong."""
+    regions = dataset.regions
+    duration = dataset.items.size[dataset.regions.item, 0]
+    past = (duration > 0) & (regions.high[:, 0] > 1.5 * duration)
+    if past.sum() > np.count_nonzero(duration) / 2:
+        row = int(past.argmax())
+        rate = frame_rates(dataset)[regions.item[row]] or 120
+        like_frames = not (regions.corners % 1).any() and regions.high[row, 0] <= 1.05 * rate * duration[row]
+        raise SpanboxError(
+            f"a span ends at {regions.high[row, 0]:g}, past the video's end at {duration[row]:g} s, as most do; "
+            + ("they look like frames, not seconds: use --time-unit frames" if like_frames else "are they seconds?"),
+            dataset.source,
+            f"video {dataset.items.id[regions.item[row]]}",
+        )
+
+
+def backgrounds(dataset: Dataset) -> tuple[Note, ...]:
+    items, regions = dataset.nouns
+    return tally(f"{items} without {regions}, kept as background", dataset.items.name[dataset.regions_per_item() == 0])
+
+
+def case_twins(classes: Sequence[str]) -> tuple[Note, ...]:
+    uses = Counter(map(folded, classes))
+    return tally("classes that differ only in letter case, kept apart", (c for c in classes if uses[folded(c)] > 1))
+
+
+def ready(dataset: Dataset, *, skip_bad: bool = False, progress: Progress = silent) -> Dataset:
+    """Boxes that a trainer or a viewer can rely on."""
+    return clipped(inspected(dataset, skip_bad=skip_bad, progress=progress))

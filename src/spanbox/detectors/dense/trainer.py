@@ -1,0 +1,91 @@
+"""Train the dense detector."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import require
+from spanbox.detectors.dense.loss import dense_loss
+from spanbox.detectors.dense.model import SIZE_LIMIT, DenseDetector, Settings
+from spanbox.detectors.dense.mosaics import Mosaics
+from spanbox.detectors.dense.network import Network
+from spanbox.detectors.options import TrainOptions
+from spanbox.detectors.training_loop import Batches, job_digest, train_network
+from spanbox.features.backbones import DEFAULT_BACKBONE, device_named, pretrained
+
+STEPS = 3000
+_BATCH, _SIDE = 8, 256
+_USUAL_SIZE, _SMALL_OBJECT = 320, 14
+_FROZEN_STRIDE = 4
+_BACKBONE_RATE, _HEAD_RATE = 6e-4, 2e-3
+
+
+def image_size_for(dataset: Dataset) -> int:
+    """Large enough that all but the smallest tenth of the objects keep some pixels."""
+    regions = dataset.regions
+    small = np.quantile(np.sqrt(regions.volume) / dataset.items.size.max(1)[regions.item], 0.1)
+    return int(np.clip(np.ceil(_SMALL_OBJECT / small / 32) * 32, _USUAL_SIZE, 2048))
+
+
+def train(dataset: Dataset, options: TrainOptions) -> DenseDetector:
+    device = device_named(options.device)
+    image_size = options.image_size or image_size_for(dataset)
+    require(32 <= image_size <= SIZE_LIMIT, f"--image-size must be from 32 to {SIZE_LIMIT}")
+    dataset = dataset.keep_classes(dataset.regions_per_class() > 0)
+    torch.manual_seed(options.seed)
+    backbone = pretrained(options.backbone or DEFAULT_BACKBONE, features_only=True)
+    config = backbone.pretrained_cfg
+    settings = Settings(
+        dataset.classes, config["architecture"], image_size, tuple(config["mean"]), tuple(config["std"])
+    )
+    frozen = _early_layers(backbone)
+    network = Network(backbone, len(dataset.classes))
+    network.to(device).to(memory_format=torch.channels_last).train()
+    for layer in frozen:
+        layer.eval().requires_grad_(False)
+
+    # The training view must hold a typical large object, and need not hold a whole large photo.
+    shares = dataset.regions.size.max(1) / dataset.items.size.max(1)[dataset.regions.item]
+    large = np.quantile(shares, 0.75) * image_size
+    least = max(min(_SIDE, image_size // 32 * 32), 64)
+    side = int(np.clip(large // 32 * 32, least, 640))
+    mosaics = Mosaics(dataset, image_size, side, _BATCH, options.mirrors(dataset.classes), options.progress)
+    own = [values for name, values in network.named_parameters() if not name.startswith("backbone.")]
+    groups = [
+        {"params": [p for p in backbone.parameters() if p.requires_grad], "lr": _BACKBONE_RATE},
+        {"params": own, "lr": _HEAD_RATE},
+    ]
+    train_network(
+        network,
+        partial(dense_loss, network, settings, torch.from_numpy(mosaics.grid).to(device)),
+        Batches(mosaics, options.seed),
+        groups,
+        options,
+        steps=options.steps or (STEPS if options.minutes is None else sys.maxsize),
+        device=device,
+        job=job_digest(options, (settings, options.backbone, mosaics.files), mosaics.boxes, mosaics.labels),
+    )
+    return DenseDetector(settings, network)
+
+
+def _early_layers(backbone: Any) -> list[nn.Module]:
+    """The layers that work on the largest maps: they cost the most to train, and hold only edges and colours."""
+    sizes: list[int] = []
+    layers: list[nn.Module] = []
+
+    def note(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        sizes.append(inputs[0].shape[-1] if inputs[0].ndim == 4 else 0)
+        layers.append(layer)
+
+    hooks = [layer.register_forward_hook(note) for layer in backbone.modules() if list(layer.parameters(False))]
+    with torch.no_grad():
+        backbone.eval()(torch.zeros(1, 3, 256, 256))
+    for hook in hooks:
+        hook.remove()
+    on_large_maps = [at for at, size in enumerate(sizes, 1) if size >= 256 // _FROZEN_STRIDE]
+    return layers[: max(on_large_maps, default=0)]

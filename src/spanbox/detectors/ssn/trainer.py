@@ -1,0 +1,114 @@
+"""Train the action detector on stretches of video, with SSN's pools and losses."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from spanbox.core.arrays import Array, Floats
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import SpanboxError, StrPath, require, some
+from spanbox.detectors.options import TrainOptions
+from spanbox.detectors.ssn.batches import STRETCHES, TARGET_STD, Stretches
+from spanbox.detectors.ssn.model import ActionDetector, Settings
+from spanbox.detectors.ssn.network import Network, running_sums
+from spanbox.detectors.ssn.snippets import at_rate
+from spanbox.detectors.training_loop import Batch, Batches, job_digest, train_network
+from spanbox.features.backbones import device_named
+from spanbox.features.manifest import MOTION_CHANNELS, read_feature_manifest
+from spanbox.io.npz import ArrayStore, snippet_arrays
+from spanbox.proposals.pools import PER_VIDEO
+
+_MOST_STEPS = 1500
+
+
+def train(dataset: Dataset, options: TrainOptions) -> ActionDetector:
+    require(options.features, "the ssn detector needs --features; `spanbox features VIDEOS -o DIR` makes them")
+    assert options.features is not None
+    device = device_named(options.device)
+    made = read_feature_manifest(options.features)
+    dataset = dataset.keep_regions(~dataset.regions.ignored)
+    dataset = dataset.keep_classes(dataset.regions_per_class() > 0)
+    features, rate = _at_one_rate(dataset, options.features)
+    lengths = np.array(list(map(len, features)))
+    channels = features[0].shape[1]
+    truths = replace(dataset.regions.scaled(lengths / dataset.items.size[:, 0]), label=dataset.regions.label + 1)
+    shortest, longest = np.maximum(np.quantile(truths.volume, [0.01, 0.99]), 1)
+    windows = np.geomspace(shortest, longest, int(np.log(longest / shortest) / np.log(1.3)) + 2).round(2)
+    levels = int(np.clip(np.ceil(np.log2(longest / 2)), 3, 9))
+    settings = Settings(
+        dataset.classes, channels, levels, rate, tuple(np.unique(windows).tolist()), made.extraction if made else None
+    )
+
+    torch.manual_seed(options.seed)
+    network = Network(channels, len(dataset.classes), levels)
+    appearance = channels - MOTION_CHANNELS if made else 0
+    mean, std = _spread(features, appearance)
+    for buffer, values in ((network.mean, mean), (network.std, std), (network.target_std, np.array(TARGET_STD))):
+        buffer.copy_(torch.tensor(values))
+    for values in features:
+        values -= mean
+        values /= std
+    size = int(min(lengths.max(), np.clip(3 * longest, 128, 4096)))
+    stretches = Stretches(features, lengths, truths, windows, size, appearance)
+    steps = options.steps or int(np.clip(150 * lengths.sum() / stretches.size / STRETCHES, 300, _MOST_STEPS))
+    train_network(
+        network.to(device),
+        partial(_loss, network),
+        Batches(stretches, options.seed),
+        [{"params": list(network.parameters()), "lr": 3e-3}],
+        options,
+        steps=steps,
+        device=device,
+        job=job_digest(options, settings, truths.corners, truths.label, *features),
+    )
+    return ActionDetector(settings, network)
+
+
+def _at_one_rate(dataset: Dataset, source: StrPath) -> tuple[list[Array], float]:
+    """Each video's features at the median number of snippets a second, and that number."""
+    items, durations = dataset.items, dataset.items.size[:, 0]
+    features = list(snippet_arrays(items, ArrayStore(source), "features"))
+    if unknown := items.id[durations == 0].tolist():
+        raise SpanboxError(f"the duration of {some(unknown)} is unknown; give --durations", dataset.source)
+    rate = float(np.median(list(map(len, features)) / durations))
+    channels = features[0].shape[1]
+    for item, values in enumerate(features):
+        if values.shape[1] != channels:
+            cause = f"its features have {values.shape[1]} channels, but those of {items.id[0]} have {channels}"
+            raise SpanboxError(cause, source, f"video {items.id[item]}")
+        features[item] = at_rate(values, durations[item], rate, items.id[item])
+    return features, rate
+
+
+def _spread(features: list[Array], appearance: int) -> tuple[Floats, Floats]:
+    """Each channel's mean, and what to divide it by. The first `appearance` channels share one divisor."""
+    count = sum(map(len, features))
+    mean = np.sum([values.sum(0, np.float64) for values in features], 0) / count
+    std = np.sqrt(np.sum([((values - mean) ** 2).sum(0) for values in features], 0) / count)
+    std = np.maximum(std, 0.02 * std.mean() * (len(std) > 100) + 1e-9)
+    std[:appearance] = np.sqrt((std[:appearance] ** 2).sum() * 4 / MOTION_CHANNELS)  # half of motion's weight in all
+    return mean, std
+
+
+def _loss(network: Network, batch: Batch) -> Tensor:
+    hidden = network.embed(batch["features"], batch["lengths"])
+    loss = functional.cross_entropy(
+        network.snippet(hidden).flatten(0, 1), batch["labels"].flatten(), ignore_index=-1, label_smoothing=0.02
+    )
+    activity, completeness, corrections = network.judge(
+        running_sums(hidden), batch["lengths"], batch["video"], batch["spans"]
+    )
+    foreground, incomplete, background = (batch["pool"] == pool for pool in range(3))
+    classes = batch["classes"] * ~background
+    rows = torch.arange(len(activity), device=activity.device)
+    whole = completeness[rows, classes]
+    hardest = whole[incomplete].topk(int(incomplete.sum()) // PER_VIDEO[1]).values
+    naming = functional.cross_entropy(activity[~incomplete], classes[~incomplete], reduction="none")
+    hinge = torch.cat([1 - whole[foreground], 1 + hardest]).relu()
+    placing = functional.smooth_l1_loss(corrections[rows, classes][foreground], batch["targets"], reduction="none")
+    parts = (1.0, naming), (0.1, hinge), (0.1, placing.sum(1))
+    return loss + sum(weight * values.sum() / max(len(values), 1) for weight, values in parts)

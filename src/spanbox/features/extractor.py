@@ -1,0 +1,141 @@
+"""Describe each snippet of a video by what its middle frame shows and by how that frame moves."""
+
+import io
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from spanbox.core.arrays import Array, Pixels
+from spanbox.core.errors import Setback, SpanboxError, StrPath, optional_module, require, skip_or_refuse
+from spanbox.core.results import Written
+from spanbox.features.manifest import Extraction, FeatureManifest
+from spanbox.io.files import existing
+from spanbox.io.manifest import VERSION, write_manifest
+from spanbox.io.names import VIDEO_SUFFIXES, files_by_name, without_suffix
+from spanbox.media.video import VideoInfo, frames_at, probe
+from spanbox.runtime.digests import digest, stamps
+from spanbox.runtime.outputs import check_output, output_folder, write_whole
+from spanbox.runtime.progress import Progress, part_of, silent, tracked
+
+SNIPPET_LIMIT = 10_000_000  # of one video
+_MOTION_SECONDS = 0.08  # between the two frames that are compared, whatever the frame rate
+_MOTION_SIDE, _MOTION_GRID = 60, 3
+_BATCH = 32
+
+
+class Extractor:
+    def __init__(self, settings: Extraction, device: str | None = None) -> None:
+        optional_module("timm", "torch")
+        from spanbox.features.backbones import device_named, pretrained
+
+        self.settings, self.device = settings, device_named(device)
+        self.backbone = pretrained(settings.backbone, num_classes=0).eval().to(self.device)
+
+    def features(self, path: str, video: VideoInfo, progress: Progress = silent) -> Array:
+        """float16 of shape `(snippets, channels)`, spread evenly over the duration."""
+        count = max(round(video.duration * self.settings.rate), 1)
+        require(count <= SNIPPET_LIMIT, f"{path} would have over {SNIPPET_LIMIT:,} snippets")
+        step = video.duration / count
+        gap = min(max(_MOTION_SECONDS, 1.01 * video.duration / video.frames), step)
+        times = ((np.arange(count)[:, None] + 0.5) * step + [-gap / 2, gap / 2 - 1e-9]).ravel()
+        frames, parts = frames_at(path, times, self.settings.image_size), []
+        while batch := list(islice(frames, 2 * _BATCH)):
+            motion = [_motion(before, after, gap) for before, after in zip(batch[::2], batch[1::2], strict=True)]
+            parts.append(np.hstack([self._appearance(np.array(batch[1::2])), motion]).astype(np.float16))
+            progress(path, min(len(parts) * _BATCH, count), count)
+        return np.concatenate(parts)
+
+    def _appearance(self, frames: Pixels) -> Array:
+        import torch
+
+        from spanbox.features.backbones import standardised
+
+        config = self.backbone.pretrained_cfg
+        with torch.inference_mode():
+            try:
+                pooled = self.backbone(
+                    standardised(torch.from_numpy(frames).to(self.device), config["mean"], config["std"])
+                )
+            except AssertionError as error:  # a transformer of fixed size
+                raise SpanboxError(f"the backbone does not take this --image-size: {error}") from error
+        return np.asarray(pooled.clamp(-6e4, 6e4).cpu().numpy())
+
+
+def _motion(before: Pixels, after: Pixels, seconds: float) -> Array:
+    """Optical flow in four directions, and the change of brightness: in each cell of a grid, and at their strongest."""
+    side = (_MOTION_SIDE, _MOTION_SIDE)
+    first, second = (
+        cv2.resize(cv2.cvtColor(f, cv2.COLOR_RGB2GRAY), side, interpolation=cv2.INTER_AREA) for f in (before, after)
+    )
+    flow = cv2.calcOpticalFlowFarneback(first, second, np.zeros((*side, 2), np.float32), 0.5, 2, 9, 2, 5, 1.1, 0)
+    speed = flow / seconds
+    maps = np.dstack([speed.clip(0), (-speed).clip(0), cv2.absdiff(first, second)])
+    cells = maps.reshape(_MOTION_GRID, _MOTION_SIDE // _MOTION_GRID, _MOTION_GRID, -1, 5).mean((1, 3))
+    return np.asarray(np.log1p(np.concatenate([cells.ravel(), maps.mean((0, 1)), maps.max((0, 1))])))
+
+
+def extract_features(
+    videos: StrPath,
+    output: StrPath,
+    *,
+    backbone: str | None = None,
+    rate: float = 5,
+    image_size: int = 160,
+    device: str | None = None,
+    skip_bad: bool = False,
+    force: bool = False,
+    progress: Progress = silent,
+) -> Written:
+    """Write an `.npy` file of snippet features for a video, or for each one in a folder. An interrupted run resumes."""
+    require(0 < rate <= 100, "--rate must be above 0 and at most 100")
+    require(32 <= image_size <= 1024, "--image-size must be from 32 to 1024")
+    check_output(output, force=force, inputs=[videos], folder=True)
+    if not (files := files_by_name(existing(videos), VIDEO_SUFFIXES)):
+        raise SpanboxError("holds no videos", videos)
+    for module in ("av", "timm"):
+        optional_module(module, "torch,video")
+    from spanbox.features.backbones import DEFAULT_BACKBONE
+
+    probes, bad = _probed(files, progress)
+    skip_or_refuse("unreadable videos", bad, videos, skip_bad)
+    backbone = str(Path(backbone).resolve()) if backbone and Path(backbone).is_dir() else backbone
+    settings = Extraction(backbone or DEFAULT_BACKBONE, float(rate), image_size)
+    extractor, durations = Extractor(settings, device), {}
+    total = sum(video.duration for _, video in probes.values())
+    done = 0.0
+
+    with output_folder(output, digest(settings, stamps(files.values()))) as folder:
+        for name, (file, video) in probes.items():
+            report = part_of(progress, "Extracting features", done, video.duration, total)
+            try:
+                if not (folder / f"{name}.npy").exists():
+                    np.save(buffer := io.BytesIO(), extractor.features(file, video, report))
+                    write_whole(folder / f"{name}.npy", buffer.getbuffer())
+                durations[name] = video.duration
+            except Setback:
+                raise
+            except SpanboxError as error:
+                if not skip_bad:  # the other videos' work is kept for a run with --skip-bad
+                    raise Setback(f"{error}; --skip-bad goes on without it") from error
+                bad.append(error)
+            done += video.duration
+        require(durations, f"no video could be read: {bad[0] if bad else ''}")
+        write_manifest(folder, FeatureManifest(VERSION, "features", settings, durations))
+    summary = f"features of {len(durations):,} videos, {rate:g} snippets a second"
+    return Written(str(output), summary, skip_or_refuse("unreadable videos", bad, videos, True))
+
+
+def _probed(files: dict[str, str], progress: Progress) -> tuple[dict[str, tuple[str, VideoInfo]], list[SpanboxError]]:
+    """Each readable video's file and length by its name, and the others' errors."""
+    probes: dict[str, tuple[str, VideoInfo]] = {}
+    bad = []
+    for path, file in tracked(files.items(), len(files), "Measuring videos", progress):
+        if (name := without_suffix(path)) in probes:
+            raise SpanboxError(f"has the same name as {probes[name][0]}; rename one", file)
+        try:
+            probes[name] = file, probe(file)
+        except SpanboxError as error:
+            bad.append(error)
+    return probes, bad

@@ -1,0 +1,61 @@
+"""A data set's manifest keeps what its format has no place for: ids, groups, splits and the order of classes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spanbox.core.arrays import objects
+from spanbox.core.dataset import Dataset, split_role
+from spanbox.io.manifest import VERSION, ImageEntry, Manifest
+from spanbox.io.names import stem
+
+
+def describe(dataset: Dataset, format: str, made_by: dict[str, Any], origins: Mapping[str, list[Any]]) -> Manifest:
+    """The manifest of a data set about to be written. `origins` may give each image's `source` and `angle`."""
+    items = dataset.items
+    columns = [items.name, items.id, *items.size.astype(np.int64).T.tolist(), items.split, items.group]
+    images = list(map(ImageEntry, *columns, *origins.values()))
+    class_ids = None if dataset.class_ids is None else list(dataset.class_ids)
+    return Manifest(
+        VERSION, format, any(items.path), dataset.numbering, list(dataset.classes), class_ids, made_by, images
+    )
+
+
+def restored(dataset: Dataset, manifest: Manifest) -> Dataset:
+    """Give a data set back its groups, splits, ids and class order. Images and classes added since stay as read."""
+    items = dataset.items
+    if manifest.format == "tsv":
+        by_key = {
+            str(image.id) if manifest.numbering == "tsv" else stem(image.file): image for image in manifest.images
+        }
+        entries = [by_key.get(key) for key in items.id]
+    else:
+        by_key = {stem(image.file): image for image in manifest.images}
+        entries = [by_key.get(stem(name)) for name in items.name]
+    items = replace(items, group=objects(entry.group if entry else "" for entry in entries))
+    known = [entry for entry in entries if entry]
+    if len({entry.file for entry in known}) < len(entries) or not set(dataset.classes) <= set(manifest.classes):
+        return replace(dataset, items=items)
+
+    # One TSV file names no split, and YOLO has its own names for them. An image that the user moved stays moved.
+    splits = items.split
+    if manifest.format.startswith(("tsv", "yolo")):
+        unsplit = "unsplit" if any(image.split for image in manifest.images) else "train"
+        roles = {split: split_role(split or unsplit).lower() for split in {entry.split for entry in known}}
+        splits = objects(e.split if now in ("", roles[e.split]) else now for e, now in zip(known, splits, strict=True))
+    sizes = np.where(items.size > 0, items.size, np.reshape([(entry.width, entry.height) for entry in known], (-1, 2)))
+    items = replace(items, split=splits, size=sizes)
+    if manifest.format == "tsv" and manifest.numbering != "tsv":
+        items = replace(items, name=objects(entry.file for entry in known))
+    if not manifest.pixels:
+        items = replace(items, path=objects(path if path and Path(path).is_file() else "" for path in items.path))
+    if manifest.format == "coco":  # the file's own ids are the ones that detections will name
+        return replace(dataset, items=items)
+    class_ids = None if manifest.class_ids is None else tuple(manifest.class_ids)
+    items = replace(items, id=objects(entry.id for entry in known))
+    return replace(
+        dataset.with_classes(manifest.classes), items=items, class_ids=class_ids, numbering=manifest.numbering
+    )

@@ -1,0 +1,44 @@
+"""The options of every function that reads or writes a data set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spanbox.core.errors import StrPath
+from spanbox.core.options import Options, option
+from spanbox.formats.registry import READABLE, WRITABLE
+from spanbox.runtime.progress import Progress, silent
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(Options):
+    format: str | None = option(None, f"One of {', '.join(READABLE)}. By default as the path and content suggest.")
+    images: StrPath | None = option(None, "The folder of the images, if the labels do not say.")
+    videos: StrPath | None = option(None, "The folder of the videos.")
+    durations: StrPath | None = option(None, "A table of videos' lengths, or their frame folders.", "--frames")
+    columns: Sequence[str] | None = option(None, "The columns of a table without a header.")
+    classes: StrPath | None = option(None, "A file of class names, one a line, with or without numbers.")
+    time_unit: str | None = option(None, "What a table's times count: seconds or frames.")
+    skip_bad: bool = option(False, "Go on without missing or damaged images, and list them.")
+    progress: Progress = silent
+
+    @property
+    def media(self) -> StrPath | None:
+        return self.images or self.videos
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredOptions(Options):
+    """How to read detections, and which of them to score."""
+
+    subset: str | None = option(None, "The split to use, or `all`.")
+    pred_format: str | None = option(None, "The detections' format.")
+    skip_unknown: bool = option(False, "Leave out detections on items that the truth does not list.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriteOptions(Options):
+    to: str | None = option(None, f"One of {', '.join(WRITABLE)}. By default the input's format.")
+    labels_only: bool = option(False, "Write no images.")
+    workers: int | None = option(None, "Threads to use. By default all cores.")
+    cluster: str | None = option(None, "A Dask scheduler whose workers share this folder.")
+    force: bool = option(False, "Replace an existing output; a folder goes with all that is in it.")

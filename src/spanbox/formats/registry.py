@@ -1,0 +1,57 @@
+"""Every label format, in one list. Help texts, recognition and "what a format cannot hold" all come from it.
+
+A format's module, which is imported on first use, has some of the following:
+
+    read(path, job) -> Dataset                  labels, and detections too unless there is `read_detections`
+    read_detections(path, job) -> Dataset
+    recognise(start, path) -> bool              whether a file that starts with these bytes is of the format
+    recognise_folder(folder) -> bool            the same for a folder; none is needed for one file in a folder
+    count_detection_files(files, truth) -> int  how many of a folder's text files are its detections
+    write(dataset, folder) -> notes             the labels, once the images are in place
+    LABELS                                      the file that `write` makes, if it is just one
+    image_folders(splits) -> dict               each split's folder, if `images` is not the same for all
+    detections_text(dataset, path) -> bytes     one file of detections
+
+`--help` imports this module, so it must not import NumPy.
+"""
+
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+BOXES, SPANS = (2,), (1,)  # the regions' number of axes
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    axes: tuple[int, ...]
+    suffixes: str = ""  # the extensions of its label files, between spaces
+    holds: str | None = None  # the optional columns of `Regions` that it keeps; `None` if it is never written
+    images: str = ""  # their folder in a written set, unless the labels embed them
+    detections: str = ""  # the extension for which `detect` writes it
+    module: str = ""  # in this package, if not `name`
+    readable: bool = True
+
+    def part(self, name: str, default: Any = None) -> Any:
+        """One of the functions or names that the top of this file lists."""
+        return getattr(importlib.import_module(f"spanbox.formats.{self.module or self.name}"), name, default)
+
+
+# Recognition asks them in this order, so CSV, which takes any text, comes last.
+_ALL = (
+    Format("yolo", BOXES, ".yaml .yml", "polygons", "images"),
+    Format("yolo-boxes", BOXES, holds="", images="images", module="yolo", readable=False),
+    Format("coco", BOXES, ".json", "polygons extra difficult crowd score", "images", ".json"),
+    Format("activitynet", SPANS, ".json", "difficult crowd score", detections=".json"),
+    Format("ssn", SPANS),
+    Format("tsv", BOXES, holds="extra difficult crowd score", detections=".tsv"),
+    Format("voc", BOXES, ".xml", "difficult crowd", "JPEGImages"),
+    Format("thumos", SPANS),
+    Format("srt", SPANS, detections=".srt", module="subtitles", readable=False),
+    Format("vtt", SPANS, detections=".vtt", module="subtitles", readable=False),
+    Format("csv", BOXES + SPANS, ".csv .xlsx .xlsm .xls .ods", "difficult crowd score", "images", ".csv"),
+)
+FORMATS = {format.name: format for format in _ALL}
+READABLE = {name: format for name, format in FORMATS.items() if format.readable}
+WRITABLE = {name: format for name, format in FORMATS.items() if format.holds is not None}

@@ -1,0 +1,74 @@
+"""spanbox's model files: safetensors, with the settings as JSON in its metadata. There is no pickle and no code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from spanbox.core.arrays import Array
+from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.io.files import parse_json
+from spanbox.io.manifest import require_version
+from spanbox.io.toml import converted
+from spanbox.runtime.outputs import write_whole
+
+T = TypeVar("T")
+VERSION = 1
+
+
+class _Envelope(msgspec.Struct):
+    version: int
+    kind: str = ""
+    settings: Any = None
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: StrPath
+    kind: str
+    raw_settings: Any
+    arrays: dict[str, Array]
+
+    def settings(self, shape: type[T]) -> T:
+        return converted(self.raw_settings, shape, self.path)
+
+    def require(self, condition: object, what: str) -> None:
+        if not condition:
+            raise SpanboxError(f"the model is damaged: {what}", self.path)
+
+    def require_finite(self) -> None:
+        self.require(all(np.isfinite(values).all() for values in self.arrays.values()), "a weight is not a number")
+
+    def array(self, name: str, dtype: type, dimensions: int) -> Array:
+        values = self.arrays.get(name, np.empty(()))
+        fits = values.ndim == dimensions and np.can_cast(values.dtype, dtype, "same_kind")
+        self.require(fits, f"`{name}` is missing or has the wrong shape")
+        with np.errstate(invalid="ignore", over="ignore"):  # the caller checks the values
+            return np.ascontiguousarray(values, dtype)
+
+
+def read_model_file(path: StrPath) -> ModelFile:
+    if not Path(path).is_file():
+        raise SpanboxError("no such file; does the model come first?" if Path(path).is_dir() else "no such file", path)
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata, arrays = file.metadata() or {}, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except Exception as error:  # the library's own, and NumPy's for types that it lacks
+        raise SpanboxError(
+            f"is cut off or is not a spanbox model ({error}); does the model come first?", path
+        ) from error
+    if "spanbox" not in metadata:
+        raise SpanboxError("is not a spanbox model", path)
+    envelope = parse_json(metadata["spanbox"].encode(), _Envelope, path)
+    require_version(envelope.version, VERSION, path)
+    return ModelFile(path, envelope.kind, envelope.settings, arrays)
+
+
+def write_model_file(path: StrPath, kind: str, settings: object, arrays: Mapping[str, Array]) -> None:
+    metadata = {"spanbox": msgspec.json.encode(_Envelope(VERSION, kind, settings)).decode()}
+    write_whole(path, safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()}, metadata))

@@ -1,0 +1,79 @@
+"""Find the image or video files that labels name."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from spanbox.core.arrays import Objects, objects
+from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.io.files import bare_name
+from spanbox.io.name_matcher import match_names
+from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_below, loose_stem
+
+_PROBES = 32
+_LABEL_FOLDERS = ("annotations", "annotation", "labels")
+_MEDIA_FOLDERS = ("images", "jpegimages", "videos")
+
+
+def locate(names: Sequence[str], labels: Path, media: StrPath | None, *, videos: bool = False) -> Objects:
+    """Each name's file: relative to the labels, in a folder beside them, or below `media`. Empty if there is none."""
+    if media is not None and not Path(media).is_dir():
+        raise SpanboxError("is not a folder", media)
+    names = [name.replace("\\", "/") for name in names]
+    root = Path(media).absolute() if media is not None else _likeliest_folder(names, labels.absolute(), videos)
+    if root is None:
+        return objects("" for _ in names)
+    listed = set(os.listdir(root))  # noqa: PTH208
+    paths = [
+        path if name in listed or os.path.isfile(path) else ""  # noqa: PTH113
+        for name in names
+        for path in [name if name.startswith("/") else f"{root}{os.sep}{name}"]
+    ]
+    if not all(paths):
+        suffixes = VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
+        # Beside the labels, other folders may hold other pictures of the same name.
+        folders = [root] if media is not None else {root, *{Path(path).parent for path in paths if path}}
+        files = [file for folder in folders for file in _files(folder, suffixes, deep=media is not None)]
+        spare = sorted(set(files) - set(paths))
+        missing = [row for row, path in enumerate(paths) if not path]
+        for row, file in zip(missing, match_names([names[row] for row in missing], spare, labels), strict=True):
+            paths[row] = spare[file] if file >= 0 else ""
+    return objects(paths)
+
+
+def _files(folder: Path, suffixes: Iterable[str], *, deep: bool = False) -> list[str]:
+    if deep:
+        return files_below(folder, suffixes)
+    return [str(path) for path in folder.iterdir() if path.suffix.lower() in suffixes]
+
+
+def _likeliest_folder(names: Sequence[str], labels: Path, videos: bool) -> Path | None:
+    probes = names[:: len(names) // _PROBES + 1]
+    bases = [labels.parent] + [labels.parent.parent] * (labels.parent.name.lower() in _LABEL_FOLDERS)
+    beside = [folder for base in bases for folder in _subfolders(base)]
+    usual = [folder for folder in beside if folder.name.lower() in _MEDIA_FOLDERS]
+    folders = [*bases, *beside, *(inner for folder in usual for inner in _subfolders(folder))]
+    hits = {folder: sum(os.path.isfile(folder / name) for name in probes) for folder in folders}  # noqa: PTH113
+    if not any(hits.values()):
+        keys = {loose_stem(name) for name in probes}
+        suffixes = VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
+        hits = {f: len(keys & {loose_stem(file) for file in _files(f, suffixes)}) for f in [*bases, *usual]}
+    best = [folder for folder, count in hits.items() if count == max(hits.values()) > 0]
+    if best and best[0] in bases:
+        return best[0]
+    # `train/1.jpg` and `val/1.jpg` are different pictures, so the labels' own name must decide, or else the user.
+    named = [folder for folder in best if folder.name.lower() in bare_name(labels).lower()]
+    for choice in (best, named, [folder for folder in best if folder in usual]):
+        if len(choice) == 1:
+            return choice[0]
+    if best:
+        option = "--videos" if videos else "--images"
+        raise SpanboxError(f"{best[0]} and {best[1]} both hold files of these names; choose with {option}", labels)
+    return None
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    if not os.access(folder, os.R_OK):
+        return []
+    with os.scandir(folder) as entries:
+        return sorted(Path(e.path) for e in entries if e.name[0] != "." and e.is_dir() and os.access(e.path, os.R_OK))

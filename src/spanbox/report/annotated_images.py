@@ -1,0 +1,30 @@
+"""Save pictures with their detections drawn on."""
+
+from collections.abc import Sequence
+
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import StrPath
+from spanbox.io.manifest import VERSION, Manifest, write_manifest
+from spanbox.io.names import unique_stems
+from spanbox.media.headers import image_files
+from spanbox.media.pixels import Picture, pixels_of
+from spanbox.report.pictures import encoded, marked, marks_of
+from spanbox.runtime.outputs import output_folder
+from spanbox.runtime.progress import Progress, tracked
+
+
+def save_drawn(
+    detections: Dataset, pictures: Sequence[Picture], output: StrPath, threshold: float, progress: Progress
+) -> None:
+    assert detections.regions.score is not None
+    items = detections.items
+    sources = pictures or image_files(items)
+    names = unique_stems(detections.items.name)
+    regions, starts = detections.regions[detections.regions.score >= threshold].by_item(len(items))
+
+    with output_folder(output) as folder:
+        for item, name in enumerate(tracked(names, len(items), "Drawing", progress)):
+            marks = marks_of(regions[starts[item] : starts[item + 1]], detections.classes)
+            picture = marked(pixels_of(sources[item], items.name[item]), marks)
+            (folder / f"{name}.jpg").write_bytes(encoded(picture))
+        write_manifest(folder, Manifest(VERSION, "pictures"))

@@ -1,0 +1,194 @@
+"""Score one detector, or compare several."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spanbox.core.arrays import Array
+from spanbox.core.dataset import Dataset, Items
+from spanbox.core.errors import Note, StrPath, require
+from spanbox.core.options import with_help_of
+from spanbox.core.regions import Regions
+from spanbox.data.alignment import in_one_split, load_detections
+from spanbox.formats.loader import Data, read_dataset
+from spanbox.formats.options import PredOptions, ReadOptions
+from spanbox.io.files import kind_of, write_file
+from spanbox.io.sheet import csv_text
+from spanbox.media.durations import measured
+from spanbox.metrics.comparison import Comparison, compare_matchings
+from spanbox.metrics.evaluation import match_by_options, summarise
+from spanbox.metrics.matcher import Matching
+from spanbox.metrics.matches import matches_of
+from spanbox.metrics.mistakes import break_down
+from spanbox.metrics.options import Numbers, ScoreOptions
+from spanbox.metrics.scores import Scores
+from spanbox.runtime.outputs import check_output, write_whole
+from spanbox.runtime.progress import Progress, silent
+
+
+@with_help_of(ScoreOptions, PredOptions, ReadOptions)
+def evaluate(
+    truth: Data,
+    found: Data,
+    *,
+    matches: bool | StrPath = False,
+    protocol: str | None = None,
+    iou: Numbers | None = None,
+    precision: Numbers = ScoreOptions.precision,
+    confidence: float | None = None,
+    sizes: bool = False,
+    per_class: bool = False,
+    mistakes: bool = False,
+    subset: str | None = None,
+    pred_format: str | None = None,
+    skip_unknown: bool = False,
+    html: StrPath | None = None,
+    force: bool = False,
+    format: str | None = None,
+    images: StrPath | None = None,
+    videos: StrPath | None = None,
+    durations: StrPath | None = None,
+    columns: Sequence[str] | None = None,
+    classes: StrPath | None = None,
+    time_unit: str | None = None,
+    skip_bad: bool = False,
+    progress: Progress = silent,
+) -> Scores:
+    """Score the detections `found` against their `truth`, each a data set or a path in any format.
+
+    `matches=True` adds the table `Matches`, and a path also writes it as CSV. `html` is a page to write.
+    """
+    scoring, pred, reading = _option_groups(locals())
+    matches_file = None if isinstance(matches, bool) else matches
+    require(matches_file is None or kind_of(matches_file) == ".csv", "--matches names a .csv file")
+    (matching,) = _matched(truth, [found], scoring, pred, reading, html, force, matches_file)
+    scores = summarise(matching, scoring) if html is None else _scores_with_page(matching, scoring, html)
+    if matches:
+        scores = replace(scores, matches=(table := matches_of(matching, matching.main_iou)))
+    if matches_file is not None:
+        write_file(matches_file, csv_text({name: _cells(values) for name, values in table.flat_columns().items()}))
+        note = Note(f"wrote the matches at IoU {table.iou_threshold:g} to {matches_file}")
+        scores = replace(scores, notes=(*scores.notes, note))
+    return scores
+
+
+def _cells(values: Array) -> list[Any]:
+    """Scores keep every digit, since thresholds are compared with them. NaN is an empty cell."""
+    if values.dtype == object:
+        return list(values)
+    return ["" if math.isnan(cell) else int(cell) if cell.is_integer() else cell for cell in values.tolist()]
+
+
+def _scores_with_page(matching: Matching, scoring: ScoreOptions, html: StrPath) -> Scores:
+    """The page shows every class and the mistakes, and the result has only what was asked for."""
+    from spanbox.report.score_pages import scores_page
+
+    scores = summarise(matching, replace(scoring, per_class=True, mistakes=False))
+    mistakes = break_down(matching)
+    write_whole(html, scores_page(matching, scores, mistakes).html())
+    rows = scores.rows if scoring.per_class else tuple(replace(row, class_points={}) for row in scores.rows)
+    return replace(scores, rows=rows, mistakes=mistakes.summary if scoring.mistakes else None)
+
+
+@with_help_of(ScoreOptions, PredOptions, ReadOptions)
+def compare(
+    truth: Data,
+    found: Sequence[Data] | Mapping[str, Data],
+    *,
+    resamples: int = 1000,
+    seed: int = 0,
+    protocol: str | None = None,
+    iou: Numbers | None = None,
+    precision: Numbers = ScoreOptions.precision,
+    confidence: float | None = None,
+    sizes: bool = False,
+    per_class: bool = False,
+    mistakes: bool = False,
+    subset: str | None = None,
+    pred_format: str | None = None,
+    skip_unknown: bool = False,
+    html: StrPath | None = None,
+    force: bool = False,
+    format: str | None = None,
+    images: StrPath | None = None,
+    videos: StrPath | None = None,
+    durations: StrPath | None = None,
+    columns: Sequence[str] | None = None,
+    classes: StrPath | None = None,
+    time_unit: str | None = None,
+    skip_bad: bool = False,
+    progress: Progress = silent,
+) -> Comparison:
+    """Score several detectors as `evaluate` does, and test each against the first with a paired bootstrap."""
+    scoring, pred, reading = _option_groups(locals())
+    require(not isinstance(found, str | PathLike | Dataset), "a comparison needs a list of at least two detectors")
+    named = found if isinstance(found, Mapping) else dict(zip(_names(found), found, strict=True))
+    matchings = dict(
+        zip(named, _matched(truth, list(named.values()), scoring, pred, reading, html, force), strict=True)
+    )
+    comparison = compare_matchings(matchings, scoring, resamples, seed, progress)
+    if html is not None:
+        from spanbox.report.score_pages import comparison_page
+
+        write_whole(html, comparison_page(matchings, comparison).html())
+    return comparison
+
+
+def _option_groups(arguments: Mapping[str, Any]) -> tuple[ScoreOptions, PredOptions, ReadOptions]:
+    return ScoreOptions.among(arguments), PredOptions.among(arguments), ReadOptions.among(arguments)
+
+
+def read_truth(truth: Data, reading: ReadOptions, *, with_pixels: bool = False) -> Dataset:
+    dataset = read_dataset(truth, reading, details=with_pixels or reading.videos is not None)
+    return measured(dataset, reading.progress) if reading.videos else dataset
+
+
+def _matched(
+    truth: Data,
+    sources: Sequence[Data],
+    scoring: ScoreOptions,
+    pred: PredOptions,
+    reading: ReadOptions,
+    html: StrPath | None,
+    force: bool,
+    matches_file: StrPath | None = None,
+) -> list[Matching]:
+    """Load the truth and each detector's detections, align them, and match them in the wanted split."""
+    in_folders = any(not isinstance(source, Dataset) and Path(source).is_dir() for source in sources)
+    labels = read_truth(truth, reading, with_pixels=html is not None or in_folders)
+    aligned = [
+        load_detections(
+            source,
+            labels,
+            format=pred.pred_format,
+            skip_unknown=pred.skip_unknown,
+            classes=reading.classes,
+            time_unit=reading.time_unit,
+            progress=reading.progress,
+        )
+        for source in sources
+    ]
+    for output in filter(None, (html, matches_file)):
+        check_output(output, force=force, inputs=[*labels.files, *(file for each in aligned for file in each.sources)])
+    return [match_by_options(*in_one_split(labels, detections, pred.subset), scoring) for detections in aligned]
+
+
+def _names(found: Sequence[Data]) -> list[str]:
+    """File names where those tell the detectors apart, else paths, else numbered."""
+    paths = [(each.source or "detector") if isinstance(each, Dataset) else str(each) for each in found]
+    numbered = [f"{path} ({number})" for number, path in enumerate(paths, 1)]
+    return next(
+        names for names in ([Path(path).name for path in paths], paths, numbered) if len(set(names)) == len(names)
+    )
+
+
+def load_kernels() -> None:
+    """Score one box, so that the kernels are in memory before the real detections are."""
+    box = Regions.from_corners(np.zeros(1), np.zeros(1), np.array([[0, 0, 1, 1]]), score=np.ones(1))
+    one = Dataset(Items.of([1], 2), ("box",), box)
+    evaluate(one, one, confidence=0.95)

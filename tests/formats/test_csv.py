@@ -1,0 +1,63 @@
+import pytest
+from inputs import boxes_of, notes_of, write
+
+import spanbox
+from spanbox import SpanboxError, load
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "My boxes\n\nFile Name;Label;X Min;Y Min;X Max;Y Max\n;;;;;\na.jpg;cat;1,5;2;30;40\n",
+        "\ufeffimage\tclass\tx1\ty1\tx2\ty2\r\na.jpg\t cat \t1.5\t2\t30\t40\r\n\r\n",
+        '"label_name","bbox_x","bbox_y","bbox_width","bbox_height","image_name"\ncat, 1.5, 2, 28.5, 38, a.jpg\n',
+    ],
+)
+def test_tables_as_people_save_them(text):
+    assert boxes_of(load(write("t.csv", text))) == [("a", "cat", [1.5, 2, 30, 40])]
+
+
+def test_span_sheets_take_clock_times_frames_and_spreadsheets():
+    import datetime
+
+    from openpyxl import Workbook
+
+    clocks = load(write("a.csv", "Video,Start (s),End (s),Action\nv,1:05,0:01:10.5,run\n"))
+    frames = load(write("b.csv", "video,start,end,label,fps\nv,650,705,run,10\n"), time_unit="frames")
+    book = Workbook()
+    for row in (["Trial 3"], [], ["video", "start", "end", "label"], [7, datetime.time(0, 1, 5), 70.5, "run"]):
+        book.active.append(row)
+    book.save("c.xlsx")
+    assert [data.regions.corners.tolist() for data in (clocks, frames, load("c.xlsx"))] == [[[65, 70.5]]] * 3
+    assert load("c.xlsx").items.id.tolist() == ["7"]
+    book.active["B4"], book.active["C4"] = datetime.time(1, 5), datetime.time(1, 10)
+    book.save("typed.xlsx")
+    with pytest.raises(SpanboxError, match="an hour and a half"):
+        load("typed.xlsx")
+
+
+def test_typed_class_names_that_differ_in_case_are_one_class_but_letters_stay_apart():
+    data = load(write("t.csv", "video,start,end,label\nv,0,1,run\nv,1,2,RUN\nv,2,3,run\nv,3,4,a\nv,4,5,A\n"))
+    assert data.classes == ("A", "a", "run") and "RUN as run" in notes_of(data)
+
+
+@pytest.mark.parametrize("typed", ["1,200.5", "1.200,5", "1 200,5", "1\xa0200.5", "20:00.5"])
+def test_a_typed_table_has_one_video_however_it_is_spelt_and_reads_clear_thousands(typed):
+    data = spanbox.load(write("t.csv", f"video;start;end;label\nzoë;1;{typed};run\nZoe\u0308;2;3;run\nzoë;4;5;run\n"))
+    assert data.items.id.tolist() == ["zoë"] and data.regions.high[0, 0] == 1200.5
+
+
+def test_no_row_of_a_table_is_dropped_for_its_sheet_or_the_case_of_its_split():
+    from openpyxl import Workbook
+
+    rows = [("video", "start", "end", "label", "split"), ("one", 1, 2, "run", "train"), ("two", 1, 2, "run", "Train")]
+    book = Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.create_sheet("blank").append(rows[0])
+    book.save("t.xlsx")
+    assert len(spanbox.load("t.xlsx").subset("train").items) == 2
+    book["blank"].append(rows[1])
+    book.save("t.xlsx")
+    with pytest.raises(SpanboxError, match="the sheets 'Sheet', 'blank' all hold"):
+        spanbox.load("t.xlsx")

@@ -1,0 +1,61 @@
+"""The HTML pages, in a real browser."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from inputs import coco, needs, photo, write
+
+pytestmark = needs("chromium")
+HOSTILE = "<img src=x onerror=document.title=1>$\\frac$"
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        quiet = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        tab, troubles = browser.new_page(), []
+        tab.on("pageerror", lambda error: troubles.append(error))
+        tab.on("request", lambda request: request.url.endswith(".html") or troubles.append(request.url))
+        yield tab
+        browser.close()
+    assert not troubles
+
+
+def test_the_scores_page_sorts_and_filters_1048_classes(command, page):
+    names = {c: HOSTILE if c == 1 else f"brand {c}" for c in range(1, 1049)}
+    boxes = [(c % 4 + 1, c, [c % 50, c % 30, 20, 20]) for c in names]
+    truth = coco("t", {f"{n}.jpg": photo(n) for n in range(4)}, boxes, names)
+    found = [
+        {"image_id": i, "category_id": c, "bbox": box if c % 100 == 0 else [70, 50, 9, 9], "score": 1 / c}
+        for i, c, box in boxes
+    ]
+    command("eval", truth, write("p.json", json.dumps(found)), "--html", "scores.html")
+    page.goto(Path("scores.html").absolute().as_uri())
+    rows = page.locator("table.sortable tbody tr:visible")
+    assert (
+        rows.count() == 1048
+        and rows.first.locator("td").first.inner_text() == HOSTILE
+        and page.title() == "Scores of p.json"
+    )
+    for _ in range(2):
+        page.get_by_role("button", name="AP").first.click()
+    assert rows.first.locator("td").all_inner_texts()[:3] == ["brand 100", "1", "1.0"]
+    page.get_by_role("searchbox").fill("brand 104")
+    assert rows.count() == 10
+    assert page.locator("figure img").count() == 48
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+def test_span_pages_show_timelines_and_comparisons_a_verdict(shared, command, page):
+    files = shared / "thumos14/stpn.truth.json.gz", shared / "thumos14/stpn.pred.json.gz"
+    command("eval", *files, "--html", "scores.html")
+    page.goto(Path("scores.html").absolute().as_uri())
+    assert page.locator("figure.timeline").count() == 48
+    command("compare", *files, files[1], "--html", "compare.html", "--resamples", 100)
+    page.goto(Path("compare.html").absolute().as_uri())
+    assert page.locator(".lead").inner_text().startswith("No clear difference")
