@@ -36,7 +36,7 @@ def outcomes(truth, found, protocol, limit):
         offered = [t for t in range(len(truths)) if protocol != "activitynet" or not (t in taken or ignored[t])]
         best = max(offered, key=lambda t: overlap(t, d), default=None)
         reaches = best is not None and (
-            overlap(best, d) > limit or (protocol == "activitynet" and overlap(best, d) == limit)
+            overlap(best, d) > limit or (protocol != "deteval" and overlap(best, d) == limit)
         )
         state[d] = None if reaches and ignored[best] else reaches and best not in taken
         taken |= {best} if state[d] else set()

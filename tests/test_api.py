@@ -36,7 +36,7 @@ def public_functions():
 def test_options_are_typed_keywords_that_agree_with_their_declaration(function):
     parameters = inspect.signature(function).parameters
     assert all(p.kind != p.VAR_KEYWORD and p.annotation is not p.empty for p in parameters.values())
-    groups = {"images": ReadOptions, "cluster": WriteOptions, "protocol": ScoreOptions, "pred_format": PredOptions}
+    groups = {"images": ReadOptions, "cluster": WriteOptions, "protocol": ScoreOptions, "pred_time_unit": PredOptions}
     groups |= {"minutes": TrainOptions, "min_size": DetectOptions}
     for telling, group in groups.items():
         if telling in parameters and function.__name__ not in ("run_study", "write_vec"):

@@ -1,6 +1,7 @@
 """`spanbox eval` and `spanbox compare`."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ from cyclopts import Parameter
 import spanbox
 from spanbox.cli.options import Force, Json, Reading, Seed, keywords, option_group
 from spanbox.cli.terminal import BAR, show
-from spanbox.formats.options import PredOptions, ReadOptions
+from spanbox.formats.options import PredOptions, ReadOptions, for_detections
 from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.protocols import protocol_named
 
@@ -39,7 +40,7 @@ def eval_(
     Example: spanbox eval test.json results.json --per-class --html scores.html
     """
     options = _keywords(locals())
-    if not html and found.is_file() and found.stat().st_size >= _LARGE_BYTES:
+    if not (html or options.get("pred_boxes")) and found.is_file() and found.stat().st_size >= _LARGE_BYTES:
         options = _with_both_read(options)  # before `evaluate` starts Numba
     return show(spanbox.evaluate(**options), json)
 
@@ -56,7 +57,7 @@ def _with_both_read(options: dict[str, Any]) -> dict[str, Any]:
     from spanbox.formats.loader import read_detections
 
     reading = ReadOptions.among(options)
-    of_detections = ReadOptions(format=options.get("pred_format"), classes=reading.classes, time_unit=reading.time_unit)
+    read = partial(read_detections, options["found"], for_detections(reading), PredOptions.among(options))
 
     def truth_and_kernels() -> object:
         from spanbox.tasks.evaluation import load_kernels, read_truth
@@ -65,7 +66,7 @@ def _with_both_read(options: dict[str, Any]) -> dict[str, Any]:
         load_kernels()
         return truth
 
-    detections, truth = side_by_side(lambda: read_detections(options["found"], of_detections), truth_and_kernels)
+    detections, truth = side_by_side(read, truth_and_kernels)
     spent = ("format", "pred_format", "columns", "images", "videos", "durations")
     return {name: value for name, value in options.items() if name not in spent} | {"truth": truth, "found": detections}
 

@@ -1,5 +1,6 @@
 """Results go to standard output; progress and notes go to standard error."""
 
+import io
 import sys
 import threading
 import time
@@ -74,6 +75,9 @@ def show(result: "Result", as_json: bool = False) -> int:
     if as_json:
         import msgspec
 
+        # JSON is UTF-8, whatever the terminal's encoding.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
         print(msgspec.json.encode(result.to_json()).decode(), flush=True)
     else:
         print(result, flush=True)

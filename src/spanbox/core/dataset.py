@@ -1,7 +1,7 @@
 """Images or videos, their classes and their regions. Detections are a `Dataset` whose regions have scores."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,18 +14,26 @@ from spanbox.core.results import counted
 from spanbox.core.table import Table, column
 
 Id = int | str
-# `natural` is pixels or seconds. Readers may give `frames`, or `shares` of the image, and loading converts those.
+# `natural` is pixels or seconds. Readers may give `frames`, and loading converts those.
 # In a `listed` data set each video has the unit of its proposal list, which is that of its size.
-Unit = Literal["natural", "frames", "shares", "listed"]
+Unit = Literal["natural", "frames", "listed"]
 
-_SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
+_SPLIT_SPELLINGS = {
+    "training": "train",
+    "validation": "val",
+    "valid": "val",
+    "dev": "val",
+    "minival": "val",
+    "testing": "test",
+}
+SPLIT_ROLES = ("train", "val", "test")
 
 
 def split_role(name: str) -> str:
     """`train`, `val` or `test` for their usual spellings, such as `Training` and `val2017`; else the name."""
     bare = name.strip().lower().rstrip("0123456789_-")
     role = _SPLIT_SPELLINGS.get(bare, bare)
-    return role if role in ("train", "val", "test") else name
+    return role if role in SPLIT_ROLES else name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +81,17 @@ class Items(Table):
         return {"id": self.id, "name": self.name} | sizes | {name: getattr(self, name) for name in others}
 
 
+@dataclass(frozen=True)
+class Unaligned:
+    """What a reader assumed of a file of detections. Alignment checks that against the truth."""
+
+    layout: str  # how it took each row's numbers, in the words of `--pred-boxes`
+    offset: tuple[float, ...] | float = 0  # the format's "+1", which it added to the corners
+    ids_are_numbers: bool = False  # the items go by COCO's image ids, and not by names
+    states_time_unit: bool = False
+    doubt: str = ""  # why that reading cannot be right, with the file and line
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset(Tabular):
     """Items, class names and regions. As a table it has a row for each region, which is what `len` counts."""
@@ -85,9 +104,11 @@ class Dataset(Tabular):
     format: str = ""  # the one that it was read from
     sources: tuple[str, ...] = ()  # the path that the user gave, then the label files found there
     notes: tuple[Note, ...] = ()
-    extra: dict[str, Any] | None = None  # what a COCO file says of itself and its classes, such as licences
+    extra: dict[str, Any] | None = None  # what its file says of itself, such as licences, and of its `categories`
     unit: Unit = "natural"
     is_results: bool = False  # its file has a shape that only detections have
+    split_aliases: Mapping[str, str] = field(default_factory=dict)  # another name for a split, as when val is test
+    unaligned: "Unaligned | None" = None  # of detections that are still in their file's terms
 
     def __post_init__(self) -> None:
         for what, index, count in (
@@ -194,6 +215,7 @@ class Dataset(Tabular):
 
     def in_split(self, name: str) -> Mask:
         """Which items are in a split, by its name or a usual spelling of it."""
+        name = self.split_aliases.get(split_role(name), name) if name not in self.splits else name
         if name == "all" and name not in self.splits:
             return np.ones(len(self.items), bool)
         roles = ("train", "val") if name.lower() == "trainval" else (split_role(name).lower(),)
@@ -206,6 +228,9 @@ class Dataset(Tabular):
     def subset(self, name: str | None) -> "Dataset":
         """One split, or everything for `None`."""
         return self if name is None else self.keep_items(self.in_split(name))
+
+    def with_splits(self, names: Sequence[str] | Objects) -> "Dataset":
+        return replace(self, items=replace(self.items, split=objects(names)))
 
     def choose_a_split(self) -> SpanboxError:
         return SpanboxError(f"has the splits {some(self.splits)}; choose with --subset (or `all`)", self.source)

@@ -90,9 +90,11 @@ def skip_or_refuse(what: str, cases: Sequence[object], path: StrPath | None, ski
     return tally(what, cases, fault=True, shown=None)
 
 
-def refuse(bad: "Mask | np.bool_", cause: str | Callable[[int], str], place: Callable[[int], Place]) -> None:
+def refuse(
+    bad: "Mask | np.bool_", cause: str | Callable[[int], str], place: Callable[[int], Place], hint: str = ""
+) -> None:
     """Raise for the first bad row."""
     if bad.any():
         row, count = int(bad.argmax()), int(bad.sum())
         others = f" ({count - 1:,} more like it)" if count > 1 else ""
-        raise SpanboxError((cause if isinstance(cause, str) else cause(row)) + others, *place(row))
+        raise SpanboxError((cause if isinstance(cause, str) else cause(row)) + others + hint, *place(row))

@@ -4,7 +4,7 @@ Coordinates are continuous and start at 0: `high - low` is the size, and pixel (
 A box has the axes x and y; a span has the one axis of time. Each format adds or removes its own "+1" on the way.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,6 +39,7 @@ class Regions(Table):
     extra: Objects | None = column(object, blank=None)  # a dict of the fields that spanbox only passes on
     iou: Floats | None = column(np.float64)  # a proposal's IoU with its best truth
     overlap: Floats | None = column(np.float64)  # the share of a proposal that lies inside that truth
+    excused: Mask | None = column(np.bool_)  # a detection that is not false if it matches nothing
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -173,16 +174,35 @@ class Regions(Table):
         return self.size if name == "stated_size" else super()._filled(name)
 
 
+def unusable(regions: Regions) -> Iterator[tuple[Mask, str]]:
+    """The rows that no tool could use, with the cause: NaN, infinity, and truths of negative size."""
+    if len(regions) and not (np.abs(regions.low).max() < COORDINATE_LIMIT and regions.high.max() < COORDINATE_LIMIT):
+        yield (
+            ~np.all(np.abs(regions.corners) < COORDINATE_LIMIT, axis=1),
+            "a coordinate is not a number, or far too large",
+        )
+    if regions.score is None:
+        yield reversed_rows(regions)
+    else:
+        yield ~np.isfinite(regions.score), "the score is not a finite number"
+
+
+def reversed_rows(regions: Regions) -> tuple[Mask, str]:
+    backwards = regions.high < regions.low
+    cause = "the box has a negative width or height" if regions.axes == 2 else "the span ends before it starts"
+    return backwards[:, 0] | backwards[:, -1], cause
+
+
+def refuse_many_reversed(detections: Regions, place: Callable[[int], Place]) -> None:
+    """Real detectors emit a few when they clip boxes, and those count as false. Many mean another convention."""
+    rows, cause = reversed_rows(detections)
+    if np.count_nonzero(rows) > 0.01 * len(rows):
+        refuse(rows, cause, place)
+
+
 def checked(regions: Regions, place: Callable[[int], Place]) -> Regions:
-    """Refuse what no tool could use: NaN, infinity and negative sizes."""
-    sane = len(regions) == 0 or (regions.low.min() > -COORDINATE_LIMIT and regions.high.max() < COORDINATE_LIMIT)
-    if not sane or (regions.high < regions.low).any():
-        refuse(~(np.abs(regions.corners) < COORDINATE_LIMIT).all(1), "a coordinate is NaN or far too large", place)
-        reverse = "the box has a negative width or height" if regions.axes == 2 else "the span ends before it starts"
-        inside_out = (regions.high < regions.low).any(1)
-        # Real detectors emit a few when they clip boxes, and those count as false. Many mean another convention.
-        if regions.score is None or inside_out.mean() > 0.01:
-            refuse(inside_out, reverse, place)
-    if regions.score is not None:
-        refuse(~np.isfinite(regions.score), "the score is not a finite number", place)
+    """For regions that were made in memory, so that no reader has seen them."""
+    for rows, cause in unusable(regions):
+        refuse(rows, cause, place)
+    refuse_many_reversed(regions, place)
     return regions

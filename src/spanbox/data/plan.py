@@ -7,13 +7,15 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Ints, Mask, objects
 from spanbox.core.dataset import Dataset
+from spanbox.core.errors import tally
 from spanbox.core.geometry import UNIT_SQUARE, project
 from spanbox.core.regions import Regions
 from spanbox.core.table import Table, column
 
 BoxRule = Literal["corners", "ellipse"]
 _UNIT_CIRCLE = (1 + np.column_stack([np.cos(turn := np.arange(64) * np.pi / 32), np.sin(turn)])) / 2
-_PIXEL_FIELDS = ("segmentation", "keypoints", "num_keypoints")  # passed on as they are, so wrong once pixels move
+# Fields that are passed on as they are, and so would be wrong once the pixels move.
+_PIXEL_FIELDS = ("segmentation", "keypoints", "num_keypoints", "part", "polygon", "point")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +61,9 @@ class Plan(Table):
             regions = replace(regions, id=np.where(self.copy[regions.item] > 0, None, regions.id))  # type: ignore[call-overload]
         moves = self.moves[regions.item]
         if moves.any():
+            fields = () if regions.extra is None else filter(None, regions.extra[moves])
+            dropped = (name for own in fields for name in own if name in _PIXEL_FIELDS and own[name])
+            made = made.noting(tally("key points, run-length masks and parts dropped from pictures that move", dropped))
             moved = _moved(regions[moves], self.matrix, self.canvas, rule)
             order = np.argsort(np.argsort(moves, kind="stable"))
             regions = Regions.join([regions[~moves], moved])[order]

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from spanbox.core.arrays import Mask, objects
+from spanbox.core.arrays import Floats, Ints, Mask, objects
 from spanbox.core.dataset import Dataset
-from spanbox.core.errors import Note, SpanboxError, skip_or_refuse, tally
+from spanbox.core.errors import Note, SpanboxError, require, skip_or_refuse, some, tally
 from spanbox.io.names import folded
 from spanbox.media.durations import frame_rates
 from spanbox.media.headers import Header, image_files
@@ -93,3 +94,47 @@ def case_twins(classes: Sequence[str]) -> tuple[Note, ...]:
 def ready(dataset: Dataset, *, skip_bad: bool = False, progress: Progress = silent) -> Dataset:
     """Boxes that a trainer or a viewer can rely on."""
     return clipped(inspected(dataset, skip_bad=skip_bad, progress=progress))
+
+
+def picture_sizes(truth: Dataset, needed: Ints) -> tuple[Floats, tuple[Note, ...]]:
+    """What shares of an image or video are shares of. A picture's own header decides over the size in its labels."""
+    items, sizes = truth.items, truth.items.size.copy()
+    reach = np.zeros_like(sizes)
+    np.maximum.at(reach, truth.regions.item, truth.regions.high)
+    if not items.are_videos and truth.format != "yolo":  # whose sizes are those of the headers
+        for row, file in zip(needed.tolist(), image_files(items[needed]), strict=True):
+            header = None
+            with suppress(SpanboxError):
+                header = file.header() if file.path else None
+            try:
+                sizes[row] = _true_size(sizes[row, 0], sizes[row, 1], header, reach[row])
+            except SpanboxError as error:
+                cause = (
+                    f"{items.name[row]}: {error}. Detections in shares need the right size; see `spanbox data check`"
+                )
+                raise SpanboxError(cause, truth.source) from error
+    if unknown := items.name[needed[~sizes[needed].all(1)]].tolist():
+        option = "--durations" if items.are_videos else "--images"
+        raise SpanboxError(f"detections in shares need the size of {some(unknown)}; give {option}", truth.source)
+    swapped = items.name[(sizes != items.size).any(1) & items.size.all(1)]
+    return sizes, tally("images whose labels swap width and height; the picture's own size is used", swapped)
+
+
+def _true_size(width: float, height: float, header: Header | None, reach: Floats) -> tuple[float, float]:
+    """`reach` is how far the image's boxes go."""
+    declared = f"the labels say {width:g} x {height:g}"
+    overflows = reach[0] > 1.1 * width or reach[1] > 1.1 * height
+    if header is None:
+        swapped = width and height and overflows and reach[0] <= height + 1 and reach[1] <= width + 1
+        require(not swapped, f"{declared}, but its boxes only fit {height:g} x {width:g}")
+        return width, height
+    if (
+        not (width and height)
+        or header[:2] == (width, height)
+        or (header[:2] == (height, width) and header.orientation <= 4)
+    ):
+        return header.width, header.height
+    # A picture that was resized later has the same shares.
+    resized_later = abs(header.width / header.height * height / width - 1) < 0.02 and not overflows
+    require(resized_later, f"{declared}, but the image is {header.width} x {header.height}")
+    return width, height

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from spanbox.core.arrays import objects
-from spanbox.core.dataset import Dataset, split_role
+from spanbox.core.dataset import Dataset, Items, split_role
+from spanbox.formats.yolo.layout import split_folders
 from spanbox.io.manifest import VERSION, ImageEntry, Manifest
-from spanbox.io.names import stem
+from spanbox.io.name_matcher import NameTie, match_names
+from spanbox.io.names import without_suffix
 
 
 def describe(dataset: Dataset, format: str, made_by: dict[str, Any], origins: Mapping[str, list[Any]]) -> Manifest:
@@ -24,31 +26,47 @@ def describe(dataset: Dataset, format: str, made_by: dict[str, Any], origins: Ma
     )
 
 
+def _entries(items: Items, manifest: Manifest) -> list[ImageEntry | None]:
+    """What the manifest says of each item, if anything."""
+    images = manifest.images
+    if manifest.format == "tsv":
+        asked = items.id.tolist()
+        offered = [str(image.id) if manifest.numbering == "tsv" else without_suffix(image.file) for image in images]
+    else:
+        asked, offered = [name.removeprefix("images/") for name in items.name], [image.file for image in images]
+    if len(set(offered)) < len(offered):  # the same name in several splits
+        folders = split_folders(list({image.split for image in images}))
+        offered = [f"{folders[image.split]}/{name}" for image, name in zip(images, offered, strict=True)]
+        asked = [f"{split}/{name}" for split, name in zip(items.split, asked, strict=True)]
+    try:
+        return [images[row] if row >= 0 else None for row in match_names(asked, offered, None).tolist()]
+    except NameTie:  # with images that were added since
+        return [None] * len(items)
+
+
 def restored(dataset: Dataset, manifest: Manifest) -> Dataset:
     """Give a data set back its groups, splits, ids and class order. Images and classes added since stay as read."""
     items = dataset.items
-    if manifest.format == "tsv":
-        by_key = {
-            str(image.id) if manifest.numbering == "tsv" else stem(image.file): image for image in manifest.images
-        }
-        entries = [by_key.get(key) for key in items.id]
-    else:
-        by_key = {stem(image.file): image for image in manifest.images}
-        entries = [by_key.get(stem(name)) for name in items.name]
+    entries = _entries(items, manifest)
     items = replace(items, group=objects(entry.group if entry else "" for entry in entries))
     known = [entry for entry in entries if entry]
-    if len({entry.file for entry in known}) < len(entries) or not set(dataset.classes) <= set(manifest.classes):
+    if len(known) < len(entries) or not set(dataset.classes) <= set(manifest.classes):
         return replace(dataset, items=items)
 
-    # One TSV file names no split, and YOLO has its own names for them. An image that the user moved stays moved.
+    # One TSV file names no split, and YOLO and VOC have their own names. An image that the user moved stays moved.
     splits = items.split
-    if manifest.format.startswith(("tsv", "yolo")):
+    if manifest.format.startswith(("tsv", "yolo", "voc")):
         unsplit = "unsplit" if any(image.split for image in manifest.images) else "train"
         roles = {split: split_role(split or unsplit).lower() for split in {entry.split for entry in known}}
-        splits = objects(e.split if now in ("", roles[e.split]) else now for e, now in zip(known, splits, strict=True))
+        kept = ("",) if manifest.format != "voc" else ()  # there, an image that no list names was taken out
+        splits = objects(
+            e.split if now in (*kept, roles[e.split]) else now for e, now in zip(known, splits, strict=True)
+        )
     sizes = np.where(items.size > 0, items.size, np.reshape([(entry.width, entry.height) for entry in known], (-1, 2)))
     items = replace(items, split=splits, size=sizes)
-    if manifest.format == "tsv" and manifest.numbering != "tsv":
+    if (manifest.format == "tsv" and manifest.numbering != "tsv") or (
+        manifest.format.startswith("yolo") and not manifest.pixels
+    ):
         items = replace(items, name=objects(entry.file for entry in known))
     if not manifest.pixels:
         items = replace(items, path=objects(path if path and Path(path).is_file() else "" for path in items.path))

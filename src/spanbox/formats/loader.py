@@ -1,29 +1,34 @@
 """Read truth or detections in any format of the registry."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.dataset import Dataset
-from spanbox.core.errors import SpanboxError, StrPath, choose
+from spanbox.core.bad_records import BadRecords
+from spanbox.core.dataset import Dataset, Unaligned
+from spanbox.core.errors import Note, SpanboxError, StrPath, choose, skip_or_refuse, some, tally
 from spanbox.core.options import with_help_of
 from spanbox.formats.dataset_manifest import restored
-from spanbox.formats.options import ReadOptions
-from spanbox.formats.recognition import format_of_file, format_of_folder, label_file_in
+from spanbox.formats.options import TIME_UNITS, PredOptions, ReadOptions
+from spanbox.formats.recognition import format_of_file, format_of_folder, label_file_in, parts_by_split
 from spanbox.formats.records import ReadJob
 from spanbox.formats.registry import READABLE, WRITABLE, Format
+from spanbox.formats.splits import joined_splits, splits_by_folder
+from spanbox.io.class_list import read_class_list
 from spanbox.io.files import existing
 from spanbox.io.manifest import Manifest, read_manifest
+from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix, unread_files
 from spanbox.media.durations import in_seconds, with_durations
 from spanbox.media.locate import locate
 from spanbox.runtime.outputs import MANIFEST
 from spanbox.runtime.progress import Progress, silent
 
 Data = Dataset | StrPath
-_FOR_ANY_DATA = ("classes", "skip_bad")
-_FOR_ITEMS = {"image": ("images",), "video": ("videos", "durations", "time_unit")}
+_FOR_ITEMS = {"image": ("images",), "video": ("videos", "durations")}
 
 
 @with_help_of(ReadOptions)
@@ -48,16 +53,29 @@ def load(
     return read_dataset(data, ReadOptions.among(locals()), details=details)
 
 
-def read_dataset(data: Data, options: ReadOptions, *, details: bool = True, unnamed: bool = False) -> Dataset:
-    """With `unnamed`, the file may hold proposals in place of truth."""
+def read_dataset(
+    data: Data, options: ReadOptions, *, details: bool = True, unnamed: bool = False, for_scoring: bool = False
+) -> Dataset:
+    """With `unnamed`, the file may hold proposals in place of truth. `for_scoring`, options may be for detections."""
     if isinstance(data, Dataset):
         dataset, of_file = data, []
     else:
-        dataset = _read(data, ReadJob(**vars(options), details=details, unnamed=unnamed))
+        dataset = _read_labels(existing(data), ReadJob(**vars(options), details=details, unnamed=unnamed))
         of_file = ["format", *["columns"] * (dataset.format == "csv")]
     items = dataset.items
-    target = f"a {dataset.format if of_file else 'loaded'} data set of {items.kind}s"
-    options.require_only([*_FOR_ANY_DATA, *_FOR_ITEMS[items.kind], *of_file], target)
+    applicable = ["skip_bad", *_FOR_ITEMS[items.kind], *of_file]
+    if (
+        options.classes is not None
+        and dataset.format not in ("yolo", "ssn")
+        and all(map(str.isdecimal, dataset.classes))
+    ):
+        dataset = _with_class_names(dataset, options.classes)
+        applicable.append("classes")
+    elif for_scoring or items.are_videos or dataset.format == "yolo":
+        applicable.append("classes")
+    if items.are_videos and (for_scoring or "columns" in of_file):
+        applicable.append("time_unit")
+    options.require_only(applicable, f"a {dataset.format if of_file else 'loaded'} data set of {items.kind}s")
     if options.media and not of_file and not all(items.path):
         paths = locate(items.name.tolist(), Path(dataset.source or ""), options.media, videos=items.are_videos)
         dataset = replace(dataset, items=replace(items, path=np.where(items.path == "", paths, items.path)))
@@ -66,19 +84,62 @@ def read_dataset(data: Data, options: ReadOptions, *, details: bool = True, unna
     return in_seconds(dataset, options.progress) if dataset.unit == "frames" else dataset
 
 
+def _with_class_names(dataset: Dataset, file: StrPath) -> Dataset:
+    """Name classes that are only numbers. A list without numbers counts from whichever of 0 and 1 covers them."""
+    numbers = list(map(int, dataset.classes))
+    readings = (read_class_list(file, first) for first in (0, 1))
+    fitting = {tuple(names[number] for number in numbers) for names in readings if set(numbers) <= names.keys()}
+    if len(fitting) != 1:
+        cause = f"does not tell which names the class numbers {some(sorted(numbers))} have; put its number before each"
+        raise SpanboxError(cause, file)
+    return replace(dataset, classes=fitting.pop())
+
+
 def read_detections(
-    source: StrPath, options: ReadOptions, truth: Dataset | None = None, *, unnamed: bool = False
+    source: StrPath, options: ReadOptions, pred: PredOptions, truth: Dataset | None = None, *, unnamed: bool = False
 ) -> Dataset:
     """Detections as their file names them. Only a folder of them needs the `truth`."""
-    return _read(source, ReadJob(**vars(options), details=False, detections=True, truth=truth, unnamed=unnamed))
+    job = ReadJob(
+        **vars(options), details=False, detections=True, truth=truth, unnamed=unnamed, box_first=bool(pred.pred_boxes)
+    )
+    dataset = _read(existing(source), replace(job, format=pred.pred_format, time_unit=pred.pred_time_unit))
+    unaligned = dataset.unaligned or Unaligned("xyxy" if dataset.axes == 2 else "start-end")
+    return replace(dataset, unaligned=replace(unaligned, doubt=next(iter(job.doubts), "")))
 
 
-def _read(source: StrPath, job: ReadJob) -> Dataset:
-    path = existing(source)
-    folder = path if path.is_dir() else path.parent
+def _read_labels(path: Path, job: ReadJob) -> Dataset:
+    """One data set, or one for each split; and an account of every file in a folder."""
+    if path.is_dir() and (parts := parts_by_split(path, job.format)):
+        dataset = joined_splits({split: _read(part, job) for split, part in parts.items()})
+        dataset = replace(dataset, sources=(str(path), *dataset.sources))
+    else:
+        dataset = _read(path, job)
+    if not any(dataset.splits) and not any(file.endswith(MANIFEST) for file in dataset.sources[-1:]):
+        names = dataset.items.path if all(dataset.items.path) else dataset.items.name
+        dataset = dataset.with_splits(splits_by_folder(names.tolist()))
+    return dataset.noting(_unread(path, dataset, job)) if path.is_dir() else dataset
+
+
+def _unread(folder: Path, dataset: Dataset, job: ReadJob) -> tuple[Note, ...]:
+    """Labels that were not read are an error, and all other files are counted."""
+    unread = unread_files(folder, dataset.files)
+    is_label_file = READABLE[dataset.format].part("is_label_file", lambda _: False)
+    labels = [file for file in unread if not file.endswith(os.sep) and is_label_file(file)]
+    others = set(unread).difference(labels)
+    if not job.details or dataset.items.are_videos:  # pictures were not looked for, and other videos are unlabelled
+        others = {file for file in others if suffix(file) not in IMAGE_SUFFIXES | VIDEO_SUFFIXES}
+    shown = partial(os.path.relpath, start=folder)
+    what = "label files or lists that are no part of the data set; name its own file to read only that, or move them"
+    notes = skip_or_refuse(what, list(map(shown, labels)), folder, job.skip_bad)
+    return notes + tally("files in the folder that were not read", map(shown, sorted(others)))
+
+
+def _read(source: Path, job: ReadJob) -> Dataset:
+    folder = source if source.is_dir() else source.parent
     manifest = None if job.detections else read_manifest(folder)
-    format, path = _format_and_labels(path, manifest, job)
-    job = replace(job, time_unit=choose(job.time_unit or "seconds", ("seconds", "frames"), "time unit"))
+    format, path = _format_and_labels(source, manifest, job)
+    time_unit = job.time_unit and choose(job.time_unit, TIME_UNITS, "time unit")
+    job = replace(job, time_unit=time_unit, bad=BadRecords(job.skip_bad), notes=[])
     read = (job.detections and format.part("read_detections")) or format.part("read")
     dataset: Dataset = read(path, job)
     if dataset.is_results and not (job.detections or job.unnamed):
@@ -86,7 +147,8 @@ def _read(source: StrPath, job: ReadJob) -> Dataset:
     if manifest and manifest.format.startswith(format.name) and dataset.axes == 2:
         dataset = restored(dataset, manifest)
     beside = map(str, filter(None, [job.classes, manifest and folder / MANIFEST]))
-    return replace(dataset, format=format.name, sources=(str(source), *dataset.sources, *beside))
+    sources = str(source), *dataset.sources, *beside
+    return replace(dataset, format=format.name, sources=sources, notes=(*dataset.notes, *job.bad.notes, *job.notes))
 
 
 def _format_and_labels(path: Path, manifest: Manifest | None, job: ReadJob) -> tuple[Format, Path]:

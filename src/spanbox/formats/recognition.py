@@ -6,9 +6,18 @@ from pathlib import Path
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, some
 from spanbox.formats.registry import READABLE, Format
-from spanbox.io.files import checked_start, kind_of, opened
+from spanbox.formats.splits import split_folders_in, split_in_name
+from spanbox.io.files import bare_name, checked_start, kind_of, opened
 from spanbox.io.manifest import read_manifest
 from spanbox.io.names import child, files_below
+from spanbox.io.rows import SPREADSHEETS
+from spanbox.runtime.outputs import MANIFEST
+
+_OTHER_TOOLS = {
+    "LabelMe": (b'"shapes"', b'"shape_type"'),
+    "Label Studio": (b'"from_name"', b'"to_name"'),
+    "Create ML": (b'"annotations"', b'"coordinates"', b'"label"'),
+}
 
 
 def format_of_file(path: Path) -> Format:
@@ -20,6 +29,9 @@ def format_of_file(path: Path) -> Format:
         start = checked_start(file.read(1 << 16), path).lstrip()
     if not start and kind_of(path) == ".json":
         raise SpanboxError("is empty; a result without detections is `[]`", path)
+    for tool, telling in _OTHER_TOOLS.items():
+        if start.startswith((b"[", b"{")) and all(key in start for key in telling):
+            raise SpanboxError(f"is {tool}'s own JSON, which spanbox does not read; export it as COCO", path)
     for format in READABLE.values():
         if (recognise := format.part("recognise")) and recognise(start, path):
             return format
@@ -33,37 +45,67 @@ def format_of_folder(folder: Path, truth: Dataset | None = None) -> tuple[Format
         if texts or not any(folder.iterdir()):
             offers = [format for format in READABLE.values() if format.part("count_detection_files")]
             return max(offers, key=lambda format: format.part("count_detection_files")(texts, truth)), folder
-    for format in READABLE.values():
-        if (recognise := format.part("recognise_folder")) and recognise(folder):
-            return format, folder
-    if file := label_file_in(folder):
+    if format := _format_of_whole_folder(folder):
+        return format, folder
+    if file := label_file_in(folder, of_detections=truth is not None):
         return format_of_file(file), file
-    if (folder / "labels").is_dir():  # its reader asks for the class names
+    if child(folder, "labels"):  # its reader asks for the class names
         return READABLE["yolo"], folder
     raise SpanboxError("holds no labels in a format that spanbox reads; --format names one", folder)
 
 
-def label_file_in(folder: Path) -> Path | None:
-    """The one file, of a format that keeps all its labels in one, in a folder or in its `annotations`."""
+def _format_of_whole_folder(folder: Path) -> Format | None:
+    return next((f for f in READABLE.values() if (recognise := f.part("recognise_folder")) and recognise(folder)), None)
+
+
+def _label_files(folder: Path, *, of_detections: bool = False) -> list[Path]:
+    """The files, of formats that keep all their labels in one, in a folder or in its `annotations`."""
     suffixes = {kind for format in READABLE.values() if format.part("LABELS") for kind in format.suffixes.split()}
-    places = [folder, *filter(None, [child(folder, "annotations")])]
-    files = sorted(file for place in places for file in place.iterdir() if kind_of(file) in suffixes)
-    if len(files) > 1:
+    places = [folder, *(place for place in [child(folder, "annotations")] if place and place.is_dir())]
+    files = [file for place in places for file in place.iterdir() if kind_of(file) in suffixes and file.is_file()]
+    files = sorted(file for file in files if not file.name.startswith((".", "~$")) and file.name != MANIFEST)
+    # Detections, groups and notes often lie beside the labels.
+    sure = [] if of_detections or len(files) < 2 else [file for file in files if _may_hold_labels(file)]
+    return sure or files
+
+
+def _may_hold_labels(file: Path) -> bool:
+    if kind_of(file) in SPREADSHEETS:
+        return True
+    return any(test(str(file)) for f in READABLE.values() if f.part("LABELS") and (test := f.part("is_label_file")))
+
+
+def label_file_in(folder: Path, *, of_detections: bool = False) -> Path | None:
+    if len(files := _label_files(folder, of_detections=of_detections)) > 1:
         raise SpanboxError(f"holds several label files ({some([file.name for file in files])}); name one", folder)
     return files[0] if files else None
 
 
-def _holds_labels(folder: Path) -> bool:
+def parts_by_split(folder: Path, format: str | None = None) -> dict[str, Path]:
+    """The labels of each split, if a folder has a file for each, or a subfolder that is a data set of its own."""
+    if (folder / MANIFEST).is_file() or (not format and _format_of_whole_folder(folder)):
+        return {}
+    files = _label_files(folder)
+    by_split = {split_in_name(bare_name(file)): file for file in files}
+    if files:
+        return by_split if len(by_split) == len(files) > 1 and "" not in by_split else {}
+    return {part.name: part for part in split_folders_in(folder) if _holds_labels(part, any_table=True)}
+
+
+def _holds_labels(folder: Path, *, any_table: bool = False) -> bool:
     """Whether a folder is a data set, and not just pictures."""
     if manifest := read_manifest(folder):
         return manifest.format not in ("features", "pictures")
     try:
         format, path = format_of_folder(folder)
     except SpanboxError:
-        return False
-    return format.name != "csv" or path.name == format.part("LABELS")  # a stray table, of groups say, is none
+        return any_table and len(_label_files(folder)) > 1
+    # A stray table, of groups say, does not make it one.
+    return format.name != "csv" or any_table or format.part("is_label_file")(str(path))
 
 
 def is_bare(path: Path, suffixes: Collection[str], format: str | None) -> bool:
     """Whether `path` is pictures, videos or arrays with no labels: a folder of such, or a file with such a suffix."""
-    return not format and (not _holds_labels(path) if path.is_dir() else kind_of(path) in suffixes)
+    return not format and (
+        not (parts_by_split(path) or _holds_labels(path)) if path.is_dir() else kind_of(path) in suffixes
+    )

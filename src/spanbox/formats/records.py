@@ -1,16 +1,21 @@
-"""What every reader is told, and the checks that all of them make."""
+"""What every reader is told, and the steps that readers share."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Mask, Objects, objects
+from spanbox.core.arrays import Array, Floats, Mask, Objects, objects
+from spanbox.core.bad_records import BadRecords
 from spanbox.core.dataset import Dataset, split_role
-from spanbox.core.errors import Note, StrPath, skip_or_refuse, tally
+from spanbox.core.errors import Note, Place, SpanboxError, StrPath, skip_or_refuse, tally
+from spanbox.core.geometry import UNIT_SQUARE, linear, project
+from spanbox.core.polygons import Polygons
+from spanbox.core.regions import Regions, refuse_many_reversed, reversed_rows, unusable
 from spanbox.formats.options import ReadOptions
 from spanbox.io.files import read_utf8
 
@@ -19,15 +24,43 @@ CLASS_LIMIT = 1_000_000  # where classes are numbered, and every lower number is
 
 @dataclass(frozen=True, kw_only=True)
 class ReadJob(ReadOptions):
-    """What a reader is told: the user's options, and what the file is wanted for."""
+    """What a reader is told, and where it accounts for all that it does not put into the data set."""
 
     details: bool = True  # polygons, extra fields and where the pixels are; scoring needs none of them
     detections: bool = False  # the file is expected to hold those
     truth: Dataset | None = None  # a folder of detections names its classes by this
     unnamed: bool = False  # they are proposals, which need neither classes nor scores
+    box_first: bool = False  # the user has stated the layout, so a row's first four numbers are the box
+    bad: BadRecords = field(default_factory=BadRecords)
+    notes: list[Note] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # why detections cannot be in the format's own convention
 
-    def skipped(self, what: str, cases: Sequence[object], path: StrPath | None) -> tuple[Note, ...]:
-        return skip_or_refuse(what, cases, path, self.skip_bad)
+    def count(self, text: str, cases: Iterable[object], *, fault: bool = False) -> None:
+        self.notes.extend(tally(text, cases, fault=fault))
+
+    def skip(self, what: str, cases: Sequence[object], path: StrPath | None) -> None:
+        """An error that lists all the cases or, with `--skip-bad`, a note that does."""
+        self.notes.extend(skip_or_refuse(what, cases, path, self.skip_bad))
+
+    def usable(self, regions: Regions, place: Callable[[int], Place], dropped: Mask | None = None) -> Regions:
+        """Every reader's regions pass through here. `dropped` are the rows that it has found bad itself."""
+        bad = np.zeros(len(regions), bool) if dropped is None else dropped.copy()
+        for rows, cause in unusable(regions):
+            bad |= self.bad.among(rows & ~bad, cause, place)
+        if regions.score is not None and not self.detections:
+            bad |= self.bad.among(*reversed_rows(regions), place)
+        elif regions.score is not None:
+            with self.doubting():
+                refuse_many_reversed(regions, place)
+        return regions[~bad] if bad.any() else regions
+
+    @contextmanager
+    def doubting(self) -> Iterator[None]:
+        """Keep the block's error until the truth has shown whether another convention explains it."""
+        try:
+            yield
+        except SpanboxError as error:
+            self.doubts.append(str(error))
 
 
 def flags(values: Array) -> Mask | None:
@@ -35,7 +68,7 @@ def flags(values: Array) -> Mask | None:
     return values != 0 if values.any() else None
 
 
-def one_split_each(names: Sequence[str], listings: Iterable[tuple[int, str]]) -> tuple[Objects, tuple[Note, ...]]:
+def one_split_each(names: Sequence[str], listings: Iterable[tuple[int, str]], job: ReadJob) -> Objects:
     """Each item's split. One that is listed in several stays out of training."""
     splits, leaks = [""] * len(names), []
     caution = {"train": 0, "test": 2}
@@ -44,7 +77,32 @@ def one_split_each(names: Sequence[str], listings: Iterable[tuple[int, str]]) ->
             leaks.append(names[item])
             split = max(splits[item], split, key=lambda name: caution.get(split_role(name), 1))
         splits[item] = split or splits[item]
-    return objects(splits), tally("listed in more than one split, and kept out of training", leaks, fault=True)
+    job.count("listed in more than one split, and kept out of training", leaks, fault=True)
+    return objects(splits)
+
+
+def optional(fields: Sequence[dict[str, Any] | None]) -> Objects | None:
+    """A column `extra`, left out when no row has any."""
+    return objects(fields) if any(fields) else None
+
+
+def turned(regions: Regions, degrees: Floats, names: Objects, job: ReadJob) -> Regions:
+    """Boxes that a tool stored unturned, with an angle clockwise about their centre: as their polygon and its box."""
+    rows = np.isfinite(degrees) & (np.nan_to_num(degrees) % 360 != 0)
+    if not rows.any():
+        return regions
+    job.count("boxes with a rotation, read as their polygon and its upright box", names[regions.item[rows]])
+    angle = np.radians(degrees[rows])
+    cos, sin = np.cos(angle).round(15), np.sin(angle).round(15)
+    around_centre = (UNIT_SQUARE - 0.5) * regions.size[rows, None]
+    points = project(linear(cos, -sin, sin, cos), around_centre) + (regions.low + regions.size / 2)[rows, None]
+    rings: list[Any] = [[]] * len(regions) if regions.polygons is None else regions.polygons.to_lists()
+    low, high = regions.low.copy(), regions.high.copy()
+    low[rows], high[rows] = points.min(1), points.max(1)
+    for row, ring in zip(np.flatnonzero(rows), points.reshape(-1, 8).round(10).tolist(), strict=True):
+        rings[row] = [ring]
+    size = np.where(rows[:, None], high - low, regions.size)
+    return replace(regions, low=low, high=high, stated_size=size, polygons=Polygons.from_lists(rings))
 
 
 def other_fields(records: list[dict[str, Any]], known: Sequence[str]) -> list[Any]:
@@ -65,3 +123,14 @@ def first_json_key(start: bytes, path: Path) -> bytes | None:
     telling = re.compile(rb'"(images|categories|image_id|database|results)"\s*:')
     key = start.startswith(b"{") and (telling.search(start) or telling.search(read_utf8(path)))
     return key[1] if key else None
+
+
+def write_label_files(folder: Path, names: Iterable[str], texts: Iterable[bytes]) -> None:
+    """Many small files, whose names may have folders."""
+    made = set()
+    for name, text in zip(names, texts, strict=True):
+        if (parent := name.rpartition("/")[0]) not in made:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
+            made.add(parent)
+        with open(f"{folder}/{name}", "wb") as file:  # noqa: PTH123
+            file.write(text)

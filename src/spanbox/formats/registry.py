@@ -6,8 +6,10 @@ A format's module, which is imported on first use, has some of the following:
     read_detections(path, job) -> Dataset
     recognise(start, path) -> bool              whether a file that starts with these bytes is of the format
     recognise_folder(folder) -> bool            the same for a folder; none is needed for one file in a folder
+    is_label_file(path) -> bool                 whether a file in the folder, if it was not read, is an error
     count_detection_files(files, truth) -> int  how many of a folder's text files are its detections
     write(dataset, folder) -> notes             the labels, once the images are in place
+    holds_field(level, name, value) -> bool     whether it keeps a user's field of a `region`, an `item` or the `file`
     LABELS                                      the file that `write` makes, if it is just one
     image_folders(splits) -> dict               each split's folder, if `images` is not the same for all
     detections_text(dataset, path) -> bytes     one file of detections
@@ -20,6 +22,7 @@ from dataclasses import dataclass
 from typing import Any
 
 BOXES, SPANS = (2,), (1,)  # the regions' number of axes
+_ULTRALYTICS = ".png .jpg .jpeg .bmp .tif .tiff .webp"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Format:
     holds: str | None = None  # the optional columns of `Regions` that it keeps; `None` if it is never written
     images: str = ""  # their folder in a written set, unless the labels embed them
     detections: str = ""  # the extension for which `detect` writes it
+    pictures: str = ""  # the extensions that its tools look for, if not all
     module: str = ""  # in this package, if not `name`
     readable: bool = True
 
@@ -40,13 +44,13 @@ class Format:
 
 # Recognition asks them in this order, so CSV, which takes any text, comes last.
 _ALL = (
-    Format("yolo", BOXES, ".yaml .yml", "polygons", "images"),
-    Format("yolo-boxes", BOXES, holds="", images="images", module="yolo", readable=False),
-    Format("coco", BOXES, ".json", "polygons extra difficult crowd score", "images", ".json"),
+    Format("yolo", BOXES, ".yaml .yml .data", "polygons", "images", pictures=_ULTRALYTICS),
+    Format("yolo-boxes", BOXES, holds="", images="images", pictures=_ULTRALYTICS, module="yolo", readable=False),
+    Format("coco", BOXES, ".json", "polygons difficult crowd score id area", "images", ".json"),
     Format("activitynet", SPANS, ".json", "difficult crowd score", detections=".json"),
     Format("ssn", SPANS),
-    Format("tsv", BOXES, holds="extra difficult crowd score", detections=".tsv"),
-    Format("voc", BOXES, ".xml", "difficult crowd", "JPEGImages"),
+    Format("tsv", BOXES, holds="difficult crowd score", detections=".tsv"),
+    Format("voc", BOXES, ".xml", "difficult crowd", "JPEGImages", pictures=".jpg"),
     Format("thumos", SPANS),
     Format("srt", SPANS, detections=".srt", module="subtitles", readable=False),
     Format("vtt", SPANS, detections=".vtt", module="subtitles", readable=False),

@@ -20,6 +20,10 @@ from spanbox.io.numbers import NumberLines, Printed, format_rows, parse_numbers
 
 DECIMALS = 4
 _VALUE_LIMIT = 1e11
+_FRAMES_WITH_FPS = (
+    "an fps other than 1 means seconds, but the units and all times are whole numbers, and look like frames. "
+    "For frames write 1 as the fps; for seconds write the units with a decimal point"
+)
 _TRUTH_ROW = "class start end"
 _PROPOSAL_ROW = "class max_iou max_overlap start end"
 
@@ -118,7 +122,16 @@ def read_list(path: StrPath, classes: StrPath | None = None) -> ProposalList:
     if classes is None and names_path(path).is_file():
         classes = names_path(path)
     names = None if classes is None else tuple(read_class_list(classes).values())
-    return ProposalList(tuple(ids), units, fps, truths, proposals, names, str(path))
+    listed = ProposalList(tuple(ids), units, fps, truths, proposals, names, str(path))
+    whole = all(lines.line(row).isdigit() for row in filled[start + 2][fps > 5])
+    return replace(listed, notes=(Note(_FRAMES_WITH_FPS, fault=True),)) if whole and _counts_frames(listed) else listed
+
+
+def _counts_frames(listed: ProposalList) -> bool:
+    """A frame rate means seconds, but some tools write it beside frame numbers. Real times have fractions."""
+    if not (listed.fps > 5).all() or np.median(listed.units / listed.fps) < 4:
+        return False
+    return len(listed.truths) > 0 and not any((part.corners % 1).any() for part in (listed.truths, listed.proposals))
 
 
 def _walk(lines: NumberLines, filled: Ints, path: StrPath) -> tuple[list[str], Ints]:
@@ -188,6 +201,8 @@ def recognise(start: bytes, path: Path) -> bool:
 def read(path: Path, job: ReadJob) -> Dataset:
     """A list's truths, or its proposals where detections are asked for."""
     listed = read_list(path, job.classes)
+    if listed.notes:
+        raise SpanboxError(listed.notes[0].text, path)
     return listed.as_dataset(listed.proposals if job.detections else listed.truths)
 
 

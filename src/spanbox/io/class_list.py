@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -11,14 +11,19 @@ from spanbox.core.arrays import Ints, factorize
 from spanbox.core.errors import SpanboxError, StrPath, some
 from spanbox.io.files import read_lines
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\ufffe\uffff]")
 
-def read_class_list(path: StrPath, first_id: int = 1) -> dict[int, str]:
-    """Names by number. Lines without numbers count from `first_id`."""
-    lines = [text for _, text in read_lines(path)]
+
+def read_class_list(path: StrPath, first_id: int = 1, used: Collection[int] = ()) -> dict[int, str]:
+    """Names by number. Lines without numbers count from `first_id`.
+
+    `50 cent` is a name, and not class 50, where only that reading has all the numbers that the labels have `used`.
+    """
+    lines = [class_name(text) for _, text in read_lines(path)]
     numbered = [match for line in lines if (match := re.fullmatch(r"(\d{1,9})[\s,;:]+(\S.*)", line))]
-    classes = {int(match[1]): match[2] for match in numbered}
-    if len(classes) < len(lines):
-        classes = dict(enumerate(lines, first_id))
+    classes, plain = {int(match[1]): match[2] for match in numbered}, dict(enumerate(lines, first_id))
+    if len(classes) < len(lines) or (not set(used) <= classes.keys() and set(used) <= plain.keys()):
+        classes = plain
     require_distinct(list(classes.values()), path)
     return classes
 
@@ -34,7 +39,7 @@ def class_list_text(names: Sequence[str]) -> bytes:
 
 def class_name(text: str) -> str:
     """On one line, as files of class names need it, and with accents in one form."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+    return unicodedata.normalize("NFC", " ".join(_CONTROL.sub(" ", text).split()))
 
 
 def numbered_classes(names: list[str], declared: Sequence[str] | None = None) -> tuple[Ints, tuple[str, ...]]:

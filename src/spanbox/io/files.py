@@ -20,6 +20,7 @@ T = TypeVar("T")
 SIZE_LIMIT = 4 << 30  # for a file that is read whole, after decompression
 _PART_BYTES = 1 << 20
 _NOT_TEXT = "is not UTF-8 text. If it is the file that you mean, save it as UTF-8 (in Excel, as `CSV UTF-8`)"
+JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 BOM = b"\xef\xbb\xbf"
 
 
@@ -71,6 +72,12 @@ def read_utf8(path: StrPath) -> bytes:
     return checked_start(read_binary(path), path)
 
 
+def file_start(path: StrPath) -> bytes:
+    """Enough of a file to tell its format, less the byte-order mark and white space."""
+    with opened(path) as file:
+        return file.read(1 << 16).removeprefix(BOM).lstrip()
+
+
 def checked_start(data: bytes, path: StrPath) -> bytes:
     if b"\0" in data[:64]:
         raise SpanboxError(_NOT_TEXT, path, 1)
@@ -104,7 +111,7 @@ def parse_json(data: bytes, shape: type[T], path: StrPath, line: int | str | Non
         return cast(T, decoder(shape).decode(data))  # type: ignore[arg-type]
     except msgspec.ValidationError as error:
         raise SpanboxError(str(error), path, line) from error
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except JSON_ERRORS as error:
         as_text(data, path, line if isinstance(line, int) else 1)
         at = int(found[1]) if (found := re.search(r"\(byte (\d+)\)", str(error))) else len(data)
         near = data[max(at - 30, 0) : at + 20].decode(errors="replace")

@@ -3,14 +3,22 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
-from spanbox.core.errors import StrPath
+from spanbox.core.errors import Note, StrPath, tally
+from spanbox.runtime.outputs import MANIFEST
 
 IMAGE_SUFFIXES = frozenset((".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".pgm", ".ppm"))
-VIDEO_SUFFIXES = frozenset((".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".wmv", ".flv", ".mts"))
+VIDEO_SUFFIXES = frozenset(
+    ".mp4 .avi .mov .mkv .webm .m4v .mpg .mpeg .wmv .flv .mts .m2ts .ts .3gp .ogv .mxf .vob .asf .y4m".split()  # noqa: SIM905
+)
 _MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+# What systems, trainers and people leave in any folder.
+_CLUTTER = re.compile(
+    r"(?i)(readme|licen[cs]e|notice|source)\b.*|thumbs\.db|desktop\.ini|spanbox\.json|.*\.(cache|lineidx)"
+)
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\u2028\u2029<>:"|?*]|^[. ]+|[. ]+$')
 
 
@@ -38,9 +46,13 @@ def folded(name: str) -> str:
     return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
+def safe_name(name: str) -> str:
+    return _UNSAFE.sub("_", name).encode(errors="replace")[:200].decode(errors="ignore") or "_"
+
+
 def unique_stems(names: Iterable[str]) -> list[str]:
     """Stems that are safe in one folder: none leaves it, and repeats get a number."""
-    stems = [_UNSAFE.sub("_", stem(name)).encode()[:200].decode(errors="ignore") or "_" for name in names]
+    stems = [safe_name(stem(name)) for name in names]
     taken = set(map(folded, stems))
     next_number: dict[str, int] = {}
     for row, wanted in enumerate(stems):
@@ -55,19 +67,70 @@ def unique_stems(names: Iterable[str]) -> list[str]:
     return stems
 
 
-def files_below(folder: StrPath, suffixes: Iterable[str]) -> list[str]:
-    """The files of the given kinds in a folder and its subfolders, sorted, less the hidden ones."""
-    kinds, found = frozenset(suffixes), []
-    for parent, folders, files in os.walk(folder, followlinks=True):
+def files_below(folder: StrPath, suffixes: Iterable[str] | None = None) -> list[str]:
+    """The files of the given kinds in a folder and its subfolders, sorted.
+
+    Hidden files are passed over, and so are subfolders that spanbox wrote: its output is never part of an input.
+    """
+    kinds = None if suffixes is None else frozenset(suffixes)
+    return sorted(
+        f"{parent}{os.sep}{name}"
+        for parent, names, is_output in _walk(folder)
+        if not is_output
+        for name in names
+        if name[0] != "." and (kinds is None or suffix(name) in kinds)
+    )
+
+
+def _walk(folder: StrPath) -> Iterator[tuple[str, list[str], bool]]:
+    """Each folder, its files, and whether spanbox wrote it. Such a folder is not entered."""
+    top = os.fspath(folder).rstrip(os.sep) or os.sep
+    for parent, folders, files in os.walk(top, followlinks=True):
+        is_output = parent != top and (MANIFEST in files or (parent.endswith(".partial") and _has_marks(files)))
         here = os.path.realpath(parent) + os.sep
         folders[:] = [
             name
             for name in folders
-            if not name.startswith((".", "__MACOSX"))
+            if not (is_output or name.startswith((".", "__MACOSX")))
             and not here.startswith(os.path.realpath(f"{parent}{os.sep}{name}") + os.sep)  # a link back up
         ]
-        found += [f"{parent}{os.sep}{name}" for name in files if name[0] != "." and suffix(name) in kinds]
-    return sorted(found)
+        yield parent, files, is_output
+
+
+def _has_marks(files: list[str]) -> bool:
+    return any(name.startswith(".spanbox") for name in files)
+
+
+def unread_files(folder: StrPath, read: Iterable[str]) -> list[str]:
+    """The files below a folder that are not among those `read`, and the folders that spanbox wrote there."""
+    known, unread = set(read), []
+    for parent, names, is_output in _walk(os.path.abspath(folder)):  # noqa: PTH100
+        paths = [parent + os.sep] if is_output else (f"{parent}{os.sep}{name}" for name in names if name[0] != ".")
+        unread += [path for path in paths if path not in known]
+    if unread := [path for path in unread if not _CLUTTER.fullmatch(base_name(path))]:
+        known = set(map(os.path.abspath, filter(None, known)))
+    return sorted(path for path in unread if path not in known)
+
+
+def skipped_files(folder: StrPath, read: Iterable[str]) -> tuple[Note, ...]:
+    """A note that counts `unread_files`, if `folder` is one."""
+    unread = unread_files(folder, read) if Path(folder).is_dir() else []
+    return tally("files in the folder that were not read", (os.path.relpath(path, folder) for path in unread))
+
+
+def distinct_names(paths: Sequence[str]) -> list[str]:
+    """File names, with their folders below the common one if the names alone would repeat."""
+    names = list(map(base_name, paths))
+    if len({folded(without_suffix(name)) for name in names}) == len(names):
+        return names
+    parts = [path.replace("\\", "/").split("/") for path in paths]
+    shared = shared_depth([own[:-1] for own in parts])
+    return ["/".join(own[shared:]) for own in parts]
+
+
+def shared_depth(folders: Sequence[Sequence[str]]) -> int:
+    """How many first parts all these folders have in common."""
+    return sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
 
 
 def files_by_name(source: Path, suffixes: Iterable[str]) -> dict[str, str]:

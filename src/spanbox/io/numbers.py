@@ -2,12 +2,14 @@
 
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, pairwise, starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints, Mask, offsets, pieces
@@ -165,3 +167,17 @@ def gather(records: Sequence[Any], field: str, width: int = 0, dtype: type = np.
     if not width:
         return np.frombuffer(struct.pack(f"{len(records)}{code}", *values), dtype)
     return np.frombuffer(b"".join(starmap(struct.Struct(f"{width}{code}").pack, values)), dtype).reshape(-1, width)
+
+
+@lru_cache(1 << 12)
+def typed_value(text: str) -> Any:
+    """The number, flag or list that a cell spells, if `text_of` gives the same text back. So `007` stays text."""
+    with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+        value = msgspec.json.decode(text)
+        if value is not None and not isinstance(value, str) and text_of(value) == text:
+            return value
+    return text
+
+
+def text_of(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

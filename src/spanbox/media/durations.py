@@ -15,7 +15,8 @@ from spanbox.io.files import kind_of, read_lines
 from spanbox.io.name_matcher import match_names
 from spanbox.io.names import VIDEO_SUFFIXES, files_below, stem
 from spanbox.io.numbers import to_float
-from spanbox.io.sheet import SPREADSHEETS, Sheet
+from spanbox.io.rows import SPREADSHEETS
+from spanbox.io.sheet import Sheet
 from spanbox.runtime.progress import Progress, silent
 from spanbox.runtime.workers import in_threads
 

@@ -144,6 +144,7 @@ def compare_matchings(
         numbers = samples[0, 0], samples[0, detector], gaps[0], *np.quantile(gaps[1:], [tail, 1 - tail])
         return Difference("recall" if target else "map", iou and round(iou, 12), target, *map(float, numbers))
 
+    scores = {name: summarise(matching, scoring) for name, matching in matchings.items()}
     challengers = []
     for detector, name in list(enumerate(matchings))[1:]:
         mean = difference(values[..., 0].mean(2), detector, None, None)
@@ -153,7 +154,7 @@ def compare_matchings(
             for column, target in enumerate((None, *scoring.targets))
             if not np.isnan(values[0, 0, row, column])
         ]
-        figures = f"mean MAP {mean.difference:+.4f} ({mean.low:+.4f} to {mean.high:+.4f})"
+        figures = f"mean MAP {mean.difference:+.4f} ({mean.low:+.4f} to {mean.high:+.4f}) {scores[name].over_ious}"
         if units < FEWEST_ITEMS:
             outcome = "unclear"
             verdict = f"{units} {noun} are too few to tell {name} from {baseline}."
@@ -164,6 +165,5 @@ def compare_matchings(
             outcome = "unclear"
             verdict = f"No clear difference between {name} and {baseline}: {figures}."
         challengers.append(Challenger(name, outcome, verdict, (mean, *details)))
-    scores = {name: summarise(matching, scoring) for name, matching in matchings.items()}
     notes = tuple(dict.fromkeys(note for result in scores.values() for note in result.notes))
     return Comparison(first.protocol.name, confidence, resamples, scores, tuple(challengers), notes)

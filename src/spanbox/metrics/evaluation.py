@@ -11,6 +11,7 @@ from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, require, some, tally
 from spanbox.metrics.average_precision import average_precision, mean_of_known
 from spanbox.metrics.curve import Curve, pooled_curves
+from spanbox.metrics.federated import with_unchecked_excused
 from spanbox.metrics.matcher import Matching, match
 from spanbox.metrics.mistakes import break_down
 from spanbox.metrics.options import ScoreOptions
@@ -35,7 +36,7 @@ def match_by_options(truth: Dataset, detections: Dataset, scoring: ScoreOptions)
             f"and the truth has {some(truth.classes)}",
             detections.source,
         )
-    return match(truth, detections, protocol, scoring.ious or protocol.ious, sizes=sizes)
+    return match(truth, with_unchecked_excused(truth, detections), protocol, scoring.ious or protocol.ious, sizes=sizes)
 
 
 def summarise(matching: Matching, scoring: ScoreOptions) -> Scores:

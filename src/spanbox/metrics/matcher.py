@@ -79,6 +79,8 @@ def match(
 
     def rank() -> tuple[Ints, Bits]:
         counts = _size_bits(regions, protocol, sizes)
+        if regions.excused is not None:
+            counts[regions.excused] = 0
         if protocol.ignored == "ambiguous":
             counts[overlapping_pairs(regions, truths[ignored]).query] = 0
         return _ranked(regions, truth.items, protocol), counts

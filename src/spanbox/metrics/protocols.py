@@ -36,8 +36,8 @@ PROTOCOLS = {
         Protocol(
             "deteval", (0.3, 0.4, 0.5), "best", strict=True, envelope=False, ties_are_one_point=True, table_alone=True
         ),
-        Protocol("voc", (0.5,), "best", strict=True, envelope=True),
-        Protocol("voc07", (0.5,), "best", strict=True, envelope=True, recall_points=_ELEVEN),
+        Protocol("voc", (0.5,), "best", strict=False, envelope=True),
+        Protocol("voc07", (0.5,), "best", strict=False, envelope=True, recall_points=_ELEVEN),
         Protocol(
             "coco",
             _HALF_TO_95,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -156,8 +157,17 @@ class Scores(PrecisionTable, Result):
         if self.coco:
             parts.append("COCO summary\n" + markdown_table(*self.coco.cells()))
         if not self.table_alone:
-            parts.append(f"Protocol {self.protocol}; mean MAP {rounded(self.map)}")
+            parts.append(f"Protocol {self.protocol}; mean MAP {rounded(self.map)} {self.over_ious}")
         return "\n\n".join(parts)
+
+    @property
+    def over_ious(self) -> str:
+        """A mean is easily taken for COCO's AP, so it is never shown without this."""
+        ious = [rounded(row.iou) for row in self.rows]
+        steps = {round(b.iou - a.iou, 9) for a, b in pairwise(self.rows)}
+        if len(ious) > 5 and len(steps) == 1:
+            return f"over IoU {ious[0]} to {ious[-1]} in steps of {steps.pop():g}"
+        return f"{'over' if len(ious) > 1 else 'at'} IoU {', '.join(ious)}"
 
     @property
     def points_by_iou(self) -> list[tuple[str, tuple[Point, ...]]]:

@@ -17,6 +17,8 @@ _UNSEEN_ROUNDING = 0.06  # real lists were rounded to frames at an earlier rate,
 
 def unit_fault(listed: ProposalList) -> str | None:
     """Why a list's units, fps and times do not fit together, if they do not."""
+    if misread := [note.text for note in listed.notes if note.fault and note.count is None]:
+        return misread[0]
     suspect = listed.in_seconds & (listed.fps > 5) & (listed.units % 1 == 0)
     if not suspect.all():
         return None

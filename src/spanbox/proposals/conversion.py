@@ -11,7 +11,8 @@ from spanbox.core.errors import SpanboxError, StrPath, require
 from spanbox.core.options import with_help_of
 from spanbox.core.regions import Regions
 from spanbox.core.results import Written
-from spanbox.data.alignment import durations_needed, load_detections, match_items
+from spanbox.data.alignment import durations_needed, load_detections
+from spanbox.data.item_matching import match_items
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import format_of_file

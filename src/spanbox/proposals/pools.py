@@ -13,7 +13,7 @@ from spanbox.core.regions import Regions
 from spanbox.core.results import Result
 from spanbox.formats.ssn import ProposalList
 from spanbox.io.files import write_file
-from spanbox.io.sheet import csv_text
+from spanbox.io.rows import csv_text
 from spanbox.proposals.conversion import trusted_list
 from spanbox.runtime.outputs import check_output
 from spanbox.runtime.progress import Progress, silent, tracked

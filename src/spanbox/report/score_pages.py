@@ -61,7 +61,7 @@ def scores_page(matching: Matching, scores: Scores, mistakes: Mistakes) -> Page:
 
     sections += _galleries(matching, mistakes)
     scored = f"{scores.objects:,} objects in {len(truth.items):,} {truth.nouns[0]}"
-    lead = f"Mean MAP {rounded(scores.map)} on {scored}, protocol {scores.protocol}."
+    lead = f"Mean MAP {rounded(scores.map)} {scores.over_ious}, on {scored}, protocol {scores.protocol}."
     return Page(f"Scores of {base_name(matching.detections.source or 'a detector')}", lead, sections)
 
 

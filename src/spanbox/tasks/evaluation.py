@@ -5,20 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from spanbox.core.arrays import Array
+from spanbox.core.arrays import Array, Floats
 from spanbox.core.dataset import Dataset, Items
-from spanbox.core.errors import Note, StrPath, require
+from spanbox.core.errors import Note, SpanboxError, StrPath, require
 from spanbox.core.options import with_help_of
 from spanbox.core.regions import Regions
-from spanbox.data.alignment import in_one_split, load_detections
+from spanbox.data.alignment import aligned, in_one_split
+from spanbox.data.validation import refuse_frames_as_seconds
 from spanbox.formats.loader import Data, read_dataset
-from spanbox.formats.options import PredOptions, ReadOptions
+from spanbox.formats.options import PredOptions, ReadOptions, for_detections
 from spanbox.io.files import kind_of, write_file
-from spanbox.io.sheet import csv_text
+from spanbox.io.rows import csv_text
 from spanbox.media.durations import measured
 from spanbox.metrics.comparison import Comparison, compare_matchings
 from spanbox.metrics.evaluation import match_by_options, summarise
@@ -47,6 +48,11 @@ def evaluate(
     subset: str | None = None,
     pred_format: str | None = None,
     skip_unknown: bool = False,
+    pred_boxes: str | None = None,
+    first_class: int | None = None,
+    pred_classes: str | None = None,
+    pred_ids: str | None = None,
+    pred_time_unit: str | None = None,
     html: StrPath | None = None,
     force: bool = False,
     format: str | None = None,
@@ -112,6 +118,11 @@ def compare(
     subset: str | None = None,
     pred_format: str | None = None,
     skip_unknown: bool = False,
+    pred_boxes: str | None = None,
+    first_class: int | None = None,
+    pred_classes: str | None = None,
+    pred_ids: str | None = None,
+    pred_time_unit: str | None = None,
     html: StrPath | None = None,
     force: bool = False,
     format: str | None = None,
@@ -144,8 +155,11 @@ def _option_groups(arguments: Mapping[str, Any]) -> tuple[ScoreOptions, PredOpti
 
 
 def read_truth(truth: Data, reading: ReadOptions, *, with_pixels: bool = False) -> Dataset:
-    dataset = read_dataset(truth, reading, details=with_pixels or reading.videos is not None)
-    return measured(dataset, reading.progress) if reading.videos else dataset
+    dataset = read_dataset(truth, reading, details=with_pixels or reading.media is not None, for_scoring=True)
+    dataset = measured(dataset, reading.progress) if reading.videos else dataset
+    if dataset.axes == 1:
+        refuse_frames_as_seconds(dataset)
+    return dataset
 
 
 def _matched(
@@ -160,22 +174,30 @@ def _matched(
 ) -> list[Matching]:
     """Load the truth and each detector's detections, align them, and match them in the wanted split."""
     in_folders = any(not isinstance(source, Dataset) and Path(source).is_dir() for source in sources)
-    labels = read_truth(truth, reading, with_pixels=html is not None or in_folders)
-    aligned = [
-        load_detections(
-            source,
-            labels,
-            format=pred.pred_format,
-            skip_unknown=pred.skip_unknown,
-            classes=reading.classes,
-            time_unit=reading.time_unit,
-            progress=reading.progress,
-        )
-        for source in sources
-    ]
+    labels = read_truth(truth, reading, with_pixels=html is not None or in_folders or bool(pred.pred_boxes))
+    detectors = [aligned(source, labels, pred, for_detections(reading)) for source in sources]
+    for detections in detectors:
+        _refuse_as_own_truth(detections, labels)
     for output in filter(None, (html, matches_file)):
-        check_output(output, force=force, inputs=[*labels.files, *(file for each in aligned for file in each.sources)])
-    return [match_by_options(*in_one_split(labels, detections, pred.subset), scoring) for detections in aligned]
+        check_output(
+            output, force=force, inputs=[*labels.files, *(file for each in detectors for file in each.sources)]
+        )
+    return [match_by_options(*in_one_split(labels, detections, pred.subset), scoring) for detections in detectors]
+
+
+def _refuse_as_own_truth(detections: Dataset, truth: Dataset) -> None:
+    """Detections that were taken for labels would find themselves, for a MAP of 1."""
+    ours, theirs = detections.regions, truth.regions
+    if (
+        not (detections.source and truth.source)
+        or ours.score is None
+        or theirs.score is None
+        or len(ours) != len(theirs)
+    ):
+        return
+    tables = [np.sort(np.column_stack([side.corners, cast(Floats, side.score)]), 0) for side in (ours, theirs)]
+    if len(ours) and theirs.score.min() < 1 and np.allclose(tables[0], tables[1]):
+        raise SpanboxError(f"has the very regions and scores of the truth, {truth.source}", detections.source)
 
 
 def _names(found: Sequence[Data]) -> list[str]:

@@ -1,94 +1,47 @@
-"""Where a YOLO set keeps its class names, images and labels."""
+"""Where a YOLO set keeps its images and labels, and how it numbers its classes."""
 
-import os
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from spanbox.core.dataset import Dataset
-from spanbox.core.errors import Note, SpanboxError, some, tally
+from spanbox.core.dataset import SPLIT_ROLES, Dataset, split_role
+from spanbox.core.errors import SpanboxError
 from spanbox.formats.records import CLASS_LIMIT
-from spanbox.io.class_list import class_name, require_distinct
-from spanbox.io.files import read_text
-from spanbox.io.names import without_suffix
+from spanbox.io.files import bare_name, file_start, kind_of
+from spanbox.io.names import IMAGE_SUFFIXES, child, suffix
 
-_SPLIT_KEYS = ("train", "val", "valid", "test")
-_NAME_FILES = ("classes.txt", "obj.names", "labels/classes.txt")
 PLACEHOLDER = "unused-"  # and a number: fills a gap, so that the classes after it keep theirs
+_IMAGE_FOLDERS = ("images", "jpegimages")
+_NUMBERS = re.compile(rb"[\d.]+(?:[ \t]+[-+\d.e]+){4,}[ \t]*(?=[\r\n]|$)")
 
 
-def description_in(folder: Path) -> Path | None:
-    """The YAML file of a YOLO folder, or its list of names."""
-    found = [file for file in sorted(folder.glob("*.y*ml")) if re.search(r"(?m)^\W*names\b", read_text(file))]
-    if len(found) > 1:
-        raise SpanboxError(f"holds several YOLO files ({some([file.name for file in found])}); name one", folder)
-    return next((file for file in (*found, *(folder / name for name in _NAME_FILES)) if file.is_file()), None)
+def label_folder(image_folder: str) -> str:
+    """The last `images` folder in a path becomes `labels`, in any letter case. Without one, labels lie beside."""
+    folder = Path(image_folder)
+    for above in (folder, *folder.parents):
+        if above.name.lower() in _IMAGE_FOLDERS and (labels := child(above.parent, "labels")):
+            return str(labels / folder.relative_to(above))
+    return image_folder
 
 
-def read_yaml(path: Path) -> tuple[dict[int, str], list[tuple[str, Path]], tuple[Note, ...]]:
-    """The class names by number, and the folder or list of images for each split."""
-    import yaml
-
-    try:
-        # This loader leaves every value text, so a class called `no` or `007` keeps its name.
-        config: Any = yaml.load(read_text(path), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = f"malformed YAML: {getattr(error, 'problem', error)}"
-        raise SpanboxError(cause, path, mark and mark.line + 1) from error
-    config = {key.lower(): value for key, value in config.items()} if isinstance(config, dict) else {}
-    names = _class_names(config.get("names"), path)
-    base = "".join(_paths(config.get("path")))
-    places, absent = [], []
-    for split in [key for key in config if key in _SPLIT_KEYS or _names_own_folder(key, config[key])]:
-        for entry in _paths(config[split]):
-            # Exports point above their own folder, or at the machine that they were made on.
-            tries = path.parent / base / entry, path.parent / entry.removeprefix("../"), path.parent / entry
-            if found := next((place for place in tries if place.exists()), None):
-                places.append((split, Path(os.path.normpath(found))))
-            elif entry not in ("null", "~"):
-                absent.append(f"{split}: {entry}")
-    if not places:
-        raise SpanboxError(f"none of its splits can be found: {some(absent)}", path)
-    if len({place for _, place in places}) == 1 < len(places):  # one folder under every key, which trainers ask for
-        places = [("", places[0][1])]
-    return names, places, tally("splits that the YAML file names but that are absent", absent)
+def less_kind_folders(path: str) -> str:
+    """What the paths of a picture and of its labels share."""
+    return re.sub(r"(?i)[/\\](images|jpegimages|labels)(?=[/\\])", "", path)
 
 
-def _class_names(listed: object, path: Path) -> dict[int, str]:
-    entries = dict(enumerate(listed)) if isinstance(listed, list) else listed
-    if not isinstance(entries, dict) or not all(
-        re.fullmatch(r"\d{1,9}", str(number)) and isinstance(name, str) and name.strip()
-        for number, name in entries.items()
-    ):
-        raise SpanboxError("`names` must be a list of class names, or a map from numbers to names", path)
-    names = dict(sorted((int(number), class_name(name)) for number, name in entries.items()))
-    require_distinct(list(names.values()), path)
-    return names
+def values_on_first_line(path: str) -> int:
+    """0 unless the file starts as one of labels or detections does, and not as a README."""
+    line = _NUMBERS.match(file_start(path))
+    return len(line[0].split()) if line else 0
 
 
-def _paths(value: object) -> list[str]:
-    """One path or a list of them. Nothing nested is looked into, since YAML's aliases can make that endless."""
-    entries = value if isinstance(value, list) else [value]
-    return [entry.replace("\\", "/") for entry in entries if isinstance(entry, str) and entry]
-
-
-def _names_own_folder(key: str, value: object) -> bool:
-    """How spanbox writes a split with an unusual name."""
-    return isinstance(value, str) and value.lower() == f"images/{key}"
-
-
-def label_place(image_place: str) -> str:
-    """The last `images` folder in a path becomes `labels`."""
-    before, found, after = image_place.rpartition(f"{os.sep}images{os.sep}")
-    return f"{before}{os.sep}labels{os.sep}{after}" if found else image_place
-
-
-def label_file(image: str, listed: Container[str]) -> str:
-    """The labels under `labels`, or else beside the image, or else none: the image is a background."""
-    tries = [without_suffix(place) + ".txt" for place in (label_place(image), image)]
-    return next((file for file in tries if file in listed or Path(file).is_file()), "")
+def is_label_file(path: str) -> bool:
+    """Labels have an odd number of values, and detections add a score. A split's list counts too."""
+    if kind_of(path) != ".txt":
+        return False
+    first_line = file_start(path).partition(b"\n")[0].decode(errors="replace").strip()
+    is_list = suffix(first_line) in IMAGE_SUFFIXES and split_role(bare_name(path)) in SPLIT_ROLES
+    return is_list or values_on_first_line(path) % 2 == 1
 
 
 def class_numbers(dataset: Dataset) -> list[int]:
@@ -107,7 +60,3 @@ def split_folders(splits: Sequence[str]) -> dict[str, str]:
 
 def image_folders(splits: Sequence[str]) -> dict[str, str]:
     return {split: f"images/{name}" for split, name in split_folders(splits).items()}
-
-
-def recognise_folder(folder: Path) -> bool:
-    return description_in(folder) is not None

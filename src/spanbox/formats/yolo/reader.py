@@ -1,168 +1,250 @@
-"""Read a YOLO set, or a folder of YOLO detections."""
+"""Read a YOLO set."""
 
+import math
 import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, objects, offsets, owners, ranges
+from spanbox.core.arrays import Floats, Ints, Objects, objects
 from spanbox.core.dataset import Dataset, Items
-from spanbox.core.errors import Note, Place, SpanboxError, refuse
-from spanbox.core.polygons import Polygons
-from spanbox.core.regions import Regions, checked
+from spanbox.core.errors import SpanboxError
+from spanbox.core.regions import Regions
 from spanbox.formats.records import ReadJob, one_split_each
+from spanbox.formats.yolo.description import Description, describe_set
 from spanbox.formats.yolo.layout import (
     PLACEHOLDER,
-    class_numbers,
-    description_in,
-    label_file,
-    label_place,
-    read_yaml,
+    label_folder,
+    less_kind_folders,
     split_folders,
+    values_on_first_line,
 )
+from spanbox.formats.yolo.lines import LabelLines, in_pixels
 from spanbox.io.class_list import read_class_list
-from spanbox.io.files import read_binary, read_lines, read_utf8
+from spanbox.io.files import read_lines
 from spanbox.io.manifest import Manifest, read_manifest
-from spanbox.io.names import IMAGE_SUFFIXES, base_name, files_below, folded, stem
-from spanbox.io.numbers import parse_numbers
+from spanbox.io.name_matcher import match_names
+from spanbox.io.names import IMAGE_SUFFIXES, distinct_names, files_below, stem, without_suffix
+from spanbox.io.numbers import tidy
 from spanbox.media.headers import ImageFile
-from spanbox.runtime.progress import Progress, tracked
+from spanbox.runtime.progress import tracked
 
-_LABEL_LINE = re.compile(rb"\s*[\d.]+[ \t]+[-\d.]")  # tells a label file from a README
+_BySplit = list[tuple[str, list[str]]]  # files, by their split
 
 
 def read(path: Path, job: ReadJob) -> Dataset:
     path = path.absolute()
-    if not (description := path if path.is_file() else description_in(path) or job.classes):
-        raise SpanboxError("has no YAML file with `names` and no classes.txt; give the names with --classes", path)
-    names, places, notes = _described(Path(description), path)
-    manifest = read_manifest(path if path.is_dir() else path.parent)
-    paths, listings, label_files = _listed(places, manifest, job)
-    if job.media is None:
-        wanted = [label_file(image, label_files) for image in paths]
-    else:
-        by_stem = {base_name(file)[:-4]: file for file in sorted(label_files)}
-        wanted = [by_stem.get(stem(image), "") for image in paths]
-        listings = []
-    orphans = sorted(file for file in label_files - set(wanted) if _LABEL_LINE.match(read_binary(file)))
-    notes += job.skipped("label files without an image", orphans, path)
-    size, unreadable = _sizes(paths, manifest, job.progress)
-    notes += job.skipped("unusable images", unreadable, path)
+    root = path if path.is_dir() else path.parent
+    manifest = read_manifest(root)
+    description = describe_set(path, job, manifest is not None)
+    recorded = _recorded_sizes(description, manifest) if manifest and not manifest.pixels else {}
+    split_lists = _images_by_place(description, root, recorded)
+    paths = list(dict.fromkeys(image for _, images in split_lists for image in images))
+    label_of = _label_files(paths)
+    orphans = _orphans(description, set(label_of.values()))
+    if job.media is not None:
+        split_lists, label_of = _in_image_folder(split_lists, label_of, orphans, Path(job.media).absolute(), path)
+        paths = list(dict.fromkeys(image for _, images in split_lists for image in images))
+    used = set(label_of.values())
+    lost = [file for _, files in orphans for file in files if file not in used]
+    job.skip("label files without an image", lost, path)
+    _require_labels(split_lists, label_of, path, job)
+    if path.is_file():
+        _count_unnamed_splits(root, used, job)
+    size = _sizes(paths, recorded, path, job)
 
-    labelled = np.array([row for row, file in enumerate(wanted) if file], int)
-    regions = _read_labels([wanted[row] for row in labelled], list(names), job.progress, scored=False)
-    regions = replace(regions, item=labelled[regions.item]).scaled(size)
-    file_names = objects(map(base_name, paths))
-    splits, leaks = one_split_each(file_names.tolist(), listings)
-    items = Items.of(map(stem, paths), 2, name=file_names, size=size, path=objects(paths), split=splits)
+    labelled = np.array([row for row, image in enumerate(paths) if image in label_of], np.int64)
+    lines = LabelLines.read([label_of[paths[row]] for row in labelled], job)
+    names = description.names
+    if isinstance(names, Path):
+        names = dict(sorted(read_class_list(names, 0, set(lines.column(0).tolist())).items()))
+    regions = _regions(lines, list(names), description.about.get("kpt_shape"), size[labelled], job)
+    row_of = {image: row for row, image in enumerate(paths)}
+    file_names = distinct_names(paths)
+    splits = one_split_each(
+        file_names, ((row_of[image], split) for split, images in split_lists for image in images), job
+    )
+    read_files = description.file, description.names, *(place for _, place in description.places if place.is_file())
+    unusable_images = (image for image, sides in zip(paths, size, strict=True) if not sides[0])
     dataset = Dataset(
-        items,
+        Items.of(map(stem, paths), 2, name=objects(file_names), size=size, path=objects(paths), split=splits),
         tuple(names.values()),
-        regions,
+        replace(regions, item=labelled[regions.item]).scaled(size),
         tuple(names),
         "yolo",
-        sources=(str(description), *wanted),
-        notes=notes + leaks,
+        sources=(*(str(file) for file in read_files if isinstance(file, Path)), *used, *lost, *unusable_images),
+        extra=description.about or None,
+        split_aliases=description.aliases,
     )
     real = np.array([not re.fullmatch(rf"{PLACEHOLDER}\d+", name) for name in dataset.classes], bool)
     return dataset.keep_classes(real | (dataset.regions_per_class() > 0)).keep_items(size[:, 0] > 0)
 
 
-def _described(file: Path, folder: Path) -> tuple[dict[int, str], list[tuple[str, Path]], tuple[Note, ...]]:
-    """What `read_yaml` gives, from a YAML file or from a plain list of names."""
-    if file.suffix.lower() in (".yaml", ".yml"):
-        return read_yaml(file)
-    return dict(sorted(read_class_list(file, first_id=0).items())), [("", folder)], ()
+def _recorded_sizes(description: Description, manifest: Manifest) -> dict[str, tuple[int, int]]:
+    """Labels that were written without their images record each one's size, by where it would be."""
+    folders = split_folders(list({image.split for image in manifest.images}))
+    return {
+        os.path.normpath(f"{place}/{image.file}"): (image.width, image.height)
+        for _, place in description.places
+        for image in manifest.images
+        if folders[image.split] == place.name
+    }
 
 
-def _listed(
-    places: list[tuple[str, Path]], manifest: Manifest | None, job: ReadJob
-) -> tuple[list[str], list[tuple[int, str]], set[str]]:
-    """The images, the splits that list each one's row, and the label files that lie where theirs would."""
-    listings: list[tuple[int, str]] = []
-    row_of: dict[str, int] = {}
-    texts: list[str] = []
-    for split, place in places:
-        if place.is_file():
+def _images_by_place(description: Description, root: Path, recorded: Mapping[str, object]) -> _BySplit:
+    by_place, at_hand = [], cache(lambda: files_below(root, IMAGE_SUFFIXES))
+    for split, place in description.places:
+        if recorded:
+            images = [image for image in recorded if image.startswith(f"{place}{os.sep}")]
+        elif place.is_file():
             images = [os.path.normpath(place.parent / text.replace("\\", "/")) for _, text in read_lines(place)]
+            # Lists keep the paths of the machine that they were made on, or a `data/` in front.
+            if missing := [row for row, image in enumerate(images) if not os.path.isfile(image)]:  # noqa: PTH113
+                for row, found in zip(
+                    missing, match_names([images[row] for row in missing], at_hand(), place), strict=True
+                ):
+                    images[row] = at_hand()[found] if found >= 0 else images[row]
         else:
-            images = files_below(Path(job.media or place).absolute(), IMAGE_SUFFIXES)
-            texts += files_below(label_place(f"{place}{os.sep}"), [".txt"])
-            if manifest and not manifest.pixels:
-                folders = split_folders(list({image.split for image in manifest.images}))
-                images = [f"{place}{os.sep}{i.file}" for i in manifest.images if folders[i.split] == place.name]
-        listings += [(row_of.setdefault(image, len(row_of)), split) for image in images]
-    return list(row_of), listings, {os.path.normpath(file) for file in texts if base_name(file) != "classes.txt"}
+            images = files_below(place, IMAGE_SUFFIXES)
+        by_place.append((split, images))
+    return by_place
 
 
-def _sizes(paths: list[str], manifest: Manifest | None, progress: Progress) -> tuple[Floats, list[str]]:
-    """Each image's size, or 0 for those whose problems are listed. Labels written without images record theirs."""
-    recorded = {i.file: (i.width, i.height) for i in manifest.images} if manifest and not manifest.pixels else {}
+def _label_files(images: Sequence[str]) -> dict[str, str]:
+    """The labels under `labels`, or else beside the image. An image without any is a background."""
+    by_folder, label_of = defaultdict(list), {}
+    for image in images:
+        folder, _, name = image.rpartition(os.sep)
+        by_folder[folder].append(name)
+    for folder, names in by_folder.items():
+        stems = list(map(without_suffix, names))
+        for labels in dict.fromkeys([folder, label_folder(folder)]):
+            listed = os.listdir(labels) if os.path.isdir(labels) else []  # noqa: PTH112, PTH208
+            texts = [
+                name for name in listed if name.lower().endswith(".txt") and name[0] != "." and name != "classes.txt"
+            ]
+            rows = match_names(stems if len(set(stems)) == len(stems) else names, [text[:-4] for text in texts], labels)
+            for name, row in zip(names, rows.tolist(), strict=True):
+                if row >= 0:
+                    label_of[f"{folder}{os.sep}{name}"] = f"{labels}{os.sep}{texts[row]}"
+    return label_of
+
+
+def _orphans(description: Description, used: Set[str]) -> _BySplit:
+    """The label files that lie where a split's would, and belong to none of its images."""
+    orphans = []
+    for split, place in description.places:
+        texts = [] if place.is_file() else files_below(label_folder(str(place)), [".txt"])
+        orphans.append((split, [file for file in texts if file not in used and values_on_first_line(file) % 2]))
+    return orphans
+
+
+def _in_image_folder(
+    split_lists: _BySplit, label_of: dict[str, str], orphans: _BySplit, folder: Path, source: Path
+) -> tuple[_BySplit, dict[str, str]]:
+    """The same splits and labels, on the pictures below `--images`. Any other picture joins those beside it."""
+    pictures = files_below(folder, IMAGE_SUFFIXES)
+    entries = [(split, image, label_of.get(image, "")) for split, images in split_lists for image in images]
+    entries += [(split, file[:-4], file) for split, files in orphans for file in files]
+    rows = match_names(
+        [less_kind_folders(name) for _, name, _ in entries], list(map(less_kind_folders, pictures)), source
+    )
+    moved = defaultdict(list)
+    labels: dict[str, str] = {}
+    splits_in: dict[str, set[str]] = defaultdict(set)
+    for (split, name, label), row in zip(entries, rows.tolist(), strict=True):
+        if row >= 0 or name != label[:-4]:  # a listed picture that is missing is reported with the others
+            moved[split].append(picture := pictures[row] if row >= 0 else name)
+            splits_in[picture.rpartition(os.sep)[0]].add(split)
+            labels |= {picture: label} if label else {}
+    for row in np.setdiff1d(np.arange(len(pictures)), rows):
+        beside = splits_in[pictures[row].rpartition(os.sep)[0]]
+        moved[next(iter(beside)) if len(beside) == 1 else ""].append(pictures[row])
+    return list(moved.items()), labels
+
+
+def _require_labels(split_lists: _BySplit, label_of: Mapping[str, str], path: Path, job: ReadJob) -> None:
+    bare = [
+        (split, images) for split, images in split_lists if images and not any(image in label_of for image in images)
+    ]
+    wanted = [
+        f"{label_folder(images[0].rpartition(os.sep)[0])}{os.sep}{stem(images[0])}.txt, and so on" for _, images in bare
+    ]
+    if label_of:
+        job.count("splits in which no picture has a label file", wanted, fault=True)
+    else:
+        job.skip("no picture has a label file; folders in which they were looked for", wanted, path)
+
+
+def _count_unnamed_splits(root: Path, used: Set[str], job: ReadJob) -> None:
+    """A YAML file that is named may choose among its folder's labels."""
+    read_folders = {file.rpartition(os.sep)[0] for file in used}
+    folders = [folder for pattern in ("labels/*/", "*/labels/") for folder in sorted(root.glob(pattern))]
+    unread = [folder for folder in folders if str(folder) not in read_folders and any(folder.glob("*.txt"))]
+    job.count("folders of labels that it does not name", (folder.relative_to(root) for folder in unread))
+
+
+def _sizes(paths: list[str], recorded: Mapping[str, tuple[int, int]], source: Path, job: ReadJob) -> Floats:
+    """Each image's size, or 0 for one that is unusable."""
     sizes, problems = np.zeros((len(paths), 2)), []
-    for row, image in enumerate(tracked(paths, len(paths), "Reading headers", progress)):
+    for row, image in enumerate(tracked(paths, len(paths), "Reading headers", job.progress)):
         try:
-            sizes[row] = recorded.get(base_name(image)) or ImageFile(image).header()[:2]
+            sizes[row] = recorded.get(image) or ImageFile(image).header()[:2]
         except SpanboxError as error:
             problems.append(f"{image}: {error}")
-    return sizes, problems
+    job.skip("unusable images", problems, source)
+    return sizes
 
 
-def _read_labels(files: Sequence[str], class_ids: Sequence[int], progress: Progress, *, scored: bool) -> Regions:
-    """Normalised regions whose item is the file's position."""
-    contents = map(read_utf8, tracked(files, len(files), "Reading labels", progress))
-    texts = [text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\n" for text in contents]
-    line_counts = [text.count(b"\n") for text in texts]
-    lines = parse_numbers(b"".join(texts))
-    rows = np.flatnonzero(lines.counts)
-    item = owners(line_counts)[rows]
-    first = lines.first[rows]
-    count = lines.counts[rows] - 1 - scored
+def _regions(
+    lines: LabelLines, class_ids: list[int], kpt_shape: list[int] | None, sizes: Floats, job: ReadJob
+) -> Regions:
+    """In shares, with the position of their file as the item."""
+    counts, fifth = lines.counts, lines.column(5)
+    if kpt_shape is None and lines.could_be_keypoints(counts):
+        raise SpanboxError(
+            "its lines look like boxes with key points; state `kpt_shape` in a YAML file", *lines.place(0)
+        )
+    has_keypoints = counts == (4 + math.prod(kpt_shape) if kpt_shape else -1)
+    has_score = (counts == 5) & (fifth >= 0) & (fifth <= 1)
+    is_polygon = (counts >= 6) & (counts % 2 == 0) & (kpt_shape is None)
+    expected = "a box and its key points" if kpt_shape else "a polygon"
+    fits = (counts == 4) | has_score | has_keypoints | is_polygon
+    cause = f"expected `class cx cy w h`, perhaps with a score from 0 to 1, or {expected}; found"
+    bad = job.bad.among(~fits, lines.quoting(cause), lines.place)
+    bad |= job.bad.among(lines.not_numbers() & ~bad, lines.quoting("a value is not a finite number:"), lines.place)
+    number, declared = np.nan_to_num(lines.column(0)), np.array([*class_ids, np.inf])
+    label = np.searchsorted(declared, number)
+    bad |= job.bad.among(
+        (declared[label] != number) & ~bad, lambda row: f"class {number[row]:g} is not declared", lines.place
+    )
 
-    def place(row: int) -> Place:
-        return files[item[row]], int(rows[row] - offsets(line_counts)[item[row]] + 1)
-
-    def shown(row: int) -> str:
-        return repr(lines.line(rows[row])[:60].decode(errors="replace"))
-
-    is_polygon = (count >= 6) & (count % 2 == 0)
-    expected = f"expected `class cx cy w h{' score' * scored}` or a polygon, found"
-    refuse((count != 4) & ~is_polygon, lambda row: f"{expected} {shown(row)}", place)
-    words_bad = np.bincount(owners(lines.counts[rows])[~np.isfinite(lines.values)], minlength=len(rows))
-    refuse(words_bad > 0, lambda row: f"a value is not a finite number: {shown(row)}", place)
-    table = lines.table(rows, 5)
-    declared = np.array([*class_ids, np.inf])
-    label = np.searchsorted(declared, table[:, 0])
-    refuse(declared[label] != table[:, 0], lambda row: f"class {table[row, 0]:g} is not declared", place)
-
-    low = table[:, 1:3] - table[:, 3:] / 2
-    high = table[:, 1:3] + table[:, 3:] / 2
-    polygons = None
-    if is_polygon.any():
-        points = lines.values[ranges(first[is_polygon] + 1, count[is_polygon])].reshape(-1, 2)
-        polygons = Polygons(points, count[is_polygon] // 2, is_polygon.astype(np.int64))
-        low, high = polygons.bounds(low, high)
-    size = high - low
-    in_pixels = (size > 2).any(1) | ((size >= 1).all(1) & (high > 3).any(1))
-    refuse(in_pixels, lambda row: f"values must be shares of the image, not pixels: {shown(row)}", place)
-    score = lines.values[first + count + 1] if scored else None
-    return checked(Regions(item, label, low, high, score, polygons=polygons), place)
+    scored = bool(len(counts)) and has_score[~bad].all()
+    if not scored:
+        job.count(
+            "scores left out, since other lines have none",
+            (lines.place(row)[0] for row in np.flatnonzero(has_score).tolist()),
+        )
+    extra = None
+    if kpt_shape and job.details and (rows := np.flatnonzero(has_keypoints & ~bad)).size:
+        extra = np.full(len(counts), None, object)
+        extra[rows] = _keypoints(lines, rows, kpt_shape, sizes)
+    regions = lines.regions(label, counts * (is_polygon & ~bad), score=fifth if scored else None, extra=extra)
+    cause = "values must be shares of the image, not pixels:"
+    bad |= job.bad.among(in_pixels(regions) & ~bad, lines.quoting(cause), lines.place)
+    return job.usable(regions, lines.place, bad)
 
 
-def read_detections(path: Path, job: ReadJob) -> Dataset:
-    """A folder with a file for each image, of lines `class cx cy w h score`. The regions stay normalised."""
-    assert job.truth is not None
-    names = dict(zip(class_numbers(job.truth), job.truth.classes, strict=True))
-    if job.classes is not None:
-        names = dict(sorted(read_class_list(job.classes, first_id=0).items()))
-    files = [file for file in files_below(path, [".txt"]) if base_name(file) != "classes.txt"]
-    items = Items.of((base_name(file)[:-4] for file in files), 2)
-    regions = replace(_read_labels(files, list(names), job.progress, scored=True), polygons=None)
-    return Dataset(items, tuple(names.values()), regions, unit="shares")
-
-
-def count_detection_files(files: Sequence[str], truth: Dataset) -> int:
-    images = {folded(stem(name)) for name in truth.items.name}
-    return sum(folded(base_name(file)[:-4]) in images for file in files)
+def _keypoints(lines: LabelLines, rows: Ints, kpt_shape: list[int], sizes: Floats) -> Objects:
+    """As COCO's fields: `x, y, visibility` in pixels."""
+    values = lines.text.table(lines.rows[rows], 5 + math.prod(kpt_shape))[:, 5:].reshape(len(rows), *kpt_shape)
+    visible = values[..., 2:] if kpt_shape[1] == 3 else 2.0 * values.any(2, keepdims=True)
+    points = np.dstack([values[..., :2].clip(-10, 10) * sizes[lines.item[rows], None], visible.clip(0, 2)])
+    counts = np.count_nonzero(visible, (1, 2)).tolist()
+    flat = tidy(points.reshape(len(rows), -1))
+    return objects({"keypoints": own, "num_keypoints": count} for own, count in zip(flat, counts, strict=True))

@@ -2,17 +2,18 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints, factorize, objects
-from spanbox.core.dataset import Dataset, Id, Items
-from spanbox.core.regions import Regions, checked
-from spanbox.io.files import decoder, parse_json
+from spanbox.core.dataset import Dataset, Id, Items, Unaligned
+from spanbox.core.regions import Regions
+from spanbox.formats.records import ReadJob
+from spanbox.io.files import JSON_ERRORS, decoder, parse_json
 from spanbox.io.numbers import gather
 
 Box = tuple[float, float, float, float]  # x, y, width and height
@@ -27,22 +28,41 @@ class _Result(msgspec.Struct, gc=False):
     score: float
 
 
+class _Named(_Result, gc=False):
+    file_name: str | None = None  # as Ultralytics adds it
+
+
 def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Regions:
     low = np.ascontiguousarray(boxes[:, :2])
     size = np.ascontiguousarray(boxes[:, 2:])
     return Regions(item, label, low, low + size, stated_size=size, **columns)
 
 
-def read_results(data: bytes, path: Path) -> Dataset:
+def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
+    shape = _Named if b'"file_name"' in data[:_CHUNK_BYTES] else _Result
+    numbers: Sequence[int] | None = None
     try:
-        parts = [_result_columns(decoder(list[_Result]).decode(chunk)) for chunk in _chunks(data)]
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # a fault, or a cut inside a nested value
-        parts = [_result_columns(parse_json(data, list[_Result], path))]
+        parts = [_result_columns(decoder(list[shape]).decode(chunk)) for chunk in _chunks(data)]  # type: ignore[valid-type]
+    except JSON_ERRORS:  # a fault, or a cut inside a nested value
+        rows, numbers = _one_by_one(data, shape, path, job)
+        parts = [_result_columns(rows)]
     image_ids, class_ids, boxes, score = map(np.concatenate, zip(*parts, strict=True))
     item, ids = _distinct(image_ids)
     label, classes = _distinct(class_ids)
-    regions = checked(from_boxes(item, label, boxes, score=score), lambda row: (path, f"result [{row}]"))
-    return Dataset(Items.of(ids, 2), tuple(map(str, classes)), regions, tuple(classes), "coco", is_results=True)
+    regions = from_boxes(item, label, boxes, score=score)
+    regions = job.usable(regions, lambda row: (path, f"result [{row if numbers is None else numbers[row]}]"))
+    unaligned = Unaligned("xywh", ids_are_numbers=all(isinstance(id_, int) for id_ in ids))
+    names = tuple(map(str, classes))
+    return Dataset(Items.of(ids, 2), names, regions, tuple(classes), "coco", is_results=True, unaligned=unaligned)
+
+
+def _one_by_one(data: bytes, shape: type[_Result], path: Path, job: ReadJob) -> tuple[list[_Result], list[int]]:
+    rows, numbers = [], []
+    for number, raw in enumerate(parse_json(data, list[msgspec.Raw], path)):
+        with job.bad.one():
+            rows.append(parse_json(bytes(raw), shape, path, f"result [{number}]"))
+            numbers.append(number)
+    return rows, numbers
 
 
 def _chunks(data: bytes) -> Iterator[bytes]:
@@ -55,7 +75,10 @@ def _chunks(data: bytes) -> Iterator[bytes]:
 
 
 def _result_columns(rows: list[_Result]) -> tuple[Array, Array, Array, Array]:
-    image_ids = [row.image_id for row in rows]
+    if rows and isinstance(rows[0], _Named):  # the name is the more specific
+        image_ids = [cast(_Named, row).file_name or row.image_id for row in rows]
+    else:
+        image_ids = [row.image_id for row in rows]
     class_ids = [row.category_id for row in rows]
     return _id_array(image_ids), _id_array(class_ids), gather(rows, "bbox", 4), gather(rows, "score")
 

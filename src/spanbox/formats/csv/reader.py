@@ -1,0 +1,260 @@
+"""Read a table of boxes or spans."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence, Set
+from dataclasses import replace
+from functools import partial
+from itertools import compress, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spanbox.core.arrays import Floats, Ints, Mask, factorize, objects
+from spanbox.core.dataset import Dataset, Items, Unaligned, Unit
+from spanbox.core.errors import SpanboxError, some
+from spanbox.core.layouts import to_corners
+from spanbox.core.regions import CORNER_NAMES, Regions
+from spanbox.formats.options import TIME_UNITS
+from spanbox.formats.records import ReadJob, flags, one_split_each, optional
+from spanbox.io.class_list import numbered_classes
+from spanbox.io.files import file_start, kind_of
+from spanbox.io.names import folded
+from spanbox.io.numbers import typed_value
+from spanbox.io.rows import CLOCK_CELL, unescaped
+from spanbox.io.sheet import SECONDS_IN, Sheet, known_columns
+from spanbox.media.durations import LENGTH_LIMIT, completed
+from spanbox.media.locate import locate
+from spanbox.runtime.outputs import MANIFEST
+
+_CORNERS, _TIMES = CORNER_NAMES[2], CORNER_NAMES[1]
+_IMAGE_SIZE = ("image width", "image height")
+_FRAMES = ("start frame", "end frame")
+SPELLINGS = {
+    name: tuple(usual.split())
+    for name, usual in {
+        "file": "filename imagename imagepath filepath image file path img imageid video videoname videoid videofile "
+        "videopath mediafilename mediafile clip recording",
+        "class": "class classname label labelname category categoryname action activity behavior behaviour event "
+        "classid categoryid labelid name",
+        "xmin": "xmin x1 left minx bboxx bboxleft xtl x",
+        "ymin": "ymin y1 top miny bboxy bboxtop ytl y",
+        "xmax": "xmax x2 right maxx xbr",
+        "ymax": "ymax y2 bottom maxy ybr",
+        "x centre": "xcenter xcentre centerx centrex cx xc",
+        "y centre": "ycenter ycentre centery centrey cy yc",
+        "box width": "bboxwidth boxwidth bboxw w",
+        "box height": "bboxheight boxheight bboxh h",
+        "image width": "imagewidth imgwidth imagew imgw",
+        "image height": "imageheight imgheight imageh imgh",
+        "width": "width",  # the box's, unless other columns give that
+        "height": "height",
+        "start": "start starttime tstart starts startsec startseconds starttimestamp begin begintime onset from",
+        "end": "end endtime tend ends endsec endseconds endtimestamp stop stoptime stoptimestamp finish offset to",
+        "start frame": "startframe framestart firstframe fstart",
+        "end frame": "endframe frameend lastframe stopframe fend",
+        "duration": "videoduration videolength totalduration totallength duration",
+        "fps": "fps framerate",
+        "frames": "framecount numframes totalframes frames",
+        "score": "score conf confidence probability prob",
+        "split": "split subset set",
+        "difficult": "difficult diff",
+        "crowd": "iscrowd crowd isgroupof",
+        "proposal": "isproposal",  # a converted proposal list has truths and proposals
+    }.items()
+}
+_WANTED = "filename, class, xmin, ymin, xmax, ymax (boxes) or video, start, end, label (spans)"
+
+
+def _region_columns(columns: Set[str]) -> tuple[str, ...] | None:
+    places, sizes = (("xmin", "ymin"), ("x centre", "y centre")), (("box width", "box height"), ("width", "height"))
+    sized = [place + size for place, size in product(places, sizes)]
+    return next((names for names in (_CORNERS, *sized, _TIMES, _FRAMES) if columns >= set(names)), None)
+
+
+def _header_is_enough(columns: Set[str]) -> bool:
+    return "file" in columns and _region_columns(columns) is not None
+
+
+def is_label_file(path: str) -> bool:
+    if kind_of(path) != ".csv":
+        return False
+    for line in file_start(path).decode(errors="replace").splitlines()[:10]:
+        if _header_is_enough(known := known_columns(re.split(r"[,;\t|]", line)[:100], SPELLINGS)):
+            return "score" not in known
+    return False
+
+
+def recognise(start: bytes, path: Path) -> bool:
+    """Any text may be a table, and the reader says what it lacks."""
+    return not start.startswith(b"{")
+
+
+def read(path: Path, job: ReadJob) -> Dataset:
+    """A row with only a file name is an item without regions."""
+    whole = Sheet.read(path, SPELLINGS, _header_is_enough, _WANTED, job.columns, job.bad)
+    columns = _region_columns(whole.cells.keys())
+    assert columns is not None
+    axes = len(columns) // 2
+    if "class" not in whole and (axes == 2 or not job.detections) and not job.unnamed:
+        raise SpanboxError("has no column of classes; name it `class` or `label`", path)
+    if job.detections and "score" not in whole and not job.unnamed:
+        raise SpanboxError("detections need a `score` column", path)
+    whole.text("file")
+    whole = whole.rows(~whole.bad)
+    by_hand = not (path.parent / MANIFEST).is_file() and "proposal" not in whole
+    files = _as_usually_spelt(whole.text("file"), "video", by_hand and axes == 1 and not job.detections, job)
+    row_item, names = factorize(files)
+    filled = _region_rows(whole, columns, proposals=job.detections)
+    sheet, item = whole.rows(filled), row_item[filled]
+    per_item = partial(_per_item, whole, row_item, len(names))
+
+    unit: Unit = "natural"
+    known: dict[str, Any] = {}
+    if axes == 1:
+        corners, unit, unaligned = _spans(sheet, columns, job)
+        known |= _video_lengths(sheet, corners, per_item, len(names))
+    else:
+        size_columns = ("width", "height") if "image width" not in whole and "width" not in columns else _IMAGE_SIZE
+        known["size"] = np.column_stack([per_item(name) for name in size_columns])
+        corners, unaligned = _boxes(sheet, columns, known["size"][item], job)
+    typed = sheet.text("class") if "class" in sheet else ["proposal"] * len(item)
+    label, classes = numbered_classes(_as_usually_spelt(typed, "class", by_hand, job))
+    scored = "score" in sheet and (job.detections or all(sheet.cells["score"]))
+    splits = _as_usually_spelt(whole.text("split", required=False), "split", by_hand, job)
+    # A column of numbers, such as the six subsets of Flickr Logos, is no split into training and test.
+    is_split = not all(split.isdecimal() for split in splits if split)
+    known["split"] = one_split_each(names, zip(row_item.tolist(), splits, strict=True) if is_split else (), job)
+
+    extra = None
+    if job.details:
+        used = {"file", "class", "difficult", "crowd", "proposal", *columns, *["score"] * scored, *["split"] * is_split}
+        used |= set(size_columns) if axes == 2 else {"duration", "fps", "frames"}
+        fields = _other_fields(whole, used)
+        extra = optional(list(compress(fields, filled)))
+        of_items = dict(zip(row_item[~filled].tolist(), compress(fields, ~filled), strict=True))
+        known["extra"] = None if "proposal" in whole else optional([of_items.get(row) for row in range(len(names))])
+    if job.details or unit == "frames":  # frames go by the videos' own stamps
+        known["path"] = locate(names, path, job.media, videos=axes == 1)
+    regions = Regions.unchecked(
+        item,
+        label,
+        corners,
+        score=sheet.numbers("score") if scored else None,
+        difficult=flags(sheet.numbers("difficult", 0)),
+        crowd=flags(sheet.numbers("crowd", 0)),
+        extra=extra,
+    )
+    regions = job.usable(regions, sheet.place, sheet.bad | whole.bad[filled])
+    items, sources = Items.of(names, axes, **known), (str(path),)
+    dataset = Dataset(items, classes, regions, numbering="csv", sources=sources, unit=unit)
+    dataset = dataset.keep_classes(objects(classes) != "")  # of bad rows
+    return replace(dataset, unaligned=unaligned) if job.detections else dataset
+
+
+def _region_rows(sheet: Sheet, columns: Sequence[str], *, proposals: bool) -> Mask:
+    """The rows that hold a region. A converted list has both truths and `proposals`, and only one kind is wanted."""
+    filled = sheet.filled(*columns)
+    if len(columns) == 2 and "class" in sheet:  # a named action without times is a slip, not a background
+        sheet.refuse(sheet.filled("class") & ~filled, "the start and the end are empty")
+    if "proposal" in sheet:
+        filled &= sheet.numbers("proposal", 0) == proposals
+    return filled
+
+
+def _other_fields(sheet: Sheet, used: Set[str]) -> list[dict[str, Any] | None]:
+    """Each row's filled cells in the columns that are only passed on."""
+    columns = {sheet.headings[name]: cells for name, cells in sheet.cells.items() if name not in used} | sheet.others
+    fields: list[Any] = [None] * len(sheet.lines)
+    for heading, cells in columns.items():
+        for row, cell in enumerate(cells):
+            if cell:
+                fields[row] = fields[row] or {}
+                fields[row][heading] = typed_value(unescaped(cell.removesuffix(CLOCK_CELL)))
+    return fields
+
+
+def _stated_unit(sheet: Sheet, columns: Sequence[str], units: Collection[str]) -> str | None:
+    """The one unit that the headings of `columns` state."""
+    stated = {sheet.units[name] for name in columns if name in sheet.units}
+    if len(stated) > 1 or not stated <= set(units):
+        headings = some([sheet.headings[name] for name in columns])
+        raise SpanboxError(f"the headings {headings} must state one unit, out of {', '.join(units)}", sheet.path)
+    return next(iter(stated), None)
+
+
+def _boxes(sheet: Sheet, columns: tuple[str, ...], image_sizes: Floats, job: ReadJob) -> tuple[Floats, Unaligned]:
+    layout = "xyxy" if columns == _CORNERS else "xywh" if columns[0] == "xmin" else "cxcywh"
+    corners = to_corners(np.column_stack([sheet.numbers(name) for name in columns]), layout)
+    unit = _stated_unit(sheet, columns, ("pixels", "shares", "percent"))
+    corners /= 100 if unit == "percent" else 1
+    good = corners[~sheet.bad]
+    if unit in ("shares", "percent") or (not unit and len(good) and good.max() <= 1.001 and (good % 1).any()):
+        if job.detections:
+            return corners, Unaligned(f"{layout}-shares")
+        if not image_sizes.all():
+            cause = "a table of boxes holds pixels, not shares of the image, unless it has the images' sizes too"
+            raise SpanboxError(f"{cause}: add the columns image_width and image_height", sheet.path)
+        corners *= np.tile(image_sizes, 2)
+    return corners, Unaligned(layout)
+
+
+def _spans(sheet: Sheet, columns: tuple[str, ...], job: ReadJob) -> tuple[Floats, Unit, Unaligned]:
+    """In seconds or in frames, as the header, the cells or else `--time-unit` say."""
+    stated = _stated_unit(sheet, columns, (*TIME_UNITS, "hours:minutes:seconds", "minutes:seconds"))
+    are_clocks = any(":" in cell for name in columns for cell in sheet.cells[name])
+    if columns == _FRAMES:
+        stated = "frames"
+    elif stated not in (*TIME_UNITS, None) or (are_clocks and stated != "frames"):
+        all_clocks = all(":" in cell for name in columns for cell in sheet.cells[name])
+        if stated in SECONDS_IN and stated != "seconds" and not all_clocks:
+            raise SpanboxError(f"mixes times such as 1:30 with plain {stated}", sheet.path)
+        stated = "seconds"
+    if stated and job.time_unit and stated != job.time_unit:
+        raise SpanboxError(f"its times are in {stated}, but the option says {job.time_unit}", sheet.path)
+    unit = stated or job.time_unit or "seconds"
+    corners = sheet.times(*columns, stated=job.time_unit is not None) * SECONDS_IN.get(unit, 1)
+    unaligned = Unaligned("start-end", states_time_unit=bool(stated or job.time_unit))
+    return (
+        corners.round(9) if unit in ("milliseconds", "minutes") else corners,
+        "frames" if unit == "frames" else "natural",
+        unaligned,
+    )
+
+
+def _video_lengths(sheet: Sheet, spans: Floats, per_item: Callable[[str], Floats], videos: int) -> dict[str, Floats]:
+    """A column called `duration` or `frames` may as well hold each span's own length, and then says nothing."""
+    length, unknown = spans[:, 1] - spans[:, 0], np.zeros(videos)
+    unit = _stated_unit(sheet, ["duration"], (*TIME_UNITS, "hours:minutes:seconds", "minutes:seconds"))
+    seconds = SECONDS_IN.get(unit or "seconds", 1)
+    own_duration = np.allclose(sheet.numbers("duration", 0) * seconds, length, atol=0.11) and spans[:, 0].any()
+    own_frames = np.allclose(sheet.numbers("frames", 0), length, atol=1)
+    frames, duration = unknown if own_frames else per_item("frames"), unknown if own_duration else per_item("duration")
+    if unit == "frames":
+        frames, duration = duration, unknown
+    fps = per_item("fps")
+    frames, duration = completed(np.rint(frames), fps, duration * seconds)
+    return {"size": duration, "frames": frames, "fps": fps}
+
+
+def _as_usually_spelt(names: list[str], kind: str, wanted: bool, job: ReadJob) -> list[str]:
+    """People type `Run` and `run` for one thing. Single letters stay apart, since reading text needs `a` and `A`."""
+    usual: dict[str, str] = {}
+    changes = {
+        name: common
+        for name, _ in Counter(names if wanted else ()).most_common()
+        if len(name) > 1 and (common := usual.setdefault(folded(name), name)) != name
+    }
+    job.count(f"{kind} names read as their commoner spelling", (f"{a} as {b}" for a, b in changes.items()))
+    return [changes.get(name, name) for name in names] if changes else names
+
+
+def _per_item(sheet: Sheet, item: Ints, items: int, name: str) -> Floats:
+    """A column that describes the image or video, and so must agree on all its rows."""
+    values, result = sheet.numbers(name, 0), np.zeros(items)
+    sheet.refuse((values < 0) | (values > LENGTH_LIMIT), f"the {name} is negative or far too large")
+    values[sheet.bad] = 0
+    np.maximum.at(result, item, values)
+    sheet.refuse((values != 0) & (values != result[item]), f"the {name} differs between the rows of one file")
+    return result

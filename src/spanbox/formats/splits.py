@@ -1,0 +1,94 @@
+"""Splits that a data set states only by its files and folders, such as `valid/` or `instances_val2017.json`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from spanbox.core.arrays import factorize, objects, offsets
+from spanbox.core.dataset import SPLIT_ROLES, Dataset, Items, split_role
+from spanbox.core.errors import Note, SpanboxError, StrPath
+from spanbox.core.regions import Regions
+from spanbox.io.files import bare_name
+from spanbox.io.names import shared_depth
+
+
+def _names_a_split(word: str) -> bool:
+    return split_role(word) in SPLIT_ROLES
+
+
+def split_in_name(name: str) -> str:
+    """The one word of a file's name that is a split's, or nothing."""
+    words = {
+        word for word in re.split(r"[\W_]+", name) if _names_a_split(word) or re.fullmatch(r"(?i)trainval\d*", word)
+    }
+    word = words.pop() if len(words) == 1 else ""
+    return "train" if word.lower().startswith("trainval") else word
+
+
+def split_of_path(path: StrPath) -> str:
+    """The split that a label file or a folder is named after, or else the folder that holds it."""
+    path = Path(path).absolute()
+    own = path.name if path.is_dir() else bare_name(path)
+    holder = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
+    return split_in_name(own) or (holder.name if path.is_file() and _names_a_split(holder.name) else "")
+
+
+def splits_by_folder(names: Sequence[str], least: int = 2) -> list[str]:
+    """Each name's split by the folders in it, if there are at least so many different ones."""
+    codes, folders = factorize([name.replace("\\", "/").rpartition("/")[0] for name in names])
+    parts = [folder.split("/") for folder in folders]
+    shared = shared_depth(parts) if least > 1 else 0
+    splits = [next(filter(_names_a_split, own[shared:]), "") for own in parts]
+    if len(set(filter(None, splits))) < least:
+        return [""] * len(names)
+    return list(objects(splits)[codes])
+
+
+def usual_split_names(splits: Sequence[str]) -> dict[str, str]:
+    """`train`, `val` and `test` for their other spellings, unless two splits would then be one."""
+    roles = list(map(split_role, splits))
+    return dict(zip(splits, roles if len(set(roles)) == len(roles) else splits, strict=True))
+
+
+def split_folders_in(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if _names_a_split(entry.name) and entry.is_dir())
+
+
+def joined_splits(parts: Mapping[str, Dataset]) -> Dataset:
+    """One data set from one for each split. Ids stay, so they may repeat between the splits."""
+    first, *_ = datasets = list(parts.values())
+    if len({part.axes for part in datasets}) > 1:
+        raise SpanboxError("holds both boxes and spans; name one file", first.source)
+    classes = tuple(dict.fromkeys(name for part in datasets for name in part.classes))
+    numbers = {pair for part in datasets for pair in zip(part.classes, part.class_ids or (), strict=False)}
+    agree = len(numbers) == len(classes) == len({id_ for _, id_ in numbers})
+    if agree:
+        classes = tuple(name for name, _ in sorted(numbers, key=lambda pair: (isinstance(pair[1], str), pair[1])))
+    elif not numbers:
+        classes = tuple(sorted(classes))
+    starts = offsets([len(part.items) for part in datasets])
+    regions = [
+        replace(part.with_classes(classes).regions, item=part.regions.item + start)
+        for part, start in zip(datasets, starts, strict=False)
+    ]
+    items = [part.with_splits([own or split for own in part.items.split]).items for split, part in parts.items()]
+    licences = [(part.extra or {}).get("licenses") for part in datasets]
+    if any(own and own != licences[0] for own in licences):
+        raise SpanboxError("its splits list different licences; join them with `spanbox data merge`", first.source)
+    differing = [Note("the splits number their classes differently, so the classes get new numbers")]
+    categories = {k: v for part in reversed(datasets) for k, v in (part.extra or {}).get("categories", {}).items()}
+    about = {key: value for part in reversed(datasets) for key, value in (part.extra or {}).items()}
+    return replace(
+        first,
+        items=Items.join(items),
+        classes=classes,
+        regions=Regions.join(regions),
+        class_ids=tuple(map(dict(numbers).__getitem__, classes)) if agree else None,
+        sources=tuple(source for part in datasets for source in part.sources),
+        notes=(
+            *dict.fromkeys(note for part in datasets for note in part.notes),
+            *(differing if numbers and not agree else ()),
+        ),
+        extra=about | ({"categories": categories} if categories else {}) or None,
+    )
