@@ -8,7 +8,8 @@ import numpy as np
 
 from spanbox.core.arrays import Array
 from spanbox.core.errors import Place, SpanboxError, StrPath, refuse
-from spanbox.io.files import read_binary, write_file
+from spanbox.io.files import kind_of, read_binary, write_file
+from spanbox.io.model_file import is_model_file
 
 ROUND = np.dtype(
     [
@@ -45,6 +46,11 @@ class StandardName(NamedTuple):
         if found is None:
             return None
         return cls(int(found[1]), int(found[2]), int(found[3]), float(found[4]), found[5] == "1", float(found[6]))
+
+
+def is_bin_file(path: StrPath) -> bool:
+    """A detector may have any name, so the extension alone does not say."""
+    return kind_of(path) == ".bin" and not is_model_file(path)
 
 
 def read_rounds(path: StrPath) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spanbox.boost.bin_file import StandardName
+from spanbox.boost.bin_file import StandardName, is_bin_file
 from spanbox.boost.forest import normalised
 from spanbox.boost.model import Model, image_hashes, load_model, probabilities, winners
 from spanbox.boost.results import Accuracy, Predictions
@@ -60,9 +60,9 @@ def _applied(
     samples = None
     if not isinstance(model, Model):
         wanted = parse_size(size)
-        if kind_of(model) == ".bin" and kind_of(data) in (".vec", ".npz") and wanted is None:
+        if is_bin_file(model) and kind_of(data) in (".vec", ".npz") and wanted is None:
             wanted = (samples := load_samples(data)).size
-        model = load_model(model, wanted)
+        model = load_model(model, wanted, data=data)
     samples = samples or load_samples(data, model.size, skip_bad=skip_bad, progress=progress)
     images = normalised(samples.images, model.settings.picture_std) if samples.kind == "pictures" else samples.images
     return model, samples, model.scores(images)

@@ -1,19 +1,21 @@
 """A trained classifier, apart from its trainer."""
 
 import hashlib
+import shlex
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from spanbox.boost.bin_file import StandardName, read_rounds, write_rounds
+from spanbox.boost.bin_file import StandardName, is_bin_file, read_rounds, write_rounds
 from spanbox.boost.forest import Forest
 from spanbox.boost.samples import SIDE_LIMIT, Label, Size, as_images, fitted
 from spanbox.core.arrays import Array, Floats, Ints, Pixels
 from spanbox.core.errors import SpanboxError, StrPath, require
 from spanbox.io.files import kind_of
 from spanbox.io.model_file import read_model_file, write_model_file
+from spanbox.io.names import IMAGE_SUFFIXES
 
 KIND = "classifier"
 ONLY_STUMPS = "a .bin file holds only stumps; name the model .safetensors"
@@ -94,13 +96,17 @@ def image_hashes(images: Pixels) -> Array:
     return np.frombuffer(b"".join(hashlib.blake2b(image.tobytes(), digest_size=8).digest() for image in images), "<u8")
 
 
-def load_model(path: StrPath, size: Size | None = None) -> Model:
-    """A spanbox model or a `.bin` file. The latter needs `size`, unless it has BSIP's standard name."""
-    if kind_of(path) == ".bin":
+def load_model(path: StrPath, size: Size | None = None, *, data: StrPath | None = None) -> Model:
+    """A spanbox model or a `.bin` file. The latter needs `size`, unless it has BSIP's standard name.
+
+    `data` is what the model was to be run on, for the command that a detector's owner is shown.
+    """
+    if is_bin_file(path):
         return _load_bin(path, size)
     file = read_model_file(path)
+    file.refuse_checkpoint()
     if file.kind != KIND:
-        raise SpanboxError(f"is a {file.kind} detector, not a classifier; use `spanbox detect`", path)
+        raise _not_a_classifier(path, file.kind, data)
     settings = file.settings(Settings)
     sides = (settings.width, settings.height)
     classes = len(settings.classes)
@@ -111,6 +117,17 @@ def load_model(path: StrPath, size: Size | None = None) -> Model:
     curve = file.array("curve", np.float64, 2)
     file.require(curve.shape[1] == 2, "its learning curve")
     return Model(settings, forest, curve, file.array("trained_on", np.uint64, 1))
+
+
+def _not_a_classifier(path: StrPath, kind: str, data: StrPath | None) -> SpanboxError:
+    wanted, unusable = ("FEATURES", IMAGE_SUFFIXES) if kind == "ssn" else ("PICTURES", {".npz", ".npy"})
+    inputs = [wanted] if data is None or kind_of(data) in {".vec", *unusable} else [str(data), "--subset", "all"]
+    command = shlex.join(["spanbox", "detect", str(path), *inputs, "-o", "found.csv"])
+    return SpanboxError(
+        f"is a detector ({kind}), and `spanbox boost` takes only classifiers. A detector cannot be exported or drawn. "
+        f"It can be run, and `spanbox eval` scores what it finds: {command}",
+        path,
+    )
 
 
 def _load_bin(path: StrPath, size: Size | None) -> Model:

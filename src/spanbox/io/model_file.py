@@ -41,6 +41,10 @@ class ModelFile:
         if not condition:
             raise SpanboxError(f"the model is damaged: {what}", self.path)
 
+    def refuse_checkpoint(self) -> None:
+        if self.kind == "checkpoint":
+            raise SpanboxError("is a checkpoint; to finish the model, run its `spanbox train` command again", self.path)
+
     def require_finite(self) -> None:
         self.require(all(np.isfinite(values).all() for values in self.arrays.values()), "a weight is not a number")
 
@@ -50,6 +54,15 @@ class ModelFile:
         self.require(fits, f"`{name}` is missing or has the wrong shape")
         with np.errstate(invalid="ignore", over="ignore"):  # the caller checks the values
             return np.ascontiguousarray(values, dtype)
+
+
+def is_model_file(path: StrPath) -> bool:
+    """By its content, since a model may have any name."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return "spanbox" in (file.metadata() or {})
+    except (safetensors.SafetensorError, OSError):
+        return False
 
 
 def read_model_file(path: StrPath) -> ModelFile:
