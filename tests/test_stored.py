@@ -1,11 +1,12 @@
-"""Files that format version 1 wrote keep opening, and mean the same. Never write these again."""
+"""Files of every format version keep opening, and mean the same. Never write these again."""
 
+import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from inputs import bars, needs, photo, read_json
+from inputs import bars, contents, needs, pets, photo, read_json, write
 from parsers import STORED
 
 import spanbox
@@ -77,6 +78,43 @@ def test_a_set_of_spans_opens(format):
     data = spanbox.load(STORED / f"spans-{format}")
     assert data.regions.corners.tolist() == [[1, 3], [0.5, 2]] and data.classes == ("jump", "run")
     assert data.items.size.tolist() == [[10], [8]] and data.items.split.tolist() == ["train", "test"]
+
+
+def test_a_version_2_manifest_gives_back_its_set_and_lists_its_files():
+    data = spanbox.load(STORED / "coco-2")
+    data = data.take_items(np.argsort(data.items.id))
+    assert data.regions.corners.tolist() == [[2, 3, 12, 11], [4, 4, 16, 13], [12, 5, 22, 13]]
+    assert data.items.split.tolist() == ["train", "test", "train"] and all(data.items.group)
+    assert {*read_json(STORED / "coco-2/spanbox.json")["files"], "spanbox.json"} == set(contents(STORED / "coco-2"))
+
+
+FOLDERS = ["coco", "coco-2", "csv", "tsv", "voc", "yolo", "spans-activitynet", "spans-csv", "features", "study/out"]
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_force_replaces_a_stored_folder_unless_it_holds_anything_else(name):
+    source = pets(count=2)
+    shutil.copytree(STORED / name, "out", copy_function=shutil.copy)
+    own = [Path("out", file) for file in contents("out") if Path(file).suffix]
+    for mine in {file.with_stem("mine") for file in own}:  # beside each kind of file, one of the same kind
+        write(mine, "x")
+        before = contents("out")
+        with pytest.raises(spanbox.SpanboxError, match=f"did not write.*{mine.relative_to('out')}"):
+            spanbox.data.convert(source, "out", force=True)
+        assert contents("out") == before
+        mine.unlink()
+    spanbox.data.convert(source, "out", force=True), spanbox.data.convert(source, "fresh")
+    assert contents("out") == contents("fresh")
+
+
+def test_a_version_1_folder_keeps_later_edits_and_pictures_put_beside_its_labels():
+    source = pets(count=2)
+    shutil.copytree(STORED / "yolo", "out", copy_function=shutil.copy)
+    write("out/images/train/a.jpg", "x")
+    tomorrow = Path("out/spanbox.json").stat().st_mtime + 86400
+    os.utime(write("out/labels/test/b.txt", ""), (tomorrow, tomorrow))
+    with pytest.raises(spanbox.SpanboxError, match=r": 'images/train/a.jpg', 'labels/test/b.txt'\. "):
+        spanbox.data.convert(source, "out", force=True)
 
 
 def test_a_study_reuses_its_finished_stages():

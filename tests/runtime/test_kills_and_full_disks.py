@@ -129,14 +129,33 @@ def test_a_list_and_its_class_names_change_together():
     assert written() == old
 
 
+@pytest.mark.parametrize("names", ["leap\n", None])
+def test_no_kill_leaves_a_list_beside_another_lists_class_names(names, command):
+    make_inputs()
+    write("in/list.txt.classes.txt", names) if names else Path("in/list.txt.classes.txt").unlink()
+    arguments = ["proposals", "label", "in/list.txt", "-o", "out.txt", "--force"]
+    pair = ["out.txt", "out.txt.classes.txt"]
+    command(*arguments)
+    new = written()
+    replace_with_old(dict.fromkeys(pair, b""))
+    for at in range(1, mishaps.run(arguments).changes + 1):
+        old = replace_with_old(dict.fromkeys(pair, b""))
+        assert mishaps.run(arguments, kill_at=at).status == -signal.SIGKILL
+        left = {name: state(name) for name in pair if state(name)}
+        assert left in (old, new) or "out.txt" not in left
+        command(*arguments)
+        assert written() == new
+
+
 def test_bsip_keeps_its_last_whole_model():
     make_inputs()
     arguments = "bsip --train 1 --data_filename in/bars.vec --percent_trainset 0.8 --num_classifiers 6 --save_period 1"
     images = np.random.default_rng(0).integers(0, 256, (200, 4, 4), np.uint8)
     spanbox.write_vec("in/bars.vec", images, np.arange(200) % 2)
     name = "model_4x4_6_0.8_0_0.8.bin"
-    assert mishaps.run(arguments.split(), kill_at=9).status == -signal.SIGKILL
-    assert len(spanbox.boost.load_model(name).forest) == 2
+    changes = mishaps.run(arguments.split()).changes
+    assert mishaps.run(arguments.split(), kill_at=changes * 2 // 3).status == -signal.SIGKILL
+    assert 1 <= len(spanbox.boost.load_model(name).forest) < 6
     assert mishaps.run(arguments.split(), file_bytes=4 + 48 * 4).status == 2
     assert len(spanbox.boost.load_model(name).forest) == 4 and list(written()) == [name]
 

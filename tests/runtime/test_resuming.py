@@ -56,7 +56,11 @@ def test_a_full_disk_leaves_nothing_finished_and_a_rerun_resumes(monkeypatch):
     monkeypatch.setattr(renderer, "write_whole", lambda *a, **k: filling(*a, room=999, **k))
     build(source, "out", recipe)
     assert len(written) == 48 and contents("out") == contents("whole")
-    build(source, "reseeded", recipe, seed=1)
+    before = contents("reseeded.partial")
+    with pytest.raises(SpanboxError, match=r"other settings.*--force throws it away"):
+        build(source, "reseeded", recipe, seed=1)
+    assert contents("reseeded.partial") == before
+    build(source, "reseeded", recipe, seed=1, force=True)
     assert len(written) == 96
 
 

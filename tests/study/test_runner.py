@@ -2,6 +2,7 @@ import json
 import sys
 from pathlib import Path
 
+import mishaps
 import pytest
 from inputs import coco, edit_json, needs, pets, photo, tiny_backbone, write
 
@@ -120,3 +121,35 @@ def test_spanbox_itself_can_be_the_program_of_a_study():
         detect = {own}, "detect", "{{model}}/m", "{{test}}", "-o", "{{predictions}}"]
     """)  # fmt: skip
     assert spanbox.run_study(file, "out").recipes["plain"].scores[0].objects == 6
+
+
+def test_a_second_study_into_one_folder_is_refused_while_the_first_runs(command):
+    pets("train", 4), pets("test", 4, first=50)
+    file, refusals = study_file("plain"), []
+
+    def intrude(stage, done, total):
+        if stage == "Scoring" and not refusals:
+            refusals.append(mishaps.run(["study", str(file), "-o", "out"]))
+
+    spanbox.run_study(file, "out", progress=intrude)
+    assert refusals[0].status == 2 and "another run is writing it" in refusals[0].err
+
+
+def test_a_rerun_replaces_its_own_report_and_nothing_else():
+    pets("train", 4), pets("test", 4, first=50)
+    spanbox.run_study(study_file("plain", "more"), "out")
+    write("out/notes.txt", "mine")
+    spanbox.run_study(study_file("plain"), "out")
+    names = sorted(path.name for path in Path("out").iterdir())
+    assert names == ["notes.txt", "report.html", "report.md", "samples-1.jpg", "spanbox.json", "stages"]
+    write("out/report.md", "my conclusions")
+    with pytest.raises(spanbox.SpanboxError, match=r"changed since: 'report\.md'"):
+        spanbox.run_study("study.toml", "out")
+    assert Path("out/report.md").read_text() == "my conclusions"
+
+
+def test_a_study_is_no_input_of_its_own_detector():
+    pets("train", 4), pets("test", 4, first=50), write("code/settings.txt", "x")
+    file = write("s.toml", study_file("plain").read_text() + 'inputs = ["code"]')
+    spanbox.run_study(file, "code/out"), spanbox.run_study(file, "code/out")
+    assert len(runs()) == 2

@@ -8,6 +8,7 @@ from spanbox.boost.results import Accuracy
 from spanbox.boost.stumps import StumpTrainer, leading_split
 from spanbox.boost.vec_file import read_vec
 from spanbox.core.errors import Note, StrPath, require
+from spanbox.runtime.outputs import claimed
 from spanbox.runtime.progress import Progress, silent
 
 
@@ -60,14 +61,15 @@ def bsip(
         if done % save_period == 0:
             write_rounds(output, trainer.rounds)
 
-    try:
-        trainer.run(images, labels, training, num_classifiers, progress, save_now_and_then)
-    except KeyboardInterrupt:
-        if not len(trainer.rounds):
-            raise
-        write_rounds(output, trainer.rounds)
-        raise KeyboardInterrupt(f"stopped after {len(trainer.rounds)} rounds; wrote {output}") from None
-    write_rounds(output, rounds := trainer.rounds)
+    with claimed(output, force=True, inputs=[data_filename]):  # BSIP replaces its model without asking
+        try:
+            trainer.run(images, labels, training, num_classifiers, progress, save_now_and_then)
+        except KeyboardInterrupt:
+            if not len(trainer.rounds):
+                raise
+            write_rounds(output, trainer.rounds)
+            raise KeyboardInterrupt(f"stopped after {len(trainer.rounds)} rounds; wrote {output}") from None
+        write_rounds(output, rounds := trainer.rounds)
     unused = (Note("training names its model as BSIP does, so --model_filename is not used"),) if model_filename else ()
     return scored(
         Model.of_rounds(rounds, (width, height)), model=output, rounds=len(rounds), notes=trainer.notes + unused

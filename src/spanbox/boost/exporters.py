@@ -13,7 +13,7 @@ from spanbox.boost.samples import Size, parse_size
 from spanbox.core.errors import StrPath, choose, optional_module, require
 from spanbox.core.results import Written
 from spanbox.io.files import kind_of
-from spanbox.runtime.outputs import check_output, write_whole
+from spanbox.runtime.outputs import claimed, write_whole
 
 
 def export(
@@ -28,9 +28,9 @@ def export(
     """Write `c` or `onnx`, by default as the extension says. `name` is the prefix of the C functions."""
     format = choose(to or kind_of(output).lstrip("."), ("c", "onnx"), "export format")
     require(re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name), "--name must be a C identifier")
-    check_output(output, force=force, inputs=[] if isinstance(model, Model) else [model])
-    loaded = model if isinstance(model, Model) else load_model(model, parse_size(size))
-    write_whole(output, _c_source(loaded, name) if format == "c" else _onnx_graph(loaded))
+    with claimed(output, force=force, inputs=[] if isinstance(model, Model) else [model]):
+        loaded = model if isinstance(model, Model) else load_model(model, parse_size(size))
+        write_whole(output, _c_source(loaded, name) if format == "c" else _onnx_graph(loaded))
     summary = f"{len(loaded.forest):,} rounds on {loaded.size[0]} x {loaded.size[1]} grey pixels"
     if loaded.settings.picture_std and not loaded.settings.std:
         summary += f", already normalised to mean 128 and standard deviation {loaded.settings.picture_std}"

@@ -24,7 +24,7 @@ from spanbox.formats.loader import read_dataset
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import is_bare
 from spanbox.media.headers import image_files
-from spanbox.runtime.outputs import check_output
+from spanbox.runtime.outputs import check_output, claimed
 from spanbox.runtime.progress import Progress, silent
 from spanbox.runtime.workers import in_threads
 
@@ -61,26 +61,26 @@ def pack(
     reading = ReadOptions.among(locals())
     require(0 <= std <= STD_LIMIT, f"--std must be from 0 to {STD_LIMIT}")
     require(0 < train_share <= 1, "--train-share must be above 0 and at most 1")
-    check_output(output, force=force, inputs=[data, groups])
-    shape = parse_size(size)
-    assert shape is not None
-    if is_bare(Path(data), (".npz", ".vec"), format):
-        reading.require_only(["skip_bad"], "pictures without boxes")
-        samples = load_samples(data, shape, skip_bad=skip_bad, progress=progress)
-        named = groups_of(samples, groups)
-    else:
-        dataset = ready(read_dataset(data, reading), skip_bad=skip_bad, progress=progress)
-        check_output(output, force=force, inputs=dataset.files)
-        samples = _boxes(dataset, shape, groups, seed, progress)
-        named = samples.groups
-    names = list(map(str, samples.classes))
-    own_labels = require_labels(samples, data)
-    if positive not in names:
-        raise SpanboxError(f"has no class {positive!r}; its classes are {some(names)}", data)
-    labels = (own_labels == names.index(positive)).astype(np.int64)
-    require(labels.any() and not labels.all(), f"a .vec file needs samples of {positive!r} and of something else")
-    order, clean_cut = _interleaved(labels, sample_groups(samples.images, named), train_share, seed)
-    write_vec(output, normalised(samples.images[order], std), labels[order])
+    with claimed(output, force=force, inputs=[data, groups]):
+        shape = parse_size(size)
+        assert shape is not None
+        if is_bare(Path(data), (".npz", ".vec"), format):
+            reading.require_only(["skip_bad"], "pictures without boxes")
+            samples = load_samples(data, shape, skip_bad=skip_bad, progress=progress)
+            named = groups_of(samples, groups)
+        else:
+            dataset = ready(read_dataset(data, reading), skip_bad=skip_bad, progress=progress)
+            check_output(output, force=force, inputs=dataset.files)
+            samples = _boxes(dataset, shape, groups, seed, progress)
+            named = samples.groups
+        names = list(map(str, samples.classes))
+        own_labels = require_labels(samples, data)
+        if positive not in names:
+            raise SpanboxError(f"has no class {positive!r}; its classes are {some(names)}", data)
+        labels = (own_labels == names.index(positive)).astype(np.int64)
+        require(labels.any() and not labels.all(), f"a .vec file needs samples of {positive!r} and of something else")
+        order, clean_cut = _interleaved(labels, sample_groups(samples.images, named), train_share, seed)
+        write_vec(output, normalised(samples.images[order], std), labels[order])
 
     others = some([names[label] for label in np.unique(own_labels[labels == 0])])
     summary = (

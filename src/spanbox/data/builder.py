@@ -16,6 +16,7 @@ from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, skip_or_refuse
 from spanbox.core.options import with_help_of
 from spanbox.core.results import Written, markdown_table
+from spanbox.data.output_checks import claimed_for, refuse_losing_pictures
 from spanbox.data.output_names import named
 from spanbox.data.plan import Plan
 from spanbox.data.recipes import Recipe, RecipeLike, StepCount, load_recipe, planned
@@ -29,8 +30,9 @@ from spanbox.io.files import kind_of
 from spanbox.io.manifest import VERSION, Manifest, write_manifest
 from spanbox.media.durations import measured
 from spanbox.runtime.digests import digest, stamps
-from spanbox.runtime.outputs import check_output, output_folder
+from spanbox.runtime.outputs import output_folder
 from spanbox.runtime.progress import Progress, silent, tracked
+from spanbox.runtime.unfinished import only_writing
 from spanbox.runtime.workers import pool
 
 _AS_IT_IS = Recipe()
@@ -119,8 +121,21 @@ def write_dataset(
     seed: int = 0,
     subset: str | None = None,
 ) -> Built:
+    with claimed_for(dataset, output, reading.media, force=writing.force, folder=True):
+        refuse_losing_pictures(output, dataset)
+        return _write(dataset, output, reading, writing, recipe, seed, subset)
+
+
+def _write(
+    dataset: Dataset,
+    output: StrPath,
+    reading: ReadOptions,
+    writing: WriteOptions,
+    recipe: Recipe,
+    seed: int,
+    subset: str | None,
+) -> Built:
     format, progress = target_format(dataset, writing.to), reading.progress
-    check_output(output, force=writing.force, inputs=dataset.files, folder=True)
     if kind_of(output) in (".json", ".csv", ".tsv", ".xlsx", ".yaml"):
         dataset = dataset.noting([Note(f"{output} is a folder, with the labels inside it")])
     if not len(dataset.items):
@@ -205,7 +220,8 @@ def _with_pictures(
     if not format.images and items.header is not None:  # what is embedded as it is needs no file of its own
         paths[~plan.changes & np.array([header.orientation == 1 for header in items.header], bool)] = ""
     work = batches(list(jobs(sources, plan, paths.tolist(), recipe.quality)), 4)
-    with pool(writing.workers, writing.cluster) as workers:
+    names = (path.removeprefix(f"{folder}/") for path in paths)
+    with only_writing(folder, names), pool(writing.workers, writing.cluster) as workers:
         results = chain.from_iterable(workers.map(render, work))
         done = list(tracked(results, len(sources.items), "Writing images", reading.progress))
 

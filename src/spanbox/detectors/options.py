@@ -30,6 +30,7 @@ class TrainOptions(Options):
     device: str | None = option(None, _DEVICE)
     tilt: bool = True  # a cascade also trains on copies turned by a few degrees
     checkpoint: StrPath | None = None  # where unfinished work is kept
+    force: bool = False  # a checkpoint for other settings may be thrown away
     progress: Progress = silent
     started: float = field(default_factory=time.monotonic)
 

@@ -17,7 +17,7 @@ from spanbox.core.arrays import Array
 from spanbox.core.errors import SpanboxError, require
 from spanbox.detectors.options import TrainOptions
 from spanbox.features.backbones import mixed_precision
-from spanbox.io.model_file import ModelFile, read_model_file, write_model_file
+from spanbox.io.model_file import ModelFile, is_model_file, read_model_file, write_model_file
 from spanbox.runtime.digests import digest
 from spanbox.runtime.workers import cores
 
@@ -87,7 +87,7 @@ def train_network(
     optimiser = torch.optim.AdamW(groups, weight_decay=0.03, fused=True)
     rates = [group["lr"] for group in groups]
     checkpoint = Path(options.checkpoint) if options.checkpoint else None
-    step, spent = _resumed(network, optimiser, checkpoint, job) if checkpoint else (0, 0.0)
+    step, spent = _resumed(network, optimiser, checkpoint, job, options.force) if checkpoint else (0, 0.0)
     started = saved = time.monotonic()
     allowed, first = max(options.deadline - started, 1e-3), step
 
@@ -107,12 +107,14 @@ def train_network(
             warm_up, cosine = done / _WARM_UP + 0.02, (1 + math.cos(math.pi * min(done, 1))) / 2
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
                 group["lr"] = rate * min(warm_up, cosine)
-            torch.manual_seed(options.seed << 32 | step)
+            torch.manual_seed(step_seed(options.seed, step))
             with mixed_precision(device):
                 loss = loss_of(batch)
             optimiser.zero_grad()
             loss.backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 10.0, foreach=True)
+            nn.utils.clip_grad_norm_(
+                network.parameters(), 10.0
+            )  # by itself it takes the fast way where the device has one
             optimiser.step()
             step += 1
             if time.monotonic() - saved > _CHECKPOINT_SECONDS:
@@ -125,15 +127,26 @@ def train_network(
     network.eval()
 
 
-def _resumed(network: nn.Module, optimiser: torch.optim.Optimizer, checkpoint: Path, job: str) -> tuple[int, float]:
+def step_seed(seed: int, step: int) -> int:
+    """Both are mixed into 32 bits, since PyTorch's CPU generator drops the others."""
+    return int(np.random.SeedSequence(seed, spawn_key=[step]).generate_state(1)[0])
+
+
+def _resumed(
+    network: nn.Module, optimiser: torch.optim.Optimizer, checkpoint: Path, job: str, force: bool
+) -> tuple[int, float]:
     """The steps and seconds that an interrupted run of this job had spent."""
     if not checkpoint.exists():
         return 0, 0.0
-    file = read_model_file(checkpoint)
-    if file.kind != "checkpoint":
+    if not is_model_file(checkpoint) or (file := read_model_file(checkpoint)).kind != "checkpoint":
         raise SpanboxError("is in the way, and is no checkpoint", checkpoint)
     old_job, step, spent = file.settings(tuple[str, int, float])
     if old_job != job:
+        if not force:
+            cause = (
+                f"holds {step:,} steps of training with other settings or data. The command that began it resumes it"
+            )
+            raise SpanboxError(f"{cause}; --force throws it away", checkpoint)
         return 0, 0.0
     load_weights(network, file, "network.")
     state: dict[int, dict[str, torch.Tensor]] = {}

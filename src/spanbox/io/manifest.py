@@ -1,5 +1,6 @@
 """`spanbox.json`: what a folder that spanbox wrote holds, and what its format has no place for."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,10 +9,11 @@ import msgspec
 from spanbox.core.dataset import Id
 from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.io.files import parse_json, read_utf8
-from spanbox.runtime.outputs import MANIFEST, write_whole
+from spanbox.runtime.inventory import MANIFEST, inventory
+from spanbox.runtime.outputs import write_whole
 
 T = TypeVar("T")
-VERSION = 1
+VERSION = 2  # 1 had no `files`
 
 
 class _Versioned(msgspec.Struct):
@@ -57,5 +59,11 @@ def read_manifest_as(shape: type[T], folder: Path) -> T | None:
     return parse_json(data, shape, path)
 
 
+def manifest_text(manifest: msgspec.Struct, files: Mapping[str, str]) -> bytes:
+    """Any kind of manifest, with the checksums of the `files` that were written as its last key."""
+    return b'%s,"files":%s}\n' % (msgspec.json.encode(manifest).removesuffix(b"}"), msgspec.json.encode(files))
+
+
 def write_manifest(folder: Path, manifest: msgspec.Struct) -> None:
-    write_whole(folder / MANIFEST, msgspec.json.encode(manifest) + b"\n")
+    """Comes last, since it lists all that the folder holds."""
+    write_whole(folder / MANIFEST, manifest_text(manifest, inventory(folder)))

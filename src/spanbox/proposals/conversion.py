@@ -12,6 +12,7 @@ from spanbox.core.options import with_help_of
 from spanbox.core.regions import Regions
 from spanbox.core.results import Written
 from spanbox.data.alignment import durations_needed, load_detections, match_items
+from spanbox.data.output_checks import refuse_read_back
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import format_of_file
@@ -20,7 +21,7 @@ from spanbox.io.files import kind_of
 from spanbox.media.durations import frame_rates, measured
 from spanbox.proposals.checks import unit_fault
 from spanbox.proposals.labels import labelled
-from spanbox.proposals.lists import as_list, check_list_output, numbered_truths, output_format, write
+from spanbox.proposals.lists import as_list, claimed_list, numbered_truths, output_format, write
 from spanbox.proposals.units import FLOAT_SLACK, in_unit, unit_named, whole_frames, without_missing
 from spanbox.runtime.progress import Progress, silent
 
@@ -42,17 +43,19 @@ def convert(
 
     Without `unit`, a list goes to frames when `frames` is given, and else keeps its own.
     """
-    check_list_output(output, force, None if isinstance(source, ProposalList) else source, frames, classes)
-    if output_format(output, to) != "ssn":
-        require(unit is None or unit_named(unit) == "seconds", "ActivityNet JSON and CSV are always in seconds")
-        unit = "seconds"
-    if not isinstance(source, ProposalList) and not is_list(source):
-        truth, proposals = spans_alone(source, ReadOptions(durations=frames, progress=progress))
-        return write(as_list(truth, proposals.regions, unit, fps, classes), output, to)
-    listed = trusted_list(source, classes)
-    if unit or frames:
-        listed = in_unit(listed, unit or "frames", frames=frames, fps=fps, skip_missing=skip_missing, progress=progress)
-    return write(listed, output, to)
+    with claimed_list(output, to, force, None if isinstance(source, ProposalList) else source, frames, classes):
+        if output_format(output, to) != "ssn":
+            require(unit is None or unit_named(unit) == "seconds", "ActivityNet JSON and CSV are always in seconds")
+            unit = "seconds"
+        if not isinstance(source, ProposalList) and not is_list(source):
+            truth, proposals = spans_alone(source, ReadOptions(durations=frames, progress=progress))
+            return write(as_list(truth, proposals.regions, unit, fps, classes), output, to)
+        listed = trusted_list(source, classes)
+        if unit or frames:
+            listed = in_unit(
+                listed, unit or "frames", frames=frames, fps=fps, skip_missing=skip_missing, progress=progress
+            )
+        return write(listed, output, to)
 
 
 @with_help_of(ReadOptions)
@@ -81,18 +84,20 @@ def label(
     unit = unit if output_format(output, None) == "ssn" else "seconds"
     given = None if truth is None else measured(read_dataset(truth, reading), progress).subset(subset)
     inputs = None if isinstance(source, ProposalList) else source, *(given.files if given else ())
-    check_list_output(output, force, *inputs, durations, classes)
-    if not isinstance(source, ProposalList) and not is_list(source):
-        if given is None:
-            given, proposals = spans_alone(source, reading)
-        else:
-            proposals = load_detections(source, given, skip_unknown=skip_missing, unnamed=True)
-        return write(as_list(given.noting(proposals.notes), proposals.regions, unit, fps, classes), output)
-    listed = trusted_list(source, classes)
     if given is not None:
-        listed = _with_truths(listed, given, classes, skip_missing)
-    listed = replace(listed, proposals=labelled(listed.proposals, listed.truths))
-    return write(in_unit(listed, unit, frames=durations, fps=fps) if unit else listed, output)
+        refuse_read_back(output, given)
+    with claimed_list(output, None, force, *inputs, durations, classes):
+        if not isinstance(source, ProposalList) and not is_list(source):
+            if given is None:
+                given, proposals = spans_alone(source, reading)
+            else:
+                proposals = load_detections(source, given, skip_unknown=skip_missing, unnamed=True)
+            return write(as_list(given.noting(proposals.notes), proposals.regions, unit, fps, classes), output)
+        listed = trusted_list(source, classes)
+        if given is not None:
+            listed = _with_truths(listed, given, classes, skip_missing)
+        listed = replace(listed, proposals=labelled(listed.proposals, listed.truths))
+        return write(in_unit(listed, unit, frames=durations, fps=fps) if unit else listed, output)
 
 
 def is_list(path: StrPath) -> bool:

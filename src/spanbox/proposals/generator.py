@@ -10,6 +10,7 @@ from spanbox.core.errors import SpanboxError, StrPath, tally
 from spanbox.core.options import refuse_options, with_help_of
 from spanbox.core.regions import Regions
 from spanbox.core.results import Written
+from spanbox.data.output_checks import refuse_read_back
 from spanbox.data.validation import clipped
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
@@ -18,7 +19,7 @@ from spanbox.io.name_matcher import match_names
 from spanbox.io.npz import ArrayStore, snippet_arrays
 from spanbox.media.durations import lengths_of, listed_videos, measured, with_durations
 from spanbox.media.locate import locate
-from spanbox.proposals.lists import as_list, check_list_output, output_format, write
+from spanbox.proposals.lists import as_list, claimed_list, output_format, write
 from spanbox.proposals.windows import LENGTHS, OVERLAP, sliding_windows
 from spanbox.runtime.progress import Progress, silent, tracked
 
@@ -58,29 +59,30 @@ def generate(
     else:
         dataset = read_dataset(truth, reading)
     others = None if isinstance(scores, Mapping) else scores, durations, classes
-    check_list_output(output, force, *dataset.files, *others)
-    if dataset.axes != 1 or dataset.unit == "listed":
-        raise SpanboxError("proposals are generated from spans in seconds", dataset.source)
-    dataset = _with_unlabelled(dataset, videos, durations) if subset is None else dataset.subset(subset)
-    dataset = measured(dataset, progress)
-    if skip_missing:
-        known = dataset.items.size[:, 0] > 0
-        dataset = dataset.keep_items(known).noting(
-            tally("videos left out, of unknown length", dataset.items.id[~known], shown=None)
-        )
-    if not len(dataset.items):
-        raise SpanboxError("names no video", dataset.source)
-    dataset = clipped(dataset)
-    if scores is None:
-        proposals = sliding_windows(dataset.items.size[:, 0], lengths, overlap, min((1, *lengths)))
-    else:
-        proposals = _grouped(dataset, scores if isinstance(scores, Mapping) else ArrayStore(scores), progress)
-    as_ssn = output_format(output, None) == "ssn"
-    listed = as_list(dataset, proposals, unit if as_ssn else "seconds", fps, classes)
-    if listed.in_frames.all() and durations is not None:  # SSN opens the id as a folder
-        folders = lengths_of(listed.ids, durations).paths
-        listed = replace(listed, ids=tuple(folder or id_ for folder, id_ in zip(folders, listed.ids, strict=True)))
-    return write(listed, output)
+    refuse_read_back(output, dataset)
+    with claimed_list(output, None, force, *dataset.files, *others):
+        if dataset.axes != 1 or dataset.unit == "listed":
+            raise SpanboxError("proposals are generated from spans in seconds", dataset.source)
+        dataset = _with_unlabelled(dataset, videos, durations) if subset is None else dataset.subset(subset)
+        dataset = measured(dataset, progress)
+        if skip_missing:
+            known = dataset.items.size[:, 0] > 0
+            dataset = dataset.keep_items(known).noting(
+                tally("videos left out, of unknown length", dataset.items.id[~known], shown=None)
+            )
+        if not len(dataset.items):
+            raise SpanboxError("names no video", dataset.source)
+        dataset = clipped(dataset)
+        if scores is None:
+            proposals = sliding_windows(dataset.items.size[:, 0], lengths, overlap, min((1, *lengths)))
+        else:
+            proposals = _grouped(dataset, scores if isinstance(scores, Mapping) else ArrayStore(scores), progress)
+        as_ssn = output_format(output, None) == "ssn"
+        listed = as_list(dataset, proposals, unit if as_ssn else "seconds", fps, classes)
+        if listed.in_frames.all() and durations is not None:  # SSN opens the id as a folder
+            folders = lengths_of(listed.ids, durations).paths
+            listed = replace(listed, ids=tuple(folder or id_ for folder, id_ in zip(folders, listed.ids, strict=True)))
+        return write(listed, output)
 
 
 def _with_unlabelled(dataset: Dataset, videos: StrPath | None, durations: StrPath | None) -> Dataset:

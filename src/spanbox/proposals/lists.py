@@ -1,6 +1,8 @@
 """Between proposal lists and data sets of spans in seconds, and from either to a file."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from spanbox.io.class_list import class_list_text, read_class_list
 from spanbox.io.files import kind_of, packed, write_file
 from spanbox.proposals.labels import labelled
 from spanbox.proposals.units import FLOAT_SLACK, duration_holding, lengths_for_list, scaled, unit_named
-from spanbox.runtime.outputs import check_output, write_together
+from spanbox.runtime.outputs import claimed, write_together
 
 
 def numbered_truths(truth: Dataset, classes: StrPath | None) -> tuple[Regions, tuple[str, ...]]:
@@ -69,9 +71,12 @@ def output_format(output: StrPath, to: str | None) -> str:
     return choose(to or by_extension, ("ssn", "activitynet", "csv"), "format")
 
 
-def check_list_output(output: StrPath, force: bool, *inputs: StrPath | None) -> None:
-    check_output(output, force=force, inputs=inputs)
-    check_output(names_path(output), force=force)
+@contextmanager
+def claimed_list(output: StrPath, to: str | None, force: bool, *inputs: StrPath | None) -> Iterator[None]:
+    """Claim the output and, if it is a list, the file of its class names."""
+    names = names_path(output) if output_format(output, to) == "ssn" else None
+    with claimed(output, force=force, inputs=inputs), claimed(names, force=force, inputs=inputs):
+        yield
 
 
 def write(listed: ProposalList, output: StrPath, to: str | None = None) -> Written:
@@ -97,8 +102,6 @@ def write(listed: ProposalList, output: StrPath, to: str | None = None) -> Writt
 
 
 def _write_with_names(listed: ProposalList, output: Path) -> None:
-    """The names come first, so that a new list never stands without them."""
-    names = {names_path(output): class_list_text(listed.names)} if listed.names else {}
-    write_together(names | {output: packed(output, list_text(listed))})
-    if not names:  # those of an earlier list would now be wrong
-        names_path(output).unlink(missing_ok=True)
+    """The names come first, so that a list never stands without its own, or beside those of an earlier one."""
+    names = class_list_text(listed.names) if listed.names else None
+    write_together({names_path(output): names, output: packed(output, list_text(listed))})

@@ -15,7 +15,7 @@ from spanbox.formats.ssn import ProposalList
 from spanbox.io.files import write_file
 from spanbox.io.sheet import csv_text
 from spanbox.proposals.conversion import trusted_list
-from spanbox.runtime.outputs import check_output
+from spanbox.runtime.outputs import claimed
 from spanbox.runtime.progress import Progress, silent, tracked
 
 POOLS = ("foreground", "incomplete", "background")
@@ -142,11 +142,10 @@ def sample(
 ) -> Sampled:
     """Count a list's pools and, given `output`, write `epochs` of samples as CSV."""
     require(1 <= epochs <= 10_000, "--epochs must be from 1 to 10,000")
-    if output is not None:
-        check_output(output, force=force, inputs=[] if isinstance(source, ProposalList) else [source])
-    pools = Pools(source, incomplete_overlap=incomplete_overlap, seed=seed)
-    if output is not None:
-        write_file(output, _samples_text(pools, epochs, progress))
+    with claimed(output, force=force, inputs=[] if isinstance(source, ProposalList) else [source]):
+        pools = Pools(source, incomplete_overlap=incomplete_overlap, seed=seed)
+        if output is not None:
+            write_file(output, _samples_text(pools, epochs, progress))
     notes = tally("videos without a usable truth, left out", np.delete(objects(pools.listed.ids), pools.videos))
     notes += tally("pools that are empty", (name for name, size in pools.sizes.items() if not size))
     return Sampled(

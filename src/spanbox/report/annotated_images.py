@@ -11,6 +11,7 @@ from spanbox.media.pixels import Picture, pixels_of
 from spanbox.report.pictures import encoded, marked, marks_of
 from spanbox.runtime.outputs import output_folder
 from spanbox.runtime.progress import Progress, tracked
+from spanbox.runtime.unfinished import only_writing
 
 
 def save_drawn(
@@ -19,12 +20,13 @@ def save_drawn(
     assert detections.regions.score is not None
     items = detections.items
     sources = pictures or image_files(items)
-    names = unique_stems(detections.items.name)
+    names = [f"{stem}.jpg" for stem in unique_stems(items.name)]
     regions, starts = detections.regions[detections.regions.score >= threshold].by_item(len(items))
 
     with output_folder(output) as folder:
-        for item, name in enumerate(tracked(names, len(items), "Drawing", progress)):
-            marks = marks_of(regions[starts[item] : starts[item + 1]], detections.classes)
-            picture = marked(pixels_of(sources[item], items.name[item]), marks)
-            (folder / f"{name}.jpg").write_bytes(encoded(picture))
+        with only_writing(folder, names):
+            for item, name in enumerate(tracked(names, len(items), "Drawing", progress)):
+                marks = marks_of(regions[starts[item] : starts[item + 1]], detections.classes)
+                picture = marked(pixels_of(sources[item], items.name[item]), marks)
+                (folder / name).write_bytes(encoded(picture))
         write_manifest(folder, Manifest(VERSION, "pictures"))

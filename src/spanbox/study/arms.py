@@ -76,9 +76,8 @@ class Arm:
 
     def build(self, progress: Progress = silent) -> None:
         if not self.data_folder.exists():
-            build(
-                self.training, self.data_folder, self.recipe, seed=self.seed, to=self.detector.format, progress=progress
-            )
+            to = self.detector.format  # `force`, since touched pictures make its unfinished work another job's
+            build(self.training, self.data_folder, self.recipe, seed=self.seed, to=to, force=True, progress=progress)
 
     def train_and_detect(self, progress: Progress = silent) -> None:
         if not self.model_folder.exists():
@@ -99,9 +98,9 @@ class Arm:
         if settings.train:
             run_command(settings.train, self._values() | {"model": folder}, self.home, folder / "train.log")
             return
-        own = msgspec.structs.asdict(settings) | {"seed": self.seed, "tilt": False, "progress": progress}
+        own = msgspec.structs.asdict(settings) | {"seed": self.seed, "tilt": False, "force": True, "progress": progress}
         options, reading = TrainOptions.among(own), ReadOptions(progress=progress)
-        train_detector(self.data_folder, folder / _MODEL, KINDS[settings.name], options, reading, None, force=True)
+        train_detector(self.data_folder, folder / _MODEL, KINDS[settings.name], options, reading, None)
 
     def _detect(self, folder: Path, progress: Progress) -> Dataset:
         if not self.detector.detect:

@@ -13,7 +13,7 @@ from spanbox.io.manifest import VERSION, Manifest, write_manifest
 from spanbox.proposals.checks import check
 from spanbox.proposals.conversion import convert
 from spanbox.proposals.generator import generate
-from spanbox.runtime.outputs import check_output, output_folder
+from spanbox.runtime.outputs import claimed, output_folder
 from spanbox.runtime.progress import Progress, silent
 from spanbox.study.demo_data import draw_signs
 from spanbox.study.runner import run_study
@@ -41,8 +41,7 @@ evening,0:12,0:15,jump,45,25
 
 def demo(folder: StrPath = "demo", *, force: bool = False, progress: Progress = silent) -> Written:
     """Build and score a box data set, boost pixel comparisons, make a proposal list, and run a small study."""
-    check_output(folder, force=force, folder=True)
-    with output_folder(folder) as here:
+    with claimed(folder, force=force, folder=True), output_folder(folder) as here:
         signs = here / "signs"
         model = here / "cascade.safetensors"
         detections = here / "found.json"

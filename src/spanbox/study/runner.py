@@ -14,22 +14,22 @@ from spanbox.core.arrays import objects
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError, StrPath, optional_module, require
 from spanbox.data.duplicates import find_duplicates
+from spanbox.data.output_checks import refuse_read_back
 from spanbox.data.recipes import BUILT_IN, load_recipe
 from spanbox.data.validation import inspected, ready
 from spanbox.detectors.options import TrainOptions
 from spanbox.formats.loader import load
-from spanbox.io.manifest import VERSION, Manifest, read_manifest, write_manifest
 from spanbox.io.names import unique_stems
 from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.protocols import protocol_named
 from spanbox.runtime.digests import content_digest
-from spanbox.runtime.outputs import check_output
 from spanbox.runtime.progress import Progress, silent, tracked
 from spanbox.runtime.workers import pool
 from spanbox.study.arms import Arm, data_key, stage_key
+from spanbox.study.folder import claimed_study
 from spanbox.study.migration import rename_stages, version_1_key
 from spanbox.study.results import Study
-from spanbox.study.settings import DetectorSettings, StudySettings, read_study
+from spanbox.study.settings import DetectorSettings, read_study
 from spanbox.study.summary import reported
 
 
@@ -41,46 +41,46 @@ def run_study(file: StrPath, output: StrPath, *, cluster: str | None = None, pro
     scoring = ScoreOptions.among(msgspec.structs.asdict(settings))
     protocol_named(settings.protocol, 2)
     recipes = {Path(name).stem: load_recipe(name if name in BUILT_IN else home / name) for name in settings.recipes}
-    training, test, left_out, contents, test_key = _data(settings, home, progress)
-    manifest = read_manifest(folder)
-    require(manifest is None or manifest.format == "study", f"{output} holds something other than a study")
-    check_output(output, force=manifest is not None, inputs=[file, *training.sources, *test.sources], folder=True)
-    write_manifest(folder, Manifest(VERSION, "study"))
+    training, test = (
+        load(home / path, images=settings.images and home / settings.images, progress=progress)
+        for path in (settings.train, settings.test)
+    )
+    for dataset in (training, test):
+        refuse_read_back(output, dataset)
+    with claimed_study(Path(output), [file, *training.sources, *test.sources]):
+        training, test, left_out, contents, test_key = _data(training, test, progress)
+        detector, detector_key = _detector(settings.detector, training, home, folder)
+        keys = data_key(training, contents), detector_key, test_key
+        arms = [
+            Arm(name, recipe, seed, detector, training, test, keys, folder / "stages", home)
+            for name, recipe in recipes.items()
+            for seed in settings.seeds
+        ]
+        old_key = version_1_key(training, contents)
+        for arm in arms:
+            rename_stages(arm, old_key)
+        failures = _run_arms(arms, cluster, progress)
+        if len(failures) == len(arms):
+            raise SpanboxError("every arm failed; the first was {}: {}".format(*next(iter(failures.items()))), file)
+        done = [arm for arm in arms if _title(arm) not in failures]
+        return reported(done, scoring, left_out, failures, Path(output), progress)
 
-    detector, detector_key = _detector(settings.detector, training, home)
-    keys = data_key(training, contents), detector_key, test_key
-    arms = [
-        Arm(name, recipe, seed, detector, training, test, keys, folder / "stages", home)
-        for name, recipe in recipes.items()
-        for seed in settings.seeds
-    ]
-    old_key = version_1_key(training, contents)
-    for arm in arms:
-        rename_stages(arm, old_key)
+
+def _run_arms(arms: list[Arm], cluster: str | None, progress: Progress) -> dict[str, str]:
+    """Why each arm that failed did so. Arms with the same data share one build."""
     builds = list({arm.data_folder: arm for arm in arms}.values())
     unbuilt = dict(zip((arm.data_folder for arm in builds), _each(Arm.build, builds, cluster, progress), strict=True))
     built = [arm for arm in arms if not unbuilt[arm.data_folder]]
     causes = dict(zip(map(_title, built), _each(Arm.train_and_detect, built, cluster, progress), strict=True))
-    failures = {_title(arm): cause for arm in arms if (cause := unbuilt[arm.data_folder] or causes[_title(arm)])}
-    if len(failures) == len(arms):
-        raise SpanboxError("every arm failed; the first was {}: {}".format(*next(iter(failures.items()))), file)
-
-    done = [arm for arm in arms if _title(arm) not in failures]
-    return reported(done, scoring, left_out, failures, Path(output), progress)
+    return {_title(arm): cause for arm in arms if (cause := unbuilt[arm.data_folder] or causes[_title(arm)])}
 
 
 def _title(arm: Arm) -> str:
     return f"{arm.name}, seed {arm.seed}"
 
 
-def _data(
-    settings: StudySettings, home: Path, progress: Progress
-) -> tuple[Dataset, Dataset, list[str], list[str], str]:
+def _data(training: Dataset, test: Dataset, progress: Progress) -> tuple[Dataset, Dataset, list[str], list[str], str]:
     """The training data without copies of test images, the test data, the names left out, and digests of the pixels."""
-    training, test = (
-        load(home / path, images=settings.images and home / settings.images, progress=progress)
-        for path in (settings.train, settings.test)
-    )
     require(training.axes == test.axes == 2, "a study is for data sets of boxes")
     training = ready(training.keep_items(training.in_training_split()), progress=progress)
     test = inspected(test.subset("test") if len(test.splits) > 1 else test, progress=progress)
@@ -98,7 +98,7 @@ def _data(
     return kept, test, training.items.name[leaks].tolist(), list(compress(duplicates.digests, ~leaks)), test_key
 
 
-def _detector(settings: DetectorSettings, training: Dataset, home: Path) -> tuple[DetectorSettings, str]:
+def _detector(settings: DetectorSettings, training: Dataset, home: Path, output: Path) -> tuple[DetectorSettings, str]:
     """Fix what a detector would else choose from each arm's own data, and digest all that it depends on."""
     fixed: dict[str, object] = {"mirror": TrainOptions(mirror=settings.mirror).mirrors(training.classes)}
     if settings.name == "dense":
@@ -111,6 +111,7 @@ def _detector(settings: DetectorSettings, training: Dataset, home: Path) -> tupl
     folders = [home / name for name in (*settings.inputs, *filter(None, [settings.backbone]))]
     require(all((home / name).exists() for name in settings.inputs), "a file in the detector's `inputs` is missing")
     files = [*named, *(file for place in folders for file in (place, *sorted(place.rglob("*"))) if file.is_file())]
+    files = [file for file in files if not file.resolve().is_relative_to(output.resolve())]  # `inputs` may hold it
     key = stage_key(
         msgspec.structs.replace(settings, device=None), [content_digest(file.read_bytes()) for file in files]
     )

@@ -18,9 +18,9 @@ from spanbox.metrics.evaluation import match_by_options, summarise
 from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.scores import Scores
 from spanbox.report.pictures import encoded
-from spanbox.runtime.outputs import write_together
 from spanbox.runtime.progress import Progress, tracked
 from spanbox.study.arms import Arm
+from spanbox.study.folder import PAGE, write_report
 from spanbox.study.ranking import rank
 from spanbox.study.results import Outcome, Study
 from spanbox.tasks.previews import sample_sheet
@@ -40,9 +40,7 @@ def reported(
     test = arms[0].test
     detector = arms[0].detector
     confidence = scoring.confidence or 0.95
-    detections = (
-        load_detections(arm.detections_file, test) for arm in tracked(arms, len(arms), "ScoreOptions", progress)
-    )
+    detections = (load_detections(arm.detections_file, test) for arm in tracked(arms, len(arms), "Scoring", progress))
     matchings = [match_by_options(test, each, scoring) for each in detections]
     maps = resampled(matchings, (), _RESAMPLES, 0, progress)[..., 0].mean(2)
     outcomes, by_recipe, pictures, files = {}, {}, {}, {}
@@ -53,7 +51,7 @@ def reported(
         scores = {arms[row].seed: summarise(matchings[row], scoring) for row in rows}
         outcomes[name] = _outcome(arms[rows[0]], data, scores)
         by_recipe[name] = maps[:, rows]
-        files[output / picture_file] = sheet = encoded(sample_sheet(data, Recipe(), 10, 0)[0])
+        files[picture_file] = sheet = encoded(sample_sheet(data, Recipe(), 10, 0)[0])
         pictures[name] = embedded(sheet, "jpeg"), picture_file
     ranking, gaps, verdict = rank(by_recipe, sampling_units(test.items)[1], confidence)
     ious = ", ".join(f"{iou:g}" for iou in matchings[0].ious)
@@ -65,9 +63,9 @@ def reported(
         "of the test images to that between seeds.",
     ]
     notes = tally("training images left out, since the test set has a copy", left_out)
-    study = Study(str(output / "report.html"), method, verdict, ranking, gaps, outcomes, left_out, failures, notes)
+    study = Study(str(output / PAGE), method, verdict, ranking, gaps, outcomes, left_out, failures, notes)
     page = study.page(pictures)
-    write_together(files | {output / "report.md": page.markdown(), output / "report.html": page.html()})
+    write_report(output, files | {"report.md": page.markdown(), PAGE: page.html()})
     return study
 
 

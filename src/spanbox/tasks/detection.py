@@ -1,6 +1,7 @@
 """Run any trained detector on files, or on pictures in memory."""
 
 import os
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -9,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from spanbox.boost.bin_file import StandardName, is_bin_file, read_rounds
 from spanbox.core.arrays import objects
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import Note, SpanboxError, StrPath, require
 from spanbox.core.options import refuse_options, with_help_of
 from spanbox.core.regions import Regions
+from spanbox.data.output_checks import claimed_for
 from spanbox.detectors.base import KINDS, Detector
 from spanbox.detectors.options import DetectOptions
 from spanbox.detectors.runner import run_detector
@@ -28,7 +31,6 @@ from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_by_name, with
 from spanbox.io.npz import ArrayStore
 from spanbox.media.durations import with_durations
 from spanbox.media.pixels import Picture
-from spanbox.runtime.outputs import check_output
 from spanbox.runtime.progress import Progress, silent
 
 _ARRAYS = (".npz", ".npy")
@@ -36,11 +38,34 @@ _ARRAYS = (".npz", ".npy")
 
 def load_detector(path: StrPath) -> Detector:
     """A model that `train` wrote."""
+    return _load(path, None)
+
+
+def _load(path: StrPath, data: object) -> Detector:
+    """`data` is what it was to be run on, for the command that a classifier's owner is shown."""
+    if is_bin_file(path):
+        read_rounds(path)  # any other file of that name gets its own message
+        raise _not_a_detector(path, data, [] if StandardName.of(path) else ["--size", "WIDTHxHEIGHT"])
     file = read_model_file(path)
+    file.refuse_checkpoint()
+    if file.kind == "classifier":
+        raise _not_a_detector(path, data, [])
     if file.kind not in KINDS:
-        raise SpanboxError(f"is a {file.kind}, not a detector; use `spanbox boost predict`", path)
+        raise SpanboxError(f"is a model of the unknown kind {file.kind!r}; upgrade spanbox", path)
     detector: Detector = KINDS[file.kind].part("model").load(file)
     return detector
+
+
+def _not_a_detector(path: StrPath, data: object, options: list[str]) -> SpanboxError:
+    pictures = "PICTURES"
+    if isinstance(data, str | PathLike) and (Path(data).is_dir() or kind_of(data) in {*IMAGE_SUFFIXES, ".npz", ".vec"}):
+        pictures = str(data)
+    command = shlex.join(["spanbox", "boost", "predict", str(path), pictures, *options])
+    return SpanboxError(
+        "is a classifier, which finds no boxes; `spanbox train --detector cascade` makes a model that does. "
+        f"This one labels whole pictures: {command}",
+        path,
+    )
 
 
 @with_help_of(DetectOptions, ReadOptions)
@@ -74,7 +99,7 @@ def detect(
     Annotations are never used. `output`'s extension picks the format. `draw` is a folder for pictures with the boxes.
     """
     options, reading = DetectOptions.among(locals()), ReadOptions.among(locals())
-    detector = load_detector(model) if isinstance(model, str | PathLike) else model
+    detector = _load(model, data) if isinstance(model, str | PathLike) else model
     kind = detector.kind
     kind.check(options)
     require(threshold is None or np.isfinite(threshold), "--threshold must be a number")
@@ -84,30 +109,31 @@ def detect(
         if dataset.format == "features":
             options = replace(options, features=dataset.source)
         dataset = with_video_lengths(dataset, options.features, progress)
-    inputs = [model if isinstance(model, str | PathLike) else None, *dataset.files, options.features]
+    inputs = [model if isinstance(model, str | PathLike) else None, options.features]
     if output is not None:
         writer = detection_writer(output, dataset)
-        check_output(output, force=force, inputs=inputs)
-    if draw is not None:
-        if output is not None and Path(output).resolve().is_relative_to(Path(draw).resolve()):
+        if draw is not None and Path(output).resolve().is_relative_to(Path(draw).resolve()):
             raise SpanboxError("lies in the folder of --draw, which is replaced whole; choose another", output)
-        check_output(draw, force=force, inputs=inputs, folder=True)
 
-    regions = run_detector(detector, dataset.items, options, pictures)
-    assert regions.score is not None
-    detections = _in_terms_of(
-        dataset, detector.classes, regions if threshold is None else regions[regions.score >= threshold]
-    )
-    if len(regions) and not len(detections):
-        detections = detections.noting(
-            [Note(f"no score reaches the threshold; the highest is {regions.score.max():g}")]
+    with (
+        claimed_for(dataset, output, *inputs, force=force),
+        claimed_for(dataset, draw, *inputs, force=force, folder=True),
+    ):
+        regions = run_detector(detector, dataset.items, options, pictures)
+        assert regions.score is not None
+        detections = _in_terms_of(
+            dataset, detector.classes, regions if threshold is None else regions[regions.score >= threshold]
         )
-    if output is not None:  # first, since the detections cost the most to make again
-        write_file(output, writer(detections))
-    if draw is not None:
-        from spanbox.report.annotated_images import save_drawn
+        if len(regions) and not len(detections):
+            detections = detections.noting(
+                [Note(f"no score reaches the threshold; the highest is {regions.score.max():g}")]
+            )
+        if output is not None:  # first, since the detections cost the most to make again
+            write_file(output, writer(detections))
+        if draw is not None:
+            from spanbox.report.annotated_images import save_drawn
 
-        save_drawn(detections, pictures, draw, 0.5 if threshold is None else threshold, progress)
+            save_drawn(detections, pictures, draw, 0.5 if threshold is None else threshold, progress)
     return detections
 
 

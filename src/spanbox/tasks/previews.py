@@ -12,6 +12,7 @@ from spanbox.core.errors import StrPath, choose, require
 from spanbox.core.options import with_help_of
 from spanbox.core.results import Written
 from spanbox.data.alignment import load_detections
+from spanbox.data.output_checks import claimed_for
 from spanbox.data.recipes import Recipe, RecipeLike, load_recipe, planned
 from spanbox.data.renderer import edits
 from spanbox.data.validation import ready
@@ -23,7 +24,7 @@ from spanbox.media.headers import image_files
 from spanbox.media.pixels import load_pixels
 from spanbox.media.warp import edited
 from spanbox.report.pictures import contact_sheet, encoded, tiles_of
-from spanbox.runtime.outputs import check_output, write_whole
+from spanbox.runtime.outputs import claimed, write_whole
 from spanbox.runtime.progress import Progress, silent
 
 
@@ -57,27 +58,32 @@ def preview(
     dataset, encoding = read_dataset(data, reading), _picture_format(output)
     count = (8 if dataset.items.are_videos else 20) if count is None else count
     require(1 <= count <= 200, "--count must be from 1 to 200")
-    check_output(output, force=force, inputs=[*dataset.files, None if isinstance(proposals, Dataset) else proposals])
     require(len(dataset.items), "the data set is empty")
-    if not dataset.items.are_videos:
-        require(proposals is None, "--proposals is for spans")
-        steps = Recipe() if recipe is None else load_recipe(recipe)
-        sheet, shown = sample_sheet(dataset.subset(subset), steps, count, seed, skip_bad, progress)
-        write_whole(output, encoded(sheet, encoding))
-        return Written(str(output), shown.summary, shown.notes)
+    with claimed_for(dataset, output, None if isinstance(proposals, Dataset) else proposals, force=force):
+        if dataset.items.are_videos:
+            require(recipe is None, "recipes are for boxes, and this data set holds spans")
+            picture, shown = _timelines(measured(dataset, progress), proposals, subset, count, seed, encoding)
+        else:
+            require(proposals is None, "--proposals is for spans")
+            steps = Recipe() if recipe is None else load_recipe(recipe)
+            sheet, shown = sample_sheet(dataset.subset(subset), steps, count, seed, skip_bad, progress)
+            picture = encoded(sheet, encoding)
+        write_whole(output, picture)
+    return Written(str(output), shown.summary, shown.notes)
 
+
+def _timelines(
+    dataset: Dataset, proposals: Data | None, subset: str | None, count: int, seed: int, encoding: str
+) -> tuple[bytes, Dataset]:
     from spanbox.report.charts import timelines
 
-    require(recipe is None, "recipes are for boxes, and this data set holds spans")
-    dataset = measured(dataset, progress)
     proposals = dataset.source if proposals is None and dataset.format == "ssn" else proposals
     detections = None if proposals is None else load_detections(proposals, dataset, unnamed=True)
     offered = np.arange(len(dataset.items)) if subset is None else np.flatnonzero(dataset.in_split(subset))
     annotated = offered[dataset.regions_per_item()[offered] > 0]
     rows = _some(annotated if len(annotated) >= count else offered, count, seed)
     shown = dataset.take_items(rows)
-    write_whole(output, timelines(shown, detections and detections.take_items(rows), encoding))
-    return Written(str(output), shown.summary, shown.notes)
+    return timelines(shown, detections and detections.take_items(rows), encoding), shown
 
 
 def _some(rows: Ints, count: int, seed: int) -> Ints:
@@ -114,10 +120,9 @@ def show_model(model: StrPath, output: StrPath, *, size: str | None = None, forc
     from spanbox.report.charts import model_insight
 
     format = _picture_format(output)
-    check_output(output, force=force, inputs=[model])
-    loaded = load_model(model, parse_size(size))
-    (width, height), forest = loaded.size, loaded.forest
-    write_whole(
-        output, model_insight(loaded.curve, forest.pixel_weights(width * height).reshape(height, width), format)
-    )
+    with claimed(output, force=force, inputs=[model]):
+        loaded = load_model(model, parse_size(size))
+        (width, height), forest = loaded.size, loaded.forest
+        weights = forest.pixel_weights(width * height).reshape(height, width)
+        write_whole(output, model_insight(loaded.curve, weights, format))
     return Written(str(output), f"{len(forest):,} rounds on {width} x {height} pixels")

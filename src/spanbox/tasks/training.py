@@ -16,7 +16,7 @@ from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import is_bare
 from spanbox.io.files import existing
-from spanbox.runtime.outputs import check_output
+from spanbox.runtime.outputs import claimed
 from spanbox.runtime.progress import Progress, silent
 
 
@@ -49,7 +49,7 @@ def train(
 ) -> Written:
     """Train a `cascade`, `dense` or `ssn` detector on the training split, or on `subset`, and save it."""
     training, reading = TrainOptions.among(locals()), ReadOptions.among(locals())
-    return train_detector(data, output, KINDS[choose(detector, KINDS, "detector")], training, reading, subset, force)
+    return train_detector(data, output, KINDS[choose(detector, KINDS, "detector")], training, reading, subset)
 
 
 def train_detector(
@@ -59,7 +59,6 @@ def train_detector(
     training: TrainOptions,
     reading: ReadOptions,
     subset: str | None,
-    force: bool,
 ) -> Written:
     kind.check(training)
     checkpoint = Path(f"{output}.partial")
@@ -70,13 +69,15 @@ def train_detector(
         refuse_options("crops", subset=subset)
         samples, inputs = Path(data), [str(data)]
     else:
-        dataset = read_dataset(data, reading)
-        samples, inputs = _training_part(dataset, kind, subset, training, reading), dataset.files
-    check_output(output, force=force, inputs=[*inputs, training.features])
-    trained: Detector = kind.part("trainer").train(samples, replace(training, checkpoint=checkpoint))
-    trained.save(output)
-    if kind.is_network:
-        checkpoint.unlink(missing_ok=True)
+        samples = read_dataset(data, reading)
+        inputs = samples.files
+    with claimed(output, force=training.force, inputs=[*inputs, training.features]):
+        if isinstance(samples, Dataset):
+            samples = _training_part(samples, kind, subset, training, reading)
+        trained: Detector = kind.part("trainer").train(samples, replace(training, checkpoint=checkpoint))
+        trained.save(output)
+        if kind.is_network:
+            checkpoint.unlink(missing_ok=True)
     notes = samples.notes if isinstance(samples, Dataset) else ()
     return Written(str(output), f"{kind.name} detector of {some(trained.classes)}", notes)
 
