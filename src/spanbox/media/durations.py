@@ -2,20 +2,23 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Mask
+from spanbox.core.arrays import Floats, Ints, Mask, grouped
 from spanbox.core.dataset import Dataset
-from spanbox.core.errors import SpanboxError, StrPath, refuse, some
+from spanbox.core.errors import SpanboxError, StrPath, refuse, some, tally
 from spanbox.io.files import kind_of, read_lines
 from spanbox.io.name_matcher import match_names
 from spanbox.io.names import VIDEO_SUFFIXES, files_below, stem
 from spanbox.io.numbers import to_float
 from spanbox.io.sheet import SPREADSHEETS, Sheet
+from spanbox.media.frame_folders import count_frames, has_ssn_frames, pictures_in
+from spanbox.media.timeline import Timeline
+from spanbox.media.video import VideoInfo, probe, read_timeline
 from spanbox.runtime.progress import Progress, silent
 from spanbox.runtime.workers import in_threads
 
@@ -38,6 +41,7 @@ class Lengths:
     fps: Floats
     duration: Floats
     paths: list[str]  # of the frame folders
+    videos: list[str]  # the video files that were measured
 
 
 def completed(frames: Floats, fps: Floats, duration: Floats) -> tuple[Floats, Floats]:
@@ -57,23 +61,33 @@ def lengths_of(ids: Sequence[str], source: StrPath, progress: Progress = silent)
     if not path.is_dir():
         names, table, paths = _read_table(path)
         rows = match_names(ids, names, source)
+        table = np.vstack([table, np.zeros(3)])[rows]
+        folders, videos = _at_rows(paths, rows), [""] * len(ids)
     else:
-        names = sorted(entry.path for entry in os.scandir(path.absolute()) if entry.is_dir() and entry.name[0] != ".")
-        rows = match_names(ids, names, source)
-        table, paths = np.zeros((len(names), 3)), names
-        for row in rows[rows >= 0]:
-            table[row, 0] = sum(name.startswith("img_") for name in os.listdir(names[row]))  # noqa: PTH208
-        if not table.any():
-            names = files_below(path, VIDEO_SUFFIXES)
-            rows = match_names(ids, names, source)
-            table = np.zeros((len(names), 3))
-            paths = [""] * len(names)
-            table[rows[rows >= 0]] = probed([names[row] for row in rows[rows >= 0]], progress)
-    frames, fps, duration = np.vstack([table, np.zeros(3)])[rows].T
+        folders, videos = _folders_or_videos(ids, path)
+        table = np.zeros((len(ids), 3))
+        table[:, 0] = [count_frames(folder) if folder else 0 for folder in folders]
+        table[np.array(videos, object) != ""] = probed(list(filter(None, videos)), progress)
+    frames, fps, duration = table.T
     frames, duration = completed(frames, fps, duration)
     found = (frames > 0) | (duration > 0)
-    folders = [paths[row] if row >= 0 else "" for row in rows]
-    return Lengths(found, frames.astype(np.int64), completed_rates(frames, fps, duration), duration, folders)
+    return Lengths(found, frames.astype(np.int64), completed_rates(frames, fps, duration), duration, folders, videos)
+
+
+def _folders_or_videos(ids: Sequence[str], source: Path) -> tuple[list[str], list[str]]:
+    """Each id's frame folder or its video file. Pictures beside videos may be previews, unless SSN's names say not."""
+    nothing = [""] * len(ids)
+    names = sorted(entry.path for entry in os.scandir(source.absolute()) if entry.is_dir() and entry.name[0] != ".")
+    folders = _at_rows(names, match_names(ids, names, source))
+    if any(map(has_ssn_frames, filter(None, folders))):
+        return folders, nothing
+    files = files_below(source, VIDEO_SUFFIXES)
+    videos = _at_rows(files, match_names(ids, files, source))
+    return (nothing, videos) if any(videos) else (folders, nothing)
+
+
+def _at_rows(paths: Sequence[str], rows: Ints) -> list[str]:
+    return [paths[row] if row >= 0 else "" for row in rows]
 
 
 def listed_videos(source: StrPath) -> list[str]:
@@ -83,14 +97,17 @@ def listed_videos(source: StrPath) -> list[str]:
         return list(dict.fromkeys(map(stem, _read_table(path)[0])))
     if videos := files_below(path, VIDEO_SUFFIXES):
         return list(dict.fromkeys(map(stem, videos)))
-    return sorted(folder.name for folder in path.iterdir() if any(folder.glob("img_*")))
+    return sorted(
+        folder.name for folder in path.iterdir() if folder.is_dir() and folder.name[0] != "." and pictures_in(folder)
+    )
 
 
 def probed(files: Sequence[str], progress: Progress = silent) -> Floats:
     """Rows of frames, fps and duration."""
-    from spanbox.media.video import probe
+    return _measurements(in_threads(probe, files, "Measuring videos", progress))
 
-    videos = in_threads(probe, files, "Measuring videos", progress)
+
+def _measurements(videos: Iterable[VideoInfo | Timeline]) -> Floats:
     return np.reshape([(video.frames, video.frames / video.duration, video.duration) for video in videos], (-1, 3))
 
 
@@ -127,7 +144,8 @@ def with_durations(dataset: Dataset, source: StrPath, progress: Progress = silen
     duration = np.where(lengths.duration > 0, lengths.duration, items.size[:, 0])
     fps = np.where(lengths.fps > 0, lengths.fps, items.fps)
     _, duration = completed(frames, fps, duration)
-    items = replace(items, size=duration[:, None], frames=frames, fps=fps)
+    path = np.where(items.path == "", np.array(lengths.videos, object), items.path)
+    items = replace(items, size=duration[:, None], frames=frames, fps=fps, path=path)
     return replace(dataset, items=items, sources=(*dataset.sources, str(source)))
 
 
@@ -154,13 +172,51 @@ def frame_rates(dataset: Dataset) -> Floats:
 
 
 def in_seconds(dataset: Dataset, progress: Progress = silent) -> Dataset:
-    """Spans that count frames, in seconds."""
-    if not frame_rates(dataset)[dataset.regions.item].all():
-        dataset = measured(dataset, progress)
-    rates, regions = frame_rates(dataset), dataset.regions
-    if unknown := dataset.items.id[(rates == 0) & (dataset.regions_per_item() > 0)].tolist():
+    """Spans that count frames, in seconds: by each frame's own stamp, or by the frame rate where no video is at hand.
+
+    Labels that state another rate or frame count than the video has count frames that were taken from it at that rate.
+    """
+    items, regions = dataset.items, dataset.regions
+    rates = frame_rates(dataset)
+    timelines, unreadable = _timelines(dataset, rates, progress)
+    own = {row: timeline for row, timeline in timelines.items() if timeline.fits(items.frames[row], rates[row])}
+    rows, measurements = np.array(list(timelines), np.int64), _measurements(timelines.values())
+    counts = np.where(items.frames[rows] > 0, items.frames[rows], measurements[:, 0])
+    rates[rows] = measurements[:, 1] = completed_rates(counts, rates[rows], measurements[:, 2])
+    dataset = with_measurements(dataset, rows, measurements)
+    if unknown := items.id[(rates == 0) & (dataset.regions_per_item() > 0)].tolist():
         cause = f"times in frames need the frame rate of {some(unknown)}; add an fps column, --videos or --durations"
         raise SpanboxError(cause, dataset.source)
+    _refuse_seconds_as_frames(dataset, rates)
+
+    corners = regions.corners / rates[regions.item, None]
+    order, starts = grouped(regions.item, len(items))
+    for row, timeline in own.items():
+        spans = order[starts[row] : starts[row + 1]]
+        corners[spans] = timeline.seconds(regions.corners[spans])
+    notes = tally("unreadable videos, whose frames were timed by the stated rate", unreadable)
+    return replace(dataset, regions=regions.moved(corners[:, :1], corners[:, 1:]), unit="natural").noting(notes)
+
+
+def _timelines(dataset: Dataset, rates: Floats, progress: Progress) -> tuple[dict[int, Timeline], list[SpanboxError]]:
+    """Those of the videos at hand that have spans, by row; and the errors of those that have a rate to go by."""
+
+    def read(row: int) -> Timeline | SpanboxError:
+        try:
+            return read_timeline(dataset.items.path[row])
+        except SpanboxError as error:
+            if not rates[row]:
+                raise
+            return error
+
+    rows = np.flatnonzero((dataset.items.path != "") & (dataset.regions_per_item() > 0)).tolist()
+    results = dict(zip(rows, in_threads(read, rows, "Measuring videos", progress), strict=True))
+    errors = [result for result in results.values() if isinstance(result, SpanboxError)]
+    return {row: result for row, result in results.items() if isinstance(result, Timeline)}, errors
+
+
+def _refuse_seconds_as_frames(dataset: Dataset, rates: Floats) -> None:
+    regions = dataset.regions
     names = dataset.items.id[regions.item]
     cause = "these times look like seconds, but they were read as frames"
     refuse((regions.corners % 1 != 0).any(1), cause, lambda row: (dataset.source or "", f"video {names[row]}"))
@@ -168,5 +224,3 @@ def in_seconds(dataset: Dataset, progress: Progress = silent) -> Dataset:
     duration = dataset.items.size[regions.item, 0]
     if len(regions) >= 3 and duration.all() and rates.max() > 5 and 0.5 < (regions.high[:, 0] / duration).max() <= 1.01:
         raise SpanboxError(cause, dataset.source, f"video {names[0]}")
-    rate = rates[regions.item, None]
-    return replace(dataset, regions=regions.moved(regions.low / rate, regions.high / rate), unit="natural")

@@ -1,4 +1,4 @@
-"""Videos, through PyAV. Times come from each frame's own stamp, so variable frame rates stay true."""
+"""Videos, through PyAV. Probing, picking frames and timing frame numbers all go by one `Timeline`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,9 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Pixels
+from spanbox.core.arrays import Floats, Mask, Pixels
 from spanbox.core.errors import SpanboxError, optional_module
 from spanbox.media.headers import PIXEL_LIMIT
+from spanbox.media.timeline import Timeline, on_one_clock, restarts
+
+_BROADCAST_FORMATS = ("mpegts", "mpeg")  # they have no header, so they can be cut and joined anywhere
+_SOUND_PADDING = 0.5  # seconds by which sound may outlast the picture without making the video longer
+_DECIMALS = 6  # FFmpeg gives a file's start in microseconds
 
 
 class VideoInfo(NamedTuple):
@@ -16,12 +21,62 @@ class VideoInfo(NamedTuple):
     duration: float
 
 
+class _Packets(NamedTuple):
+    """A row for each of the picture's packets, in the file's order. Times are seconds on a player's clock."""
+
+    times: Floats
+    shown: Mask  # an edit list may hide some
+    own_stamps: bool  # else the n-th time is that of the n-th frame to be shown, whichever packet holds it
+    end: float
+    duration: float
+
+
+def probe(path: str) -> VideoInfo:
+    timeline = read_timeline(path)
+    return VideoInfo(timeline.frames, timeline.duration)
+
+
+def read_timeline(path: str) -> Timeline:
+    """From the packets, since headers are often wrong or silent. Only the first frame is decoded."""
+    packets = _read_packets(path)
+    with _opened(path) as (container, stream):
+        first, _ = next(_timed_frames(container, stream, packets, path))
+    shown = packets.shown & (packets.times >= first)  # a cut stream starts with frames that cannot be decoded
+    return Timeline(np.sort(packets.times[shown]).clip(0), packets.end, packets.duration)
+
+
+def frames_at(path: str, times: Floats, side: int) -> Iterator[Pixels]:
+    """The upright RGB frame on screen at each of the rising `times`, stretched to `side` x `side`.
+
+    The first frame also stands for the time before it, and the last for the time after it.
+    """
+
+    def picture(frame: Any) -> Pixels:
+        pixels = frame.to_ndarray(width=side, height=side, format="rgb24", interpolation="AREA")
+        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+
+    packets = _read_packets(path)
+    times = np.round(times, _DECIMALS)
+    with _opened(path) as (container, stream):
+        stream.codec_context.thread_type = "AUTO"
+        frames = _timed_frames(container, stream, packets, path)
+        (_, shown), wanted = next(frames), 0
+        for time, frame in frames:
+            if (due := int(np.searchsorted(times, time))) > wanted:
+                yield from [picture(shown)] * (due - wanted)
+                wanted = due
+            shown = frame
+        yield from [picture(shown)] * (len(times) - wanted)
+
+
 @contextmanager
 def _opened(path: str) -> Iterator[tuple[Any, Any]]:
     av = optional_module("av", "video")
+    # Before version 19, PyAV must be told to accept a title that is not UTF-8.
+    lenient = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     try:
         # A playlist that poses as a video must not make FFmpeg reach the network.
-        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}) as container:
+        with av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}, **lenient) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise SpanboxError("the file holds no video that can be decoded", path)
             stream = container.streams.video[0]
@@ -32,44 +87,89 @@ def _opened(path: str) -> Iterator[tuple[Any, Any]]:
         raise SpanboxError(f"the video cannot be read ({error.strerror})", path) from error
 
 
-def probe(path: str) -> VideoInfo:
-    """Count the packets, since headers are often wrong or silent. Nothing is decoded."""
+def _read_packets(path: str) -> _Packets:
     with _opened(path) as (container, stream):
-        rate = float(stream.average_rate or stream.guessed_rate or 25)
-        frames, start, end = 0, np.inf, -np.inf
-        for packet in container.demux(stream):
-            if packet.size and not packet.is_discard:
-                stamp = packet.pts if packet.pts is not None else packet.dts
-                time = frames / rate if stamp is None else float(stamp * packet.time_base)
-                length = float((packet.duration or 0) * packet.time_base) or 1 / rate
-                frames = frames + 1
-                start = min(start, time)
-                end = max(end, time + length)
-        stated = float((stream.duration or 0) * stream.time_base) or (container.duration or 0) / 1e6
-        if not frames or (end - start < 0.9 * stated - 1 and (len(container.streams) == 1 or stream.duration)):
-            raise SpanboxError(f"the video is cut off: it has {max(end - start, 0):.1f} s of {stated:.1f} s", path)
-    return VideoInfo(frames, round(end - start, 6))
+        rows, sound_end = _demuxed(container, stream)
+        shown_at, decoded_at, lengths = rows[:, :3].T * float(stream.time_base)
+        is_key, shown = rows[:, 3:].T > 0
+        if not shown.any():
+            raise SpanboxError("the video is cut off: it has no frames", path)
+        lengths = np.where(lengths > 0, lengths, 1 / float(stream.average_rate or stream.guessed_rate or 25))
+
+        # AVI and bare streams do not store when a packet is shown, and FFmpeg's guesses are out of order.
+        own_stamps = container.format.name != "avi" and not np.isnan(shown_at).any()
+        if not own_stamps:
+            elapsed = lengths.cumsum() - lengths if np.isnan(decoded_at).any() else decoded_at - decoded_at[0]
+            shown_at = elapsed + float((stream.start_time or 0) * stream.time_base)
+        broadcast = container.format.name in _BROADCAST_FORMATS
+        restart = restarts(decoded_at, lengths, is_key, broadcast=broadcast)
+        stamps = on_one_clock(shown_at, lengths, restart)
+        start, end = stamps[shown].min(), (stamps + lengths)[shown].max()
+        origin = start if container.start_time is None else container.start_time / 1e6
+        if not broadcast:
+            _refuse_cut_off(container, stream, start, end, path)
+            origin = max(origin, min(start, 0))  # sound before 0 only primes its decoder
+
+    if not origin < end:
+        raise SpanboxError("the video is damaged: its frames end before it starts", path)
+    sound_goes_on = sound_end > end + _SOUND_PADDING and not restart.any()
+    duration = (sound_end if sound_goes_on else end) - origin
+    times = (stamps - origin).round(_DECIMALS)
+    return _Packets(times, shown, own_stamps, round(float(end - origin), _DECIMALS), round(float(duration), _DECIMALS))
 
 
-def frames_at(path: str, times: Floats, side: int) -> Iterator[Pixels]:
-    """The upright RGB frame on screen at each of the rising `times`, stretched to `side` x `side`."""
+def _demuxed(container: Any, stream: Any) -> tuple[Floats, float]:
+    """Rows of pts, dts, length, is key and is shown, with NaN for a missing stamp. Also the second when sound ends."""
+    rows, sound_end = [], -np.inf
+    for packet in container.demux(stream, *container.streams.audio):
+        if not packet.size:
+            continue
+        if packet.stream.index == stream.index:
+            rows.append((packet.pts, packet.dts, packet.duration, packet.is_keyframe, not packet.is_discard))
+        elif packet.pts is not None and not packet.is_discard:
+            sound_end = max(sound_end, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
+    return np.array(rows, np.float64).reshape(-1, 5), sound_end
 
-    def picture(frame: Any) -> Pixels:
-        pixels = frame.to_ndarray(width=side, height=side, format="rgb24", interpolation="AREA")
-        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
-    with _opened(path) as (container, stream):
-        stream.codec_context.thread_type = "AUTO"
-        rate = float(stream.average_rate or 25)
-        shown, first, wanted = None, None, 0
-        for number, frame in enumerate(container.decode(stream)):
-            time = number / rate if frame.time is None else frame.time
-            first = time if first is None else first
-            due = int(np.searchsorted(times, time - first - 1e-9))
-            if shown is not None and due > wanted:
-                yield from [picture(shown)] * (due - wanted)
-                wanted = due
-            shown = frame
-        if shown is None:
-            raise SpanboxError("the video has no frame that can be decoded", path)
-        yield from [picture(shown)] * (len(times) - wanted)
+def _refuse_cut_off(container: Any, stream: Any, start: float, end: float, path: str) -> None:
+    """A header's duration is the picture's length in some formats, and the stamp of its end in others."""
+    if not stream.duration and len(container.streams) > 1:  # the file's duration may be another stream's
+        return
+    stated = float((stream.duration or 0) * stream.time_base) or (container.duration or 0) / 1e6
+    is_length = end - start >= 0.9 * stated - 1
+    is_end = abs(stated - end) <= 0.1 * (stated - start) + 1
+    if not (is_length or is_end):
+        raise SpanboxError(f"the video is cut off: it has {end - start:.1f} s of {stated:.1f} s", path)
+
+
+def _timed_frames(container: Any, stream: Any, packets: _Packets, path: str) -> Iterator[tuple[float, Any]]:
+    """Each frame in the order in which they are shown, with its time. There is at least one."""
+    row, lag = -1, None
+    for frame in _numbered_frames(container, stream):
+        if packets.own_stamps and frame.pts is not None:
+            row = frame.pts
+        elif frame.dts is None:  # the decoder is being drained
+            row += 1
+        else:  # a decoder that reorders frames is always the same number of packets behind
+            lag = frame.dts - (frame.pts or 0) if lag is None else lag
+            row = frame.dts - lag
+        yield float(packets.times[min(row, len(packets.times) - 1)]), frame
+    if row < 0:
+        raise SpanboxError("the video has no frame that can be decoded", path)
+
+
+def _numbered_frames(container: Any, stream: Any) -> Iterator[Any]:
+    """Frames with rows for stamps: `pts` is that of their own packet, and `dts` that of the one last decoded."""
+    av = optional_module("av", "video")
+    started = False
+    for row, packet in enumerate(packet for packet in container.demux(stream) if packet.size):
+        packet.pts = packet.dts = row
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            if started:
+                raise
+            continue  # a cut stream lacks what its first packets refer to
+        started = started or bool(frames)
+        yield from frames
+    yield from stream.codec_context.decode(None)

@@ -1,0 +1,70 @@
+"""When a player shows each frame of a video. This is arithmetic on time stamps, and opens no file."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from spanbox.core.arrays import Floats, Mask
+
+_LONGEST_PAUSE = 10  # seconds; in a broadcast stream, FFmpeg too takes a longer one for a change of clock
+_STRETCH = 20  # frames; stamps may be rounded to a millisecond, so a rate only shows over several
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Seconds on a player's clock, which starts with the file's earliest stream, be that the picture or the sound."""
+
+    starts: Floats  # of each frame that can be shown, rising
+    end: float  # of the last frame
+    duration: float  # later than `end` where the sound goes on
+
+    @property
+    def frames(self) -> int:
+        return len(self.starts)
+
+    @property
+    def mean_rate(self) -> float:
+        """Frames a second while there is a picture."""
+        return self.frames / (self.end - float(self.starts[0]))
+
+    def seconds(self, numbers: Floats) -> Floats:
+        """When the frames start, counted from 0. Numbers beyond the video go on at its mean rate."""
+        inside = np.clip(numbers, 0, self.frames)
+        times = np.interp(inside, np.arange(self.frames + 1), np.append(self.starts, self.end))
+        return np.asarray(times + (numbers - inside) / self.mean_rate)
+
+    def fits(self, frames: int, fps: float) -> bool:
+        """Whether labels that state this frame count and rate, or 0, count the video's own frames."""
+        if not frames:
+            return not fps or self._has_rate(fps)
+        if abs(frames - self.frames) <= 2:  # tools that go by the header are a frame or two out
+            return not fps or self._has_rate(fps) or abs(frames / fps - self.duration) <= 0.5
+        return abs(frames - self.frames) <= fps and self._has_rate(fps)  # a count made from a duration in whole seconds
+
+    def _has_rate(self, fps: float) -> bool:
+        """Tools report a variable rate as its mean, or as the rate of some stretch."""
+        edges = np.append(self.starts, self.end)
+        count = min(_STRETCH, self.frames)
+        frame_lengths = [*(edges[count:] - edges[:-count]) / count, 1 / self.mean_rate, self.duration / self.frames]
+        return bool(np.isclose(np.multiply(frame_lengths, fps), 1, atol=0.005).any())
+
+
+def restarts(decoded_at: Floats, lengths: Floats, is_key: Mask, *, broadcast: bool) -> Mask:
+    """The packets at which another clock takes over, as where two recordings were joined.
+
+    A `broadcast` stream may change its clock anywhere and in both directions. Other files go back only at a key frame.
+    """
+    step = np.diff(decoded_at, prepend=np.nan)
+    if broadcast:
+        return np.asarray((step < 0) | (step > np.roll(lengths, 1) + _LONGEST_PAUSE))
+    return (step < 0) & is_key
+
+
+def on_one_clock(stamps: Floats, lengths: Floats, restart: Mask) -> Floats:
+    """The stamps, with each part moved to follow the one before it."""
+    times = stamps.copy()
+    bounds = [0, *np.flatnonzero(restart), len(stamps)]
+    for before, part in pairwise(slice(*ends) for ends in pairwise(bounds)):
+        times[part] += (times[before] + lengths[before]).max() - stamps[part].min()
+    return times
