@@ -6,6 +6,10 @@ import importlib
 import io
 import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from typing import IO, Any, NamedTuple
 
 from spanbox.core.dataset import Items
@@ -13,8 +17,9 @@ from spanbox.core.errors import SpanboxError
 
 PIXEL_LIMIT = 250_000_000  # above the 200 megapixels of phone cameras
 _ORIENTATION_TAG = 0x0112
+_reading = ContextVar("spanbox is reading an image", default=False)
 
-# Pillow's readers by first bytes. `Image.open` would apply Pillow's own, process-wide pixel limit instead of ours.
+# Pillow's readers by first bytes. `Image.open` would also try those of kinds that OpenCV cannot decode.
 _KINDS = (
     (b"\xff\xd8\xff", ".jpg", "Jpeg"),
     (b"\x89PNG", ".png", "Png"),
@@ -86,10 +91,8 @@ def _whole(file: IO[bytes]) -> Header:
     file.seek(0)
     image, header = _parse(file)
     if not ending.endswith({".jpg": b"\xff\xd9", ".png": b"IEND\xaeB`\x82"}.get(header.suffix, ())):
-        try:
+        with _in_pillow("the image is cut off or damaged"):
             image.load()
-        except Exception as error:  # Pillow's decoders raise many kinds
-            raise SpanboxError("the image is cut off or damaged") from error
     return header
 
 
@@ -99,13 +102,10 @@ def _parse(file: IO[bytes]) -> tuple[Any, Header]:
     for magic, suffix, plugin in _KINDS:
         if start.startswith(magic):
             reader = getattr(importlib.import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
-            try:
+            with _in_pillow("the image's header is cut off or damaged"):
                 image = reader(file)
-            except Exception as error:
-                raise SpanboxError("the image's header is cut off or damaged") from error
             width, height = image.size
-            if width * height > PIXEL_LIMIT:
-                raise SpanboxError(f"the image has {width} x {height} pixels, past the limit of {PIXEL_LIMIT:,}")
+            _check_size(width, height)
             if suffix == ".tif":  # Pillow and OpenCV both turn a TIFF upright themselves
                 return image, Header(width, height, int(image.tag_v2.get(_ORIENTATION_TAG, 1)), suffix, image.mode)
             orientation = _orientation(image.info["exif"]) if image.info.get("exif") else 1
@@ -113,6 +113,41 @@ def _parse(file: IO[bytes]) -> tuple[Any, Header]:
                 width, height = height, width
             return image, Header(width, height, orientation, suffix, image.mode)
     raise SpanboxError("the file is not a JPEG, PNG, BMP, TIFF, WebP, GIF, PGM or PPM image")
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > PIXEL_LIMIT:
+        raise SpanboxError(f"the image has {width} x {height} pixels, past the limit of {PIXEL_LIMIT:,}")
+
+
+@contextmanager
+def _in_pillow(failure: str) -> Iterator[None]:
+    """Call Pillow under spanbox's pixel limit, and give `failure` as the cause of any other error."""
+    _hook_size_check()
+    token = _reading.set(True)
+    try:
+        yield
+    except SpanboxError:
+        raise
+    except Exception as error:  # Pillow's readers raise many kinds
+        raise SpanboxError(failure) from error
+    finally:
+        _reading.reset(token)
+
+
+@cache
+def _hook_size_check() -> None:
+    """Pillow's readers check a lower limit, which is one setting for the whole process and so the user's to keep.
+
+    The hook passes every call on to that check, except those made for spanbox in this very thread.
+    """
+    pillow: Any = importlib.import_module("PIL.Image")
+    pillows_check = pillow._decompression_bomb_check
+
+    def check(size: tuple[int, int], *args: Any, **options: Any) -> Any:
+        return _check_size(*size) if _reading.get() else pillows_check(size, *args, **options)
+
+    pillow._decompression_bomb_check = check
 
 
 def _orientation(exif_block: bytes) -> int:
