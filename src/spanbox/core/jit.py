@@ -1,9 +1,9 @@
 """The one way in which spanbox compiles a kernel. Importing this module starts Numba, so import kernels lazily."""
 
+import functools
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,6 +11,8 @@ from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _TESTED_NUMBA = tuple(f"0.{minor}." for minor in range(61, 69))  # whose private cache is known to fit
+_NOT_KEPT = "The kernels cannot be saved, so every run compiles; set NUMBA_CACHE_DIR to a folder that can be written."
+_homeless: set[Callable[..., Any]] = set()  # the kernels that have no folder to be kept in
 
 
 def kernel(function: Function) -> Function:
@@ -32,10 +34,11 @@ def inlined(function: Function) -> Function:
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    njit = partial(numba.njit, nogil=True, error_model="numpy", **options)
+    njit = functools.partial(numba.njit, nogil=True, error_model="numpy", **options)
     try:
         compiled = njit(cache=True)(function)
-    except RuntimeError:  # no folder can be written, so every run compiles
+    except RuntimeError:  # Numba has tried NUMBA_CACHE_DIR, the package's folder and the user's cache folder
+        _homeless.add(function)
         return cast(Function, njit()(function))
     if numba.__version__.startswith(_TESTED_NUMBA):
         with suppress(AttributeError):
@@ -62,19 +65,29 @@ def _speed_up_cache(cache: Any) -> None:
             return public_load(signature, context)
 
     def save(signature: Any, result: Any) -> None:
-        with suppress(OSError):  # a full disk costs a compile next time, and no more
+        try:
             public_save(signature, result)
+        except OSError:  # a full disk costs a compile next time, and no more
+            _tell(_NOT_KEPT)
 
     cache.load_overload, cache.save_overload = load, save
 
 
+@functools.cache
+def _tell(notice: str) -> None:
+    """Once in a run."""
+    logging.getLogger("spanbox").warning(notice)
+
+
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    told = False
+    """It promises nothing of later runs, since only saving a kernel shows that it can be kept."""
 
     def on_start(self, started: Any) -> None:
-        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("spanbox."):
-            self.told = True
-            logging.getLogger("spanbox").warning("Compiling kernels for this machine; later runs skip this.")
+        function = started.data["dispatcher"].py_func
+        if function.__module__.startswith("spanbox."):
+            _tell("Compiling kernels for this machine.")
+        if function in _homeless:
+            _tell(_NOT_KEPT)
 
     def on_end(self, ended: Any) -> None:
         pass
