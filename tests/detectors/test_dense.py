@@ -2,7 +2,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from inputs import needs, pets, tiny_backbone
+from inputs import needs, pets, photo, tiny_backbone
+from parsers import STORED
 
 import spanbox
 from spanbox import SpanboxError
@@ -46,3 +47,68 @@ def test_unknown_backbones_and_devices_are_explained():
         spanbox.train(pets(), "m", detector="dense", backbone="nonesuch")
     with pytest.raises(SpanboxError, match="device 'abacus' cannot be used"):
         spanbox.train("pets", "m", detector="dense", device="abacus")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes", "cause"),
+    [
+        ("maxvit_pico_rw_256", {}, "does not take pictures of every size"),
+        ("swin_tiny_patch4_window7_224", {"embed_dim": 24}, "doesn't match model"),
+        ("test_vit", {}, "strides 8, 16 and 32"),
+        ("test_convnext", {"depths": [1, 1, 1, 1]}, "a changed test_convnext"),
+        (
+            "test_resnet",
+            {"act_layer": "gelu"},
+            "a changed test_resnet",
+        ),  # its weights would fit all the same
+    ],
+)
+def test_a_backbone_that_could_not_detect_is_refused_before_training(architecture, changes, cause):
+    from networks import backbone_folder
+
+    backbone, stages = backbone_folder(architecture, **changes), []
+    with pytest.raises(SpanboxError, match=f"does not suit the dense detector: .*{cause}.*--backbone"):
+        spanbox.train(
+            pets(), "m", detector="dense", backbone=backbone, steps=1, progress=lambda stage, *_: stages.append(stage)
+        )
+    assert "Training" not in stages and not Path("m").exists()
+
+
+def box_in_each_fine_cell(objectness):
+    """A detector for 384 pixels whose cells of stride 8 each claim a box of 4 pixels at their centre."""
+    import timm
+    import torch
+
+    from spanbox.detectors.dense.model import DenseDetector, Settings
+    from spanbox.detectors.dense.network import Network
+
+    class Grid(Network):
+        def forward(self, pictures, grid):
+            claims = (grid[:, 2] == 8) & (pictures.shape[-1] == 384)
+            logits = torch.where(claims, torch.tensor(objectness).logit(), -9)
+            boxes = torch.cat([grid[:, :2] - 2, grid[:, :2] + 2], 1)
+            return logits[None], boxes[None], super().forward(pictures, grid)[2]
+
+    network = Grid(timm.create_model("test_resnet", features_only=True), 1).eval()
+    network.classify[1].bias.data = torch.tensor([20.0, 0])
+    return DenseDetector(Settings(("dot",), "test_resnet", 384, (0.5,) * 3, (0.5,) * 3), network)
+
+
+@pytest.mark.parametrize("objectness", [0.9, 0.06])
+def test_no_cap_hides_plausible_objects(objectness):
+    detections = box_in_each_fine_cell(objectness).find(np.zeros((384, 384, 3), np.uint8))
+    assert sorted(detections.low.tolist()) == [[x, y] for x in range(2, 384, 8) for y in range(2, 384, 8)]
+    assert detections.score == pytest.approx(objectness, abs=1e-3)
+
+
+def test_long_shots_do_not_swell_the_output():
+    assert len(box_in_each_fine_cell(0.03).find(np.zeros((384, 384, 3), np.uint8))) == 300
+
+
+def test_detecting_needs_no_float64_on_the_device():
+    from networks import WithoutFloat64
+
+    detector, picture = spanbox.load_detector(STORED / "dense.safetensors"), np.asarray(photo(0))
+    with WithoutFloat64() as device:
+        detections = detector.find(picture)
+    assert device.sent and np.array_equal(detections.corners, detector.find(picture).corners)

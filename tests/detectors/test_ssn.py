@@ -1,5 +1,8 @@
 import numpy as np
-from inputs import needs
+from inputs import needs, write
+from parsers import STORED
+
+import spanbox
 
 pytestmark = needs("timm")
 
@@ -35,3 +38,18 @@ def test_activities_are_learnt_from_real_sensor_features(shared, command):
         "video exp01_user01: its features have 5 channels"
         in command("detect", "m", "few.npz", "-o", "q.csv", status=2).err
     )
+
+
+def test_training_and_detecting_need_no_float64_on_the_device():
+    from networks import WithoutFloat64
+
+    features = np.random.default_rng(0).random((100, 3))
+    np.savez("features.npz", v=features)
+    truth = write("truth.csv", "video,start,end,label,video_duration\nv,2,6,jump,20\n")
+    with WithoutFloat64() as device:
+        spanbox.train(truth, "m", detector="ssn", features="features.npz", steps=2)
+    assert device.sent
+    detector = spanbox.load_detector(STORED / "ssn.safetensors")
+    with WithoutFloat64() as device:
+        detections = detector.find(features)
+    assert device.sent and np.array_equal(detections.corners, detector.find(features).corners)

@@ -1,13 +1,15 @@
 """PyTorch devices and timm backbones."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 
-from spanbox.core.errors import SpanboxError
+from spanbox.core.errors import Setback, SpanboxError
 
 DEFAULT_BACKBONE = "mobilenetv4_conv_small"
 
@@ -23,17 +25,31 @@ def device_named(name: str | None) -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 has float32's range, so the loss needs no scaling."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda" and torch.cuda.is_bf16_supported())
+    """bfloat16 has float32's range, so the loss needs no scaling. A card that only emulates it stays with float32."""
+    native = False
+    if device.type == "cuda":
+        with torch.cuda.device(-1 if device.index is None else device.index):  # -1 keeps the current card
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast("cuda" if native else "cpu", torch.bfloat16, enabled=native)
+
+
+@contextmanager
+def blaming_backbone(name: str, failure: str, advice: str = "") -> Iterator[None]:
+    """Turn whatever goes wrong inside into a message on the backbone."""
+    try:
+        yield
+    except Setback:
+        raise
+    except Exception as error:  # timm, PyTorch, the hub's client and the network each have their own
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        raise SpanboxError(f"the backbone {name!r} {failure}: {cause}" + (advice and f"; {advice}")) from error
 
 
 def pretrained(name: str, **options: Any) -> Any:
     """A timm model with its weights, from the model hub by name or from a folder."""
     logging.getLogger("timm.models._builder").addFilter(_is_news)
-    try:
+    with blaming_backbone(name, "cannot be loaded"):
         return timm.create_model(f"local-dir:{name}" if Path(name).is_dir() else name, pretrained=True, **options)
-    except Exception as error:  # timm, the hub's client and the network each have their own
-        raise SpanboxError(f"the backbone {name!r} cannot be loaded: {str(error).strip().splitlines()[0]}") from error
 
 
 def _is_news(record: logging.LogRecord) -> bool:

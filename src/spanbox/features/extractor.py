@@ -28,10 +28,15 @@ _BATCH = 32
 class Extractor:
     def __init__(self, settings: Extraction, device: str | None = None) -> None:
         optional_module("timm", "torch")
-        from spanbox.features.backbones import device_named, pretrained
+        from spanbox.features.backbones import blaming_backbone, device_named, pretrained
 
         self.settings, self.device = settings, device_named(device)
         self.backbone = pretrained(settings.backbone, num_classes=0).eval().to(self.device)
+        side, usual = settings.image_size, self.backbone.pretrained_cfg["input_size"][-1]
+        advice = f"it was made for --image-size {usual}" if usual != side else "choose another --backbone"
+        with blaming_backbone(settings.backbone, f"cannot describe frames at --image-size {side}", advice):
+            trial = self._appearance(np.zeros((2, side, side, 3), np.uint8))
+            require(trial.ndim == 2 and trial.size and np.isfinite(trial).all(), "it gives no vector of numbers")
 
     def features(self, path: str, video: VideoInfo, progress: Progress = silent) -> Array:
         """float16 of shape `(snippets, channels)`, spread evenly over the duration."""
@@ -54,12 +59,8 @@ class Extractor:
 
         config = self.backbone.pretrained_cfg
         with torch.inference_mode():
-            try:
-                pooled = self.backbone(
-                    standardised(torch.from_numpy(frames).to(self.device), config["mean"], config["std"])
-                )
-            except AssertionError as error:  # a transformer of fixed size
-                raise SpanboxError(f"the backbone does not take this --image-size: {error}") from error
+            pictures = standardised(torch.from_numpy(frames).to(self.device), config["mean"], config["std"])
+            pooled = self.backbone(pictures)
         return np.asarray(pooled.clamp(-6e4, 6e4).cpu().numpy())
 
 

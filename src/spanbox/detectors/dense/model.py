@@ -9,7 +9,7 @@ import timm
 import torch
 from torch import Tensor
 
-from spanbox.core.arrays import Floats, Pixels
+from spanbox.core.arrays import Floats, Ints, Pixels, by_falling_score
 from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.core.nms import box_voting, nms
 from spanbox.core.regions import Regions
@@ -22,8 +22,12 @@ from spanbox.media.pixels import Picture, pixels_of, resized
 
 SIZE_LIMIT = 4096
 _VIEWS = (1.0, 0.6)  # shares of the image size at which a picture is seen
-_CANDIDATES, _KEPT, _CLASSES_PER_BOX = 1000, 300, 3
+_CLASSES_PER_BOX = 3
 _LEAST_OBJECTNESS, _LEAST_SCORE = 0.02, 1e-3
+# All that scores `_PLAUSIBLE` is kept, however much it is. Long shots only fill the room that is left in a picture.
+_PLAUSIBLE = 0.05
+_ROOM_FOR_CELLS, _ROOM_FOR_BOXES = 1000, 300
+_CHUNK = 300  # boxes that are classified together; each takes the memory of a feature map
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -61,11 +65,11 @@ class DenseDetector:
         zeros = np.zeros(len(corners), np.int64)
         candidates = Regions.from_corners(zeros, zeros, corners, score=objectness)
         candidates = candidates[(objectness > _LEAST_OBJECTNESS) & (candidates.volume > 0)]
-        objects = box_voting(candidates, 0.6)[0][:_KEPT]
+        objects = _without_long_shots(box_voting(candidates, 0.6)[0])
         if not len(objects):
             return objects
         detections = self._classified(objects, views)
-        return detections[nms(detections, 0.4)[:_KEPT]]
+        return _without_long_shots(detections[nms(detections, 0.4)])
 
     def _view(self, pixels: Pixels, share: float) -> _View:
         """Run the network on the picture at `share` of the model's image size."""
@@ -78,10 +82,10 @@ class DenseDetector:
         padded[0, :height, :width] = resized(pixels, width, height)[..., ::-1]
         picture = standardised(torch.from_numpy(padded).to(device), self.settings.mean, self.settings.std)
         logits, boxes, maps = self.network(picture, torch.from_numpy(cells(padded_height, padded_width)).to(device))
-        best = logits[0].topk(min(_CANDIDATES, logits.shape[1]))
+        objectness = logits[0].sigmoid().cpu().numpy().astype(np.float64)
+        best = _worth_keeping(objectness, _ROOM_FOR_CELLS)
         scale = np.tile(size / full, 2)
-        corners = boxes[0, best.indices].cpu().numpy() / scale
-        return _View(corners, best.values.sigmoid().double().cpu().numpy(), maps, scale)
+        return _View(boxes[0].cpu().numpy()[best] / scale, objectness[best], maps, scale)
 
     def _classified(self, objects: Regions, views: list[_View]) -> Regions:
         """A detection for each object's likeliest classes, by the mean of the views' logits."""
@@ -90,7 +94,7 @@ class DenseDetector:
         logits = []
         for view in views:
             boxes = torch.from_numpy(objects.corners * view.scale).float().to(device)
-            logits.append(self.network.classes(view.maps, boxes[None]))
+            logits.append(torch.cat([self.network.classes(view.maps, some[None]) for some in boxes.split(_CHUNK)], 1))
         chances = torch.cat(logits).mean(0).softmax(1)[:, :-1]  # the last is the background
         best = chances.topk(min(_CLASSES_PER_BOX, len(self.classes)))
         score = np.sqrt(objects.score[:, None] ** 2 * best.values.cpu().numpy()).ravel().round(6)
@@ -99,6 +103,16 @@ class DenseDetector:
 
     def save(self, path: StrPath) -> None:
         write_model_file(path, self.kind.name, self.settings, weights_of(self.network))
+
+
+def _worth_keeping(scores: Floats, room: int) -> Ints:
+    """The rows by falling score: every plausible one, and then others while there is `room`."""
+    return by_falling_score(scores)[: max(room, np.count_nonzero(scores >= _PLAUSIBLE))]
+
+
+def _without_long_shots(boxes: Regions) -> Regions:
+    assert boxes.score is not None
+    return boxes[_worth_keeping(boxes.score, _ROOM_FOR_BOXES)]
 
 
 def load(file: ModelFile) -> DenseDetector:

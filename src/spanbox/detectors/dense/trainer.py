@@ -2,6 +2,8 @@
 
 import sys
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -9,19 +11,21 @@ import torch
 from torch import Tensor, nn
 
 from spanbox.core.dataset import Dataset
-from spanbox.core.errors import require
+from spanbox.core.errors import SpanboxError, require
 from spanbox.detectors.dense.loss import dense_loss
-from spanbox.detectors.dense.model import SIZE_LIMIT, DenseDetector, Settings
+from spanbox.detectors.dense.model import SIZE_LIMIT, DenseDetector, Settings, load
 from spanbox.detectors.dense.mosaics import Mosaics
-from spanbox.detectors.dense.network import Network
+from spanbox.detectors.dense.network import Network, cells
 from spanbox.detectors.options import TrainOptions
 from spanbox.detectors.training_loop import Batches, job_digest, train_network
-from spanbox.features.backbones import DEFAULT_BACKBONE, device_named, pretrained
+from spanbox.features.backbones import DEFAULT_BACKBONE, blaming_backbone, device_named, pretrained
+from spanbox.io.model_file import read_model_file
 
 STEPS = 3000
 _BATCH, _SIDE = 8, 256
 _USUAL_SIZE, _SMALL_OBJECT = 320, 14
 _FROZEN_STRIDE = 4
+_TRIAL_SIZES = ((32, 32), (96, 160), (224, 64))  # `detect` pads a picture to any multiple of 32
 _BACKBONE_RATE, _HEAD_RATE = 6e-4, 2e-3
 
 
@@ -38,14 +42,19 @@ def train(dataset: Dataset, options: TrainOptions) -> DenseDetector:
     require(32 <= image_size <= SIZE_LIMIT, f"--image-size must be from 32 to {SIZE_LIMIT}")
     dataset = dataset.keep_classes(dataset.regions_per_class() > 0)
     torch.manual_seed(options.seed)
-    backbone = pretrained(options.backbone or DEFAULT_BACKBONE, features_only=True)
+    backbone_name = options.backbone or DEFAULT_BACKBONE
+    backbone = pretrained(backbone_name, features_only=True)
     config = backbone.pretrained_cfg
     settings = Settings(
         dataset.classes, config["architecture"], image_size, tuple(config["mean"]), tuple(config["std"])
     )
-    frozen = _early_layers(backbone)
-    network = Network(backbone, len(dataset.classes))
-    network.to(device).to(memory_format=torch.channels_last).train()
+    advice = f"choose a plain convolutional --backbone, such as {DEFAULT_BACKBONE} or resnet18"
+    with blaming_backbone(backbone_name, "does not suit the dense detector", advice):
+        frozen = _early_layers(backbone)
+        network = Network(backbone, len(dataset.classes))
+        network.to(memory_format=torch.channels_last).eval()
+        _rehearse(DenseDetector(settings, network))
+    network.to(device).train()
     for layer in frozen:
         layer.eval().requires_grad_(False)
 
@@ -71,6 +80,27 @@ def train(dataset: Dataset, options: TrainOptions) -> DenseDetector:
         job=job_digest(options, (settings, options.backbone, mosaics.files), mosaics.boxes, mosaics.labels),
     )
     return DenseDetector(settings, network)
+
+
+@torch.no_grad()
+def _rehearse(detector: DenseDetector) -> None:
+    """Save, load and run the untrained detector, so that no training is spent on one that `detect` cannot use."""
+    changed = f"it is a changed {detector.settings.architecture}, and a model file holds only timm's own architectures"
+    with TemporaryDirectory() as folder:
+        detector.save(path := Path(folder, "model"))
+        try:
+            loaded = load(read_model_file(path))
+        except SpanboxError as error:
+            raise SpanboxError(changed) from error
+    for size in _TRIAL_SIZES:
+        picture = torch.randn(1, *size, 3, generator=torch.Generator().manual_seed(0)).permute(0, 3, 1, 2)
+        grid = torch.from_numpy(cells(*size))
+        try:
+            maps, maps_after_loading = (network(picture, grid)[2] for network in (detector.network, loaded.network))
+        except (AssertionError, RuntimeError) as error:
+            raise SpanboxError(f"it does not take pictures of every size ({error})") from error
+        for before, after in zip(maps, maps_after_loading, strict=True):
+            require((before - after).abs().max() <= 1e-3 * before.abs().max(), changed)
 
 
 def _early_layers(backbone: Any) -> list[nn.Module]:

@@ -56,9 +56,10 @@ class ActionDetector:
         lengths = torch.tensor([count], device=device)
         hidden = network.embed(((torch.from_numpy(features).to(device) - network.mean) / network.std)[None], lengths)
         sums, parts = running_sums(hidden), []
-        proposals = self._proposals(network.snippet(hidden[0]).softmax(1).double().cpu().numpy())
-        for spans in torch.from_numpy(proposals).to(device).split(_CHUNK):
-            activity, whole, corrections = network.judge(sums, lengths, lengths.new_zeros(len(spans)), spans)
+        proposals = self._proposals(network.snippet(hidden[0]).softmax(1).cpu().double().numpy())
+        for spans in torch.from_numpy(proposals).split(_CHUNK):  # float64, which mps lacks, so they stay on the CPU
+            judged = network.judge(sums, lengths, lengths.new_zeros(len(spans)), spans.to(sums.dtype).to(device))
+            activity, whole, corrections = (values.cpu() for values in judged)
             best = activity.softmax(1)[:, 1:].topk(min(_CLASSES_PER_SPAN, len(self.classes)))
             row, rank = (best.values > 0.01).nonzero(as_tuple=True)
             label = best.indices[row, rank]
@@ -67,13 +68,13 @@ class ActionDetector:
             if completeness:
                 score = score * whole[row, label + 1].clamp(max=30).exp()
             if regression:
-                shift, stretch = (corrections[row, label + 1] * network.target_std).clamp(-1, 1).T
+                shift, stretch = (corrections[row, label + 1] * network.target_std.cpu()).clamp(-1, 1).T
                 size = spans.diff()[:, 0]
                 centre = spans.mean(1) + shift * size
                 half = size * stretch.exp() / 2
                 spans = torch.stack([centre - half, centre + half], 1)
-            odds, classes = score.double().cpu().numpy(), label.cpu().numpy()
-            corners = spans.clamp(0, count).cpu().numpy()
+            odds, classes = score.double().numpy(), label.numpy()
+            corners = spans.clamp(0, count).numpy()
             parts.append(Regions.from_corners(0 * classes, classes, corners, score=odds / (1 + odds)))
         detections = Regions.join(parts)
         detections = detections[detections.volume > 0.1]
