@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -16,6 +16,7 @@ from spanbox.runtime.progress import Progress, tracked
 
 T = TypeVar("T")
 R = TypeVar("R")
+_WORKER_SECONDS = 60  # how long a cluster may be without a worker
 
 
 def cores() -> int:
@@ -59,6 +60,7 @@ class Pool:
 
     executor: Executor
     width: int
+    result_of: Callable[[Future[Any]], Any] = Future.result  # waits for a job
 
     def map(self, function: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
         """Results in order. Only a few jobs are in flight, so memory does not grow with their number."""
@@ -67,9 +69,9 @@ class Pool:
             for job in jobs:
                 pending.append(self.executor.submit(function, job))
                 if len(pending) > 4 * self.width:
-                    yield pending.popleft().result()
+                    yield self.result_of(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield self.result_of(pending.popleft())
         finally:
             for future in pending:
                 future.cancel()
@@ -86,14 +88,31 @@ def pool(workers: int | None = None, cluster: str | None = None) -> Iterator[Poo
     distributed = optional_module("distributed", "cluster")
     try:
         client = distributed.Client(cluster, timeout=10, set_as_default=False)
-        client.wait_for_workers(1, timeout=60)
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
     except (OSError, ValueError) as error:
         raise SpanboxError(f"no Dask scheduler with workers answers at {cluster}: {error}") from error
     with client:
+        width = workers or sum(client.nthreads().values())
         try:
-            yield Pool(client.get_executor(pure=False), workers or sum(client.nthreads().values()))
+            yield Pool(client.get_executor(pure=False), width, partial(_cluster_result, client))
         except distributed.KilledWorker as error:
             raise Setback(f"the cluster's workers keep dying; run it again to resume ({error})") from error
+        except Exception as error:  # a lost scheduler shows as any of several errors, wherever the client next needs it
+            if client.status == "running" and not isinstance(error, CancelledError | distributed.comm.CommClosedError):
+                raise
+            raise Setback(f"the cluster at {cluster} has shut down; run it again to resume") from error
+
+
+def _cluster_result(client: Any, job: Future[R]) -> R:
+    """Dask itself would wait for ever on a cluster whose workers have all gone."""
+    while not wait([job], timeout=1).done:
+        if client.status != "running":
+            raise CancelledError
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError as error:
+            raise Setback("the cluster has no workers left; run it again to resume") from error
+    return job.result()
 
 
 def in_threads(
