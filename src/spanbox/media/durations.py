@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Mask, grouped
+from spanbox.core.arrays import Floats, Ints, Mask
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, StrPath, refuse, some, tally
 from spanbox.io.files import kind_of, read_lines
@@ -17,7 +17,7 @@ from spanbox.io.names import VIDEO_SUFFIXES, files_below, stem
 from spanbox.io.numbers import to_float
 from spanbox.io.sheet import SPREADSHEETS, Sheet
 from spanbox.media.frame_folders import count_frames, has_ssn_frames, pictures_in
-from spanbox.media.timeline import Timeline
+from spanbox.media.timeline import Timeline, by_stamps
 from spanbox.media.video import VideoInfo, probe, read_timeline
 from spanbox.runtime.progress import Progress, silent
 from spanbox.runtime.workers import in_threads
@@ -189,13 +189,10 @@ def in_seconds(dataset: Dataset, progress: Progress = silent) -> Dataset:
         raise SpanboxError(cause, dataset.source)
     _refuse_seconds_as_frames(dataset, rates)
 
-    corners = regions.corners / rates[regions.item, None]
-    order, starts = grouped(regions.item, len(items))
-    for row, timeline in own.items():
-        spans = order[starts[row] : starts[row + 1]]
-        corners[spans] = timeline.seconds(regions.corners[spans])
+    rate = rates[regions.item, None]
+    timed = by_stamps(regions, own, Timeline.seconds, regions.moved(regions.low / rate, regions.high / rate))
     notes = tally("unreadable videos, whose frames were timed by the stated rate", unreadable)
-    return replace(dataset, regions=regions.moved(corners[:, :1], corners[:, 1:]), unit="natural").noting(notes)
+    return replace(dataset, regions=timed, unit="natural").noting(notes)
 
 
 def _timelines(dataset: Dataset, rates: Floats, progress: Progress) -> tuple[dict[int, Timeline], list[SpanboxError]]:

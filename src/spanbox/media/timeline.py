@@ -1,11 +1,13 @@
 """When a player shows each frame of a video. This is arithmetic on time stamps, and opens no file."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Mask
+from spanbox.core.arrays import Floats, Mask, grouped
+from spanbox.core.regions import Regions
 
 _LONGEST_PAUSE = 10  # seconds; in a broadcast stream, FFmpeg too takes a longer one for a change of clock
 _STRETCH = 20  # frames; stamps may be rounded to a millisecond, so a rate only shows over several
@@ -48,6 +50,18 @@ class Timeline:
         count = min(_STRETCH, self.frames)
         frame_lengths = [*(edges[count:] - edges[:-count]) / count, 1 / self.mean_rate, self.duration / self.frames]
         return bool(np.isclose(np.multiply(frame_lengths, fps), 1, atol=0.005).any())
+
+
+def by_stamps(
+    spans: Regions, timelines: Mapping[int, Timeline], convert: Callable[[Timeline, Floats], Floats], by_rate: Regions
+) -> Regions:
+    """The spans, converted by their video's timeline. Where it has none they are as in `by_rate`."""
+    given, corners = spans.corners, by_rate.corners.copy()
+    order, starts = grouped(spans.item, max([int(spans.item.max(initial=0)), *timelines]) + 1)
+    for item, timeline in timelines.items():
+        rows = order[starts[item] : starts[item + 1]]
+        corners[rows] = convert(timeline, given[rows])
+    return by_rate.moved(corners[:, :1], corners[:, 1:])
 
 
 def restarts(decoded_at: Floats, lengths: Floats, is_key: Mask, *, broadcast: bool) -> Mask:
