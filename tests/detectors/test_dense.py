@@ -94,7 +94,7 @@ def box_in_each_fine_cell(objectness):
     return DenseDetector(Settings(("dot",), "test_resnet", 384, (0.5,) * 3, (0.5,) * 3), network)
 
 
-@pytest.mark.parametrize("objectness", [0.9, 0.06])
+@pytest.mark.parametrize("objectness", [0.9, 0.11])
 def test_no_cap_hides_plausible_objects(objectness):
     detections = box_in_each_fine_cell(objectness).find(np.zeros((384, 384, 3), np.uint8))
     assert sorted(detections.low.tolist()) == [[x, y] for x in range(2, 384, 8) for y in range(2, 384, 8)]

@@ -25,7 +25,7 @@ _VIEWS = (1.0, 0.6)  # shares of the image size at which a picture is seen
 _CLASSES_PER_BOX = 3
 _LEAST_OBJECTNESS, _LEAST_SCORE = 0.02, 1e-3
 # All that scores `_PLAUSIBLE` is kept, however much it is. Long shots only fill the room that is left in a picture.
-_PLAUSIBLE = 0.05
+_PLAUSIBLE = 0.1
 _ROOM_FOR_CELLS, _ROOM_FOR_BOXES = 1000, 300
 _CHUNK = 300  # boxes that are classified together; each takes the memory of a feature map
 
