@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from spanbox.core.arrays import Ints
-from spanbox.core.dataset import Dataset, split_role
+from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, tally
 from spanbox.core.options import with_help_of
 from spanbox.core.results import Checkup
+from spanbox.data.doubtful_regions import doubles, specks, touching
 from spanbox.data.duplicates import find_duplicates
 from spanbox.data.filters import repeats
 from spanbox.data.validation import backgrounds, case_twins, clipped, inspected
@@ -66,7 +67,9 @@ def check(
 
 def _label_findings(dataset: Dataset) -> Iterator[Note]:
     items, regions, (nouns, noun) = dataset.items, dataset.regions, dataset.nouns
-    yield from tally(f"repeated {noun}", items.name[regions.item[repeats(regions)]], fault=True)
+    repeated = repeats(regions)
+    yield from tally(f"repeated {noun}", items.name[regions.item[repeated]], fault=True)
+    yield from _doubtful_regions(dataset.keep_regions(~repeated & ~regions.is_crowd))
     yield from backgrounds(dataset)
     yield from tally(f"classes without {noun}", np.array(dataset.classes, object)[dataset.regions_per_class() == 0])
     yield from case_twins(dataset.classes)
@@ -83,6 +86,16 @@ def _label_findings(dataset: Dataset) -> Iterator[Note]:
         given = Counter(id_ for id_ in regions.id.tolist() if id_ is not None)
         yield from tally("annotation ids used twice", (id_ for id_, count in given.items() if count > 1))
         yield from tally("annotations with id 0, which pycocotools scores wrongly", [0] * given[0])
+
+
+def _doubtful_regions(dataset: Dataset) -> Iterator[Note]:
+    regions, names = dataset.regions, dataset.items.name[dataset.regions.item]
+    if dataset.axes == 1:
+        yield from tally("spans that touch or overlap another of their class", names[touching(regions)])
+        return
+    if dataset.unit == "natural":
+        yield from tally("boxes only a pixel or two wide or high", names[specks(regions)])
+    yield from tally("boxes with an IoU above 0.9 with another of their class", names[doubles(regions, 0.9)])
 
 
 def _image_findings(dataset: Dataset) -> Iterator[Note]:
@@ -126,7 +139,7 @@ def _with_videos(dataset: Dataset, expected: bool, progress: Progress) -> Datase
 
 
 def _copy_findings(dataset: Dataset, progress: Progress) -> Iterator[Note]:
-    items, noun = dataset.items, dataset.nouns[0]
+    items = dataset.items
     duplicates = find_duplicates(items, progress=progress)
 
     def pairs(links: Ints, sign: str) -> list[str]:
@@ -134,13 +147,5 @@ def _copy_findings(dataset: Dataset, progress: Progress) -> Iterator[Note]:
 
     yield from tally("identical images", pairs(duplicates.identical, "="), fault=True)
     yield from tally("near-identical images", pairs(duplicates.similar, "~"))
-    group, splits = duplicates.groups(), items.split
-    # Blame the side that is scored: each group's first member is one that trains, if any does.
-    order = sorted(np.flatnonzero(splits != ""), key=lambda row: split_role(str(splits[row])) != "train")
-    first = {group[row]: row for row in reversed(order)}
-    leaks = [
-        f"{items.name[row]} ({splits[row]}) ~ {items.name[other]} ({splits[other]})"
-        for row in order
-        if splits[other := first[group[row]]] != splits[row]
-    ]
-    yield from tally(f"leaks: {noun} with a copy or sibling in another split", leaks, fault=True)
+    yield from tally("crops, lighter copies and frames of one video", pairs(duplicates.alike, "~"))
+    yield from duplicates.leaks(items)

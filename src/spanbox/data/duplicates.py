@@ -1,22 +1,26 @@
-"""Which images belong together: copies of one photo, augmented siblings, and groups that the user names."""
+"""Which images belong together: copies of one photo, frames of one video, augmented siblings, and named groups."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, Pixels, factorize
-from spanbox.core.dataset import Items
-from spanbox.core.errors import SpanboxError, StrPath, some
-from spanbox.io.names import stem
+from spanbox.core.arrays import Ints, Mask, Pixels, factorize, ranks_in_groups
+from spanbox.core.dataset import Items, split_role
+from spanbox.core.errors import Note, SpanboxError, StrPath, some, tally
+from spanbox.data.sequences import numbered_pairs
+from spanbox.io.name_matcher import match_names
+from spanbox.io.names import base_name, stem, unique_stems, without_suffix
 from spanbox.io.sheet import Sheet
 from spanbox.media.headers import ImageFile, image_files, whole_header
 from spanbox.runtime.digests import content_digest
 from spanbox.runtime.progress import Progress, silent
 from spanbox.runtime.workers import in_threads
 
+SHORTEST_SEQUENCE = 8  # fewer pictures of one scene are taken for copies of one photo
+_SAME_SCENE, _NEXT_FRAME = 0.42, 0.26  # the agreement that links any two pictures, and two whose names follow on
 _EXPORTED_COPY = re.compile(r"(.+)\.rf\.\w+")  # how Roboflow names each augmented copy
 _GROUP_COLUMNS = {"name": ("name", "filename", "file", "image", "video", "id"), "group": ("group", "person", "subject")}
 
@@ -25,14 +29,53 @@ _GROUP_COLUMNS = {"name": ("name", "filename", "file", "image", "video", "id"), 
 class Duplicates:
     """Links are rows of two items."""
 
-    identical: Ints
-    similar: Ints  # and neither identical nor siblings
-    siblings: Ints
     count: int
+    siblings: Ints
+    identical: Ints
+    similar: Ints  # near-identical, and neither identical nor siblings
+    alike: Ints  # crops, lighter copies and frames of one scene, and none of the above
+    close: Ints  # the links of looks that no split may cut: all but those of frames that are far apart
+    video: Ints  # a number for the frames that are named in one series, and -1 for all others
     digests: Sequence[str] = ()  # of each image file, where there are pixels
 
     def groups(self, *more: Ints) -> Ints:
-        return connected_groups(self.count, self.identical, self.similar, self.siblings, *more)
+        """A number for each photo with its copies, and for each video or fixed scene."""
+        return self.sources(self.similar, self.alike, *more)
+
+    def sources(self, *more: Ints) -> Ints:
+        """A number for all that are known to be made from one file, whatever they look like."""
+        return connected_groups(self.count, self.identical, self.siblings, *more)
+
+    def beside(self, chosen: Mask) -> Mask:
+        """The chosen items, their copies and their neighbouring frames."""
+        source = self.sources()
+        first, second = source[self.close.T]
+        own = source[chosen]
+        return np.isin(source, np.concatenate([own, first[np.isin(second, own)], second[np.isin(first, own)]]))
+
+    def leaks(self, items: Items) -> tuple[Note, ...]:
+        """A fault for copies and neighbouring frames in two splits, and a note for frames that are further apart."""
+        source = self.sources()
+        in_a_split = np.isin(source, source[items.split != ""])  # a frame in no split is a gap, and links nothing
+        leaks = _parted(items, self.sources(self.close[in_a_split[self.close].all(1)]))
+        distant = [text for row, text in _parted(items, self.groups()).items() if row not in leaks]
+        return (
+            *tally(f"leaks: {items.kind}s with a copy or sibling in another split", leaks.values(), fault=True),
+            *tally("frames of a video or fixed scene that is in another split too, with a gap between", distant),
+        )
+
+
+def _parted(items: Items, group: Ints) -> dict[int, str]:
+    """The items that are in another split than the first of their group, each named beside that one."""
+    splits = items.split
+    # Blame the side that is scored: each group's first member is one that trains, if any does.
+    order = sorted(np.flatnonzero(splits != "").tolist(), key=lambda row: split_role(splits[row]) != "train")
+    first = {group[row]: row for row in reversed(order)}
+    return {
+        row: f"{items.name[row]} ({splits[row]}) ~ {items.name[other]} ({splits[other]})"
+        for row in order
+        if splits[other := first[group[row]]] != splits[row]
+    }
 
 
 def connected_groups(count: int, *links: Ints) -> Ints:
@@ -57,44 +100,105 @@ def links_by_key(keys: Sequence[object]) -> Ints:
 
 def find_duplicates(items: Items, *, similar: bool = True, progress: Progress = silent) -> Duplicates:
     """Without pixels, only recorded groups and names tell."""
-    nothing = np.empty((0, 2), np.int64)
     exported = [match[1] if (match := _EXPORTED_COPY.fullmatch(stem(name))) else "" for name in items.name]
+    nothing = np.empty((0, 2), np.int64)
+    # Two videos of one name and one length are one video.
+    videos = list(zip(items.name, items.size[:, 0].round(), strict=True)) if items.are_videos else []
+    siblings = np.concatenate([links_by_key(keys) for keys in (items.group.tolist(), exported, videos)])
+    known = Duplicates(len(items), siblings, nothing, nothing, nothing, nothing, np.full(len(items), -1))
     if items.are_videos or not any(items.path):
-        siblings = np.concatenate([links_by_key(items.group.tolist()), links_by_key(exported)])
-        return Duplicates(nothing, nothing, siblings, len(items))
-
-    from spanbox.media.perceptual_hash import near_copies
+        return known
 
     files = list(zip(items.name, image_files(items), strict=True))
     prints = list(in_threads(_fingerprint, files, "Comparing images", progress, batch=16))
     digests = [digest for digest, _ in prints]
     # A group is the digest of the first source, so a copy finds that source even in another data set.
     groups = [group or digest for group, digest in zip(items.group, digests, strict=True)]
-    identical = links_by_key(digests)
     siblings = np.concatenate([links_by_key(groups), links_by_key(exported)])
-    known = connected_groups(len(items), identical, siblings)
-    alike = near_copies(np.array([small for _, small in prints])) if similar else nothing
-    return Duplicates(identical, alike[known[alike[:, 0]] != known[alike[:, 1]]], siblings, len(items), digests)
+    known = replace(known, siblings=siblings, identical=links_by_key(digests), digests=digests)
+    if not similar:
+        return known
+    return _with_looks(known, items.name.tolist(), np.array([small for _, small in prints]), progress)
 
 
 def _fingerprint(image: tuple[str, ImageFile]) -> tuple[str, Pixels]:
     from spanbox.media.perceptual_hash import thumbnail
+    from spanbox.media.registration import SIDE
 
     name, file = image
     try:
         data = file.read()
-        return content_digest(data), thumbnail(data, whole_header(data))
+        return content_digest(data), thumbnail(data, whole_header(data), SIDE)
     except SpanboxError as error:
         raise SpanboxError(str(error), name) from error
+
+
+def _with_looks(known: Duplicates, names: list[str], thumbnails: Pixels, progress: Progress) -> Duplicates:
+    """Add the links that the pixels show."""
+    from spanbox.media.perceptual_hash import near_copies, shrunk
+    from spanbox.media.similarity_search import best_matches
+
+    # The searches are approximate. In the order of the digests, they find the same however the files are listed.
+    rows = np.unique(known.digests, return_index=True)[1]
+    similar = rows[near_copies(np.array([shrunk(thumbnails[row]) for row in rows]))]
+    pairs, scores = best_matches(thumbnails[rows], progress)
+    matches = rows[pairs[np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= _SAME_SCENE)]]]
+    successive, neighbours, video = _frames(names, thumbnails, progress)
+
+    # In a long sequence, far frames look alike too. Its names tell which are neighbours, or else the best matches do.
+    group = known.sources(similar, matches, successive)
+    short = np.bincount(group)[group] < SHORTEST_SEQUENCE
+    nearest = (ranks_in_groups(matches[:, 0], known.count) < 2) & (video[matches] < 0).any(1)
+    first, second = video[similar.T]
+    close = neighbours, similar[(first < 0) | (first != second)], matches[short[matches[:, 0]] | nearest]
+    return replace(
+        known,
+        similar=_new(similar, known.sources()),
+        alike=_new(np.concatenate([matches, successive]), known.sources(similar)),
+        close=np.concatenate(close),
+        video=video,
+    )
+
+
+def _frames(names: list[str], thumbnails: Pixels, progress: Progress) -> tuple[Ints, Ints, Ints]:
+    """Pictures that follow each other in name and in content, those with no gap between them, and each one's video."""
+    from spanbox.media.similarity_search import pair_agreement
+
+    # Videos go by the names that a written data set has, so that `check` finds those that `split` found.
+    written, paths = (
+        [_EXPORTED_COPY.sub(r"\1", name) for name in spelt]
+        for spelt in (unique_stems(names), map(without_suffix, names))
+    )
+    in_series, usual_step = numbered_pairs(written, thumbnails)
+    pairs = in_series
+    if len({path.removesuffix(base_name(path)) for path in paths}) > 1:  # each folder may hold a video
+        in_folders, usual_in_folders = numbered_pairs(paths, thumbnails)
+        pairs, usual_step = np.concatenate([pairs, in_folders]), np.concatenate([usual_step, usual_in_folders])
+    once, position = np.unique(pairs, axis=0, return_inverse=True)
+    agree = (pair_agreement(thumbnails, once, progress) >= _NEXT_FRAME)[position.ravel()]
+
+    run = connected_groups(len(names), in_series[agree[: len(in_series)]])
+    video = np.full(len(names), -1)
+    if (in_long_run := np.bincount(run)[run] >= SHORTEST_SEQUENCE).any():
+        video[in_long_run] = connected_groups(len(names), in_series)[in_long_run]
+    return pairs[agree], pairs[agree & usual_step], video
+
+
+def _new(links: Ints, group: Ints) -> Ints:
+    """Each link between two groups, once."""
+    return np.unique(np.sort(links[group[links[:, 0]] != group[links[:, 1]]], 1), axis=0)
 
 
 def named_groups(names: Sequence[str], groups: StrPath) -> list[str]:
     """Each name's group, from a table of `name, group`, or as the first match of a regular expression."""
     if Path(groups).is_file():
         sheet = Sheet.read(Path(groups), _GROUP_COLUMNS, lambda has: len(has) == 2, "name and group")
-        exact = dict(zip(sheet.text("name"), sheet.text("group"), strict=True))
-        by_stem = {stem(name): group for name, group in exact.items()}
-        found = [exact.get(name, by_stem.get(stem(name), "")) for name in names]
+        listed: dict[str, str] = {}
+        for name, group in zip(sheet.text("name"), sheet.text("group"), strict=True):
+            if listed.setdefault(name, group) != group:
+                raise SpanboxError(f"{name!r} is in the groups {listed[name]!r} and {group!r}", groups)
+        choices = [*listed.values(), ""]
+        found = [choices[row] for row in match_names(names, list(listed), groups)]
     else:
         try:
             pattern = re.compile(str(groups))

@@ -2,17 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
-from spanbox.core.arrays import objects, offsets
+import numpy as np
+
+from spanbox.core.arrays import Ints, objects, offsets, owners
 from spanbox.core.dataset import Dataset, Items, split_role
 from spanbox.core.errors import Note, StrPath, require, tally
 from spanbox.core.options import with_help_of
 from spanbox.core.regions import Regions
 from spanbox.data.builder import Built, write_dataset
-from spanbox.data.validation import case_twins
+from spanbox.data.duplicates import find_duplicates
+from spanbox.data.merged_fields import joined_fields, renumbered_licences
+from spanbox.data.validation import case_twins, inspected
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions, WriteOptions
+from spanbox.runtime.outputs import check_output
 from spanbox.runtime.progress import Progress, silent
+
+_GUARD = {"": 0, "train": 1, "val": 3, "test": 4}  # a split of any other name ranks between training and validation
 
 
 @with_help_of(WriteOptions, ReadOptions)
@@ -35,9 +43,39 @@ def merge(
     skip_bad: bool = False,
     progress: Progress = silent,
 ) -> Built:
-    """Write several data sets as one. Every image and region is kept; names and ids change only where they clash."""
+    """Write several data sets as one. Every image and region is kept; names and ids change only where they clash.
+
+    An image whose copy another data set scores is written with no split, so that the merge makes no leak.
+    """
     reading, writing = ReadOptions.among(locals()), WriteOptions.among(locals())
-    return write_dataset(merged([read_dataset(part, reading) for part in data]), output, reading, writing)
+    parts = [read_dataset(part, reading) for part in data]
+    dataset = merged(parts)
+    check_output(output, force=force, inputs=dataset.files, folder=True)
+    if sum(map(bool, dataset.splits)) > 1:
+        if not dataset.items.are_videos and any(dataset.items.path):
+            parts = [inspected(part, skip_bad=skip_bad, progress=progress) for part in parts]
+        dataset = _without_leaks(merged(parts), owners([len(part.items) for part in parts]), progress)
+    return write_dataset(dataset, output, reading, writing)
+
+
+def _without_leaks(dataset: Dataset, part: Ints, progress: Progress) -> Dataset:
+    """Take out of its split what another part has in a more guarded one. `part` is each item's data set."""
+    items, noun = dataset.items, dataset.nouns[0]
+    duplicates = find_duplicates(items, progress=progress)
+    group = duplicates.groups()
+    guard = np.array([_GUARD.get(split_role(split), _GUARD["val"] - 1) for split in items.split])
+    leaking = np.zeros(len(items), bool)
+    for own, level in product(np.unique(part), np.unique(guard)):
+        scored, lower = (part == own) & (guard == level), (guard > 0) & (guard < level)
+        # Where a part trains on other stretches of a video that it scores, only neighbouring frames leak.
+        whole = np.setdiff1d(group[scored], group[lower & (part == own)])
+        leaking |= lower & (part != own) & (duplicates.beside(scored) | np.isin(group, whole))
+    text = f"{noun} written with no split, since another data set scores a copy, a sibling or a frame of their video"
+    notes = tally(text, (f"{items.name[row]} of data set {part[row] + 1}" for row in np.flatnonzero(leaking)))
+    if not (items.are_videos or any(items.path)):
+        notes += (Note("without the images, copies in two splits cannot be found; --images names their folder"),)
+    items = replace(items, split=np.where(leaking, "", items.split))
+    return replace(dataset, items=items).noting((*notes, *duplicates.leaks(items)))
 
 
 def merged(parts: Sequence[Dataset]) -> Dataset:
@@ -53,7 +91,10 @@ def merged(parts: Sequence[Dataset]) -> Dataset:
             for part, start in zip(parts, starts, strict=False)
         ]
     )
-    items = Items.join([part.items for part in parts])
+    licences, licensed, licence_notes = renumbered_licences(parts)
+    about, conflicts = joined_fields(parts)
+    notes += licence_notes + conflicts
+    items = Items.join(licensed)
 
     # `valid` joins `val`. Beside a training split, data without splits is training data.
     spelling = {split_role(split): split for part in reversed(parts) for split in part.splits}
@@ -85,6 +126,6 @@ def merged(parts: Sequence[Dataset]) -> Dataset:
         class_ids = (*first.class_ids, *range(top + 1, top + 1 + len(classes) - len(first.classes)))
     items = replace(items, id=objects(ids), split=objects(splits))
     sources = tuple(source for part in parts for source in part.sources)
-    return replace(
-        first, items=items, classes=classes, regions=regions, class_ids=class_ids, sources=sources, notes=tuple(notes)
-    )
+    extra = about | ({"licenses": licences} if licences else {})
+    joined = replace(first, items=items, classes=classes, regions=regions, class_ids=class_ids)
+    return replace(joined, sources=sources, notes=tuple(notes), extra=extra or None)

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from spanbox.core.arrays import Ints, objects, offsets
+from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, tally
 from spanbox.core.options import with_help_of
 from spanbox.data.builder import Built, write_dataset
-from spanbox.data.duplicates import find_duplicates, links_by_key, named_groups
+from spanbox.data.duplicates import SHORTEST_SEQUENCE, Duplicates, find_duplicates, links_by_key, named_groups
+from spanbox.data.sequences import by_links, by_number, stretches
 from spanbox.data.validation import inspected
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions, WriteOptions
@@ -44,11 +47,14 @@ def split(
 ) -> Built:
     """Write a data set with the splits `train`, `val` and `test`.
 
-    An image stays with its copies, its near copies, its augmented siblings and the rest of its `groups`.
+    An image stays with its copies and crops, the other frames of its video, its augmented siblings and the rest of
+    its `groups`. Videos that are too few to fill the splits are cut into stretches, with gaps that are in no split.
     """
     reading, writing = ReadOptions.among(locals()), WriteOptions.among(locals())
     require(val >= 0 and test >= 0 and 0 < val + test < 1, "--val and --test are shares that add up to less than 1")
     dataset = read_dataset(data, reading)
+    if groups is not None and Path(groups).is_file():
+        dataset = replace(dataset, sources=(*dataset.sources, str(groups)))
     check_output(output, force=force, inputs=dataset.sources, folder=True)
     if not dataset.items.are_videos and any(dataset.items.path):
         dataset = inspected(dataset, skip_bad=skip_bad, progress=progress)
@@ -56,11 +62,11 @@ def split(
     regions = dataset.regions
     noun = dataset.nouns[0]
     named = [] if groups is None else [links_by_key(named_groups(items.name.tolist(), groups))]
-    group = find_duplicates(items, similar=near_copies, progress=progress).groups(*named)
+    duplicates = find_duplicates(items, similar=near_copies, progress=progress)
     shares = {name: share for name, share in (("train", 1 - val - test), ("val", val), ("test", test)) if share}
-    side = stratify(group, regions.item, regions.label, list(shares.values()), seed)
+    side, group, remarks = _sides(dataset, duplicates, named, list(shares.values()), seed)
 
-    sizes = np.bincount(side, minlength=len(shares))
+    sizes = np.bincount(side[side >= 0], minlength=len(shares))
     largest = int(np.bincount(group).max(initial=0))
     if not sizes.all():
         raise SpanboxError(
@@ -69,15 +75,85 @@ def split(
             dataset.source,
         )
     notes = [Note(", ".join(f"{name}: {size:,} {noun}" for name, size in zip(shares, sizes, strict=True)))]
-    if largest > 1:
-        notes.append(Note(f"{noun} kept with their copies or group", int((np.bincount(group)[group] > 1).sum())))
+    if together := int((np.bincount(group)[group] > 1).sum()):
+        notes.append(Note(f"{noun} kept with their copies, their video or their group", together))
+    notes += remarks
     if any(dataset.splits):
         notes.append(Note("the splits that the data had are replaced"))
     for position, name in enumerate(shares):
         absent = np.setdiff1d(regions.label, regions.label[side[regions.item] == position])
         notes += tally(f"classes too rare to appear in {name}", (dataset.classes[label] for label in absent))
-    dataset = replace(dataset, items=replace(items, split=objects(shares)[side]))
+    dataset = replace(dataset, items=replace(items, split=objects([*shares, ""])[side]))
     return write_dataset(dataset.noting(notes), output, reading, writing)
+
+
+def _sides(
+    dataset: Dataset, duplicates: Duplicates, named: list[Ints], shares: list[float], seed: int
+) -> tuple[Ints, Ints, list[Note]]:
+    """Each item's side or -1, the groups that stayed whole, and what had to be parted to fill every side."""
+    notes: list[Note] = []
+    group = duplicates.groups(*named)
+    side = _whole_groups(dataset, group, shares, seed)
+    if _are_filled(side, shares):
+        return side, group, notes
+
+    # Several videos may show one scene. The user's groups tell them apart, or else their names do.
+    links = np.concatenate([duplicates.similar, duplicates.alike])
+    first, second = duplicates.video[links.T]
+    within_videos = links[(first == second) | (first < 0) | (second < 0)]
+    scene, group = group, duplicates.sources(duplicates.close, *(named or [within_videos]))
+    if group.max(initial=0) > scene.max(initial=0):
+        side = _whole_groups(dataset, group, shares, seed)
+        notes.append(Note("there are too few scenes to fill the splits, so one scene may be in several"))
+    if _are_filled(side, shares):
+        return side, group, notes
+
+    unit = duplicates.sources(*named)
+    units_in_group = np.bincount(group[np.unique(unit, return_index=True)[1]])
+    too_long = (units_in_group >= SHORTEST_SEQUENCE) & (np.bincount(group) > min(shares) * len(group))
+    cut = too_long[group]
+    if not cut.any():
+        return side, group, notes
+    side[~cut] = _whole_groups(dataset.keep_items(~cut), np.unique(group[~cut], return_inverse=True)[1], shares, seed)
+    for sequence in np.flatnonzero(too_long):
+        rows = _in_time(np.flatnonzero(group == sequence), dataset, duplicates)
+        side[rows] = _stretches_of_units(unit[rows], shares)
+    for later in range(len(shares) - 1, 0, -1):  # where a gap is too narrow, the side that trains gives way
+        side[duplicates.beside(side == later) & (side < later)] = -1
+    text = "long sequences, cut into stretches with gaps between them (--groups names what must stay together)"
+    notes.append(Note(text, int(too_long.sum())))
+    notes += tally("frames in the gaps, written with no split", dataset.items.name[side < 0])
+    return side, np.where(cut, len(group) + unit, group), notes
+
+
+def _whole_groups(dataset: Dataset, group: Ints, shares: list[float], seed: int) -> Ints:
+    """`stratify`, after which a side that is empty takes the smallest group of the side that has the most."""
+    side = stratify(group, dataset.regions.item, dataset.regions.label, shares, seed)
+    for empty in np.setdiff1d(np.arange(len(shares)), side) if len(side) else ():
+        spare = np.unique(group[side == np.bincount(side).argmax()])
+        if len(spare) > 1:
+            side[group == spare[np.bincount(group)[spare].argmin()]] = empty
+    return side
+
+
+def _are_filled(side: Ints, shares: list[float]) -> bool:
+    """Whether each side has at least half of its share."""
+    return bool((np.bincount(side, minlength=len(shares)) >= np.multiply(shares, len(side) / 2)).all())
+
+
+def _in_time(rows: Ints, dataset: Dataset, duplicates: Duplicates) -> Ints:
+    """A sequence's rows in the order of their names or, where those are no series, of their looks."""
+    if (duplicates.video[rows] >= 0).mean() >= 0.5:
+        return rows[by_number(dataset.items.name[rows].tolist())]
+    order = by_links(duplicates.count, duplicates.close)
+    return order[np.isin(order, rows)]
+
+
+def _stretches_of_units(unit: Ints, shares: list[float]) -> Ints:
+    """`stretches`, in which all frames of a unit go where its first one is."""
+    _, first, position = np.unique(unit, return_index=True, return_inverse=True)
+    starts = np.sort(first[position])
+    return stretches(len(unit), shares)[np.searchsorted(starts, first[position])]
 
 
 def stratify(group: Ints, item: Ints, label: Ints, shares: Sequence[float], seed: int) -> Ints:

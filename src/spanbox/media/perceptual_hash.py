@@ -12,14 +12,14 @@ _TABLES, _NEIGHBOURS, _BITS_APART = 12, 4, 12
 _CHUNK = 1 << 14
 
 
-def thumbnail(data: bytes, header: Header) -> Pixels:
+def thumbnail(data: bytes, header: Header, side: int) -> Pixels:
     # A JPEG decodes much faster at a fraction of its size, but its edge is then off by up to one such pixel.
     large = header.suffix == ".jpg" and min(header.width, header.height) >= 64 * SIDE
-    return shrunk(decode(data, header, cv2.IMREAD_REDUCED_GRAYSCALE_4 if large else cv2.IMREAD_GRAYSCALE))
+    return shrunk(decode(data, header, cv2.IMREAD_REDUCED_GRAYSCALE_4 if large else cv2.IMREAD_GRAYSCALE), side)
 
 
-def shrunk(grey: Pixels) -> Pixels:
-    return np.asarray(cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8)
+def shrunk(grey: Pixels, side: int = SIDE) -> Pixels:
+    return np.asarray(cv2.resize(grey, (side, side), interpolation=cv2.INTER_AREA), np.uint8)
 
 
 def near_copies(thumbnails: Pixels, correlation: float = 0.99, *, turns: bool = True) -> Ints:

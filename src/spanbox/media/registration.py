@@ -1,0 +1,80 @@
+"""Lay one thumbnail over another, and measure how much of their detail agrees.
+
+A crop of a photo, a lighter copy and the next frame of a video all keep the detail of most of the picture, once it
+is shifted and stretched a little. Pictures that only have a like layout or a plain background do not.
+"""
+
+import numpy as np
+
+from spanbox.core.arrays import Array, Floats, Pixels
+
+SIDE = 32
+_BLOCK = 7  # agreement is measured block by block, so that a moving object spoils only its own
+_MARGIN = 2  # of the fixed thumbnail, which the other may not reach
+_INNER = slice(_MARGIN, SIDE - _MARGIN)
+_INNER_AREA = (SIDE - 2 * _MARGIN) ** 2
+_NOISE = 0.7  # in grey levels: what rounding and JPEG leave in a thumbnail
+_STEPS = 4
+_LARGEST_CUT = 0.16
+
+_PIXELS = np.arange(SIDE, dtype=np.float32)
+SHARES = (_PIXELS + 0.5) / SIDE
+
+
+def resampler(cuts: Array) -> Array:
+    """Matrices that stretch what is left of an axis to its whole length. `cuts` are shares of its start and end."""
+    start, end = cuts[..., :1].astype(np.float32), cuts[..., 1:].astype(np.float32)
+    positions = ((start + SHARES * (1 - start - end)) * SIDE - 0.5).clip(0, SIDE - 1)
+    return np.asarray(np.maximum(1 - np.abs(positions[..., None] - _PIXELS), 0))
+
+
+def agreement(moving: Pixels, fixed: Pixels, cuts: Floats) -> Floats:
+    """How surely each pair shows the same thing: near 0 for unrelated photos, and about 1 for a photo and its crop.
+
+    `cuts` guess, for each pair, the shares of its top and bottom and of its left and right that `fixed` lacks.
+    """
+    first, second = moving.astype(np.float32), fixed.astype(np.float32)
+    cuts = _aligned(_detail(first, 1.0, 3.0), _detail(second, 1.0, 3.0), cuts)
+    a, b = (_detail(pictures, 0.6, 1.2)[:, _INNER, _INNER] for pictures in (_cropped(first, cuts), second))
+    energy = a * a + b * b
+    correlation = 2 * _block_means(a * b) / (_block_means(energy) + 0.004)
+    # Smooth pictures have few independent values, and so correlate by chance.
+    neighbours = sum((x[:, 1:] * x[:, :-1]).sum((1, 2)) for x in (a, b, a.swapaxes(1, 2), b.swapaxes(1, 2)))
+    smoothness = (neighbours / (2 * energy.sum((1, 2)) + 1e-6)) ** 2
+    independent = (1 - smoothness) / (1 + smoothness)
+    return np.asarray(np.arctanh(correlation.clip(-0.99, 0.99)).mean((1, 2)) * independent**0.75, np.float64)
+
+
+def _block_means(values: Array) -> Array:
+    blocks = np.eye(values.shape[1] // _BLOCK, dtype=np.float32).repeat(_BLOCK, 1) / _BLOCK
+    return np.asarray(blocks @ values @ blocks.T)
+
+
+def _cropped(pictures: Array, cuts: Array) -> Array:
+    rows, columns = resampler(cuts).swapaxes(0, 1)
+    return np.asarray(rows @ pictures @ columns.swapaxes(1, 2))
+
+
+def _blurred(pictures: Array, sigma: float) -> Array:
+    weights = np.exp(-0.5 * ((_PIXELS[:, None] - _PIXELS) / sigma) ** 2)
+    weights[weights < 1e-4] = 0  # subnormal numbers would slow the products down
+    weights /= weights.sum(0)
+    return np.asarray(weights.T @ pictures @ weights)
+
+
+def _detail(pictures: Array, fine: float, coarse: float) -> Array:
+    """What lies between two blurs, at one contrast everywhere, so that lightness does not count. Plain areas are 0."""
+    band = _blurred(pictures, fine) - _blurred(pictures, coarse)
+    return np.asarray(band / np.sqrt(_blurred(band * band, 1.5) + _NOISE**2))
+
+
+def _aligned(moving: Array, fixed: Array, cuts: Floats) -> Floats:
+    """The cuts that fit best, by Gauss-Newton steps from the given ones."""
+    down, across = np.gradient(fixed, 1 / SIDE, axis=(1, 2))
+    slopes = [down * (1 - SHARES[:, None]), -down * SHARES[:, None], across * (1 - SHARES), -across * SHARES]
+    jacobian = np.stack(slopes, 1)[..., _INNER, _INNER].reshape(-1, 4, _INNER_AREA)
+    inverse = np.linalg.inv(jacobian @ jacobian.swapaxes(1, 2) + 100 * np.eye(4))
+    for _ in range(_STEPS):
+        error = (fixed - _cropped(moving, cuts))[:, _INNER, _INNER].reshape(-1, _INNER_AREA, 1)
+        cuts = (cuts + (inverse @ (jacobian @ error)).reshape(-1, 2, 2)).clip(-_LARGEST_CUT, _LARGEST_CUT)
+    return cuts
