@@ -5,7 +5,8 @@ import numpy as np
 from spanbox.boost.samples import Samples
 from spanbox.core.arrays import Array, Ints, Mask, Pixels
 from spanbox.core.errors import SpanboxError, StrPath
-from spanbox.data.duplicates import connected_groups, links_by_key, named_groups
+from spanbox.data.duplicates import links_by_key, named_groups
+from spanbox.data.links import connected_groups
 from spanbox.data.splits import stratify
 
 _COPY_CORRELATION = 0.995  # above that for whole photos, since aligned crops of different things look alike

@@ -7,21 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, Mask, Pixels, factorize, ranks_in_groups
+from spanbox.core.arrays import Ints, Mask, Pixels, factorize
 from spanbox.core.dataset import Items, split_role
 from spanbox.core.errors import Note, SpanboxError, StrPath, some, tally
-from spanbox.data.sequences import numbered_pairs
+from spanbox.data.links import between_groups, connected_groups
+from spanbox.data.sequences import EXPORTED_COPY
 from spanbox.io.name_matcher import match_names
-from spanbox.io.names import base_name, stem, unique_stems, without_suffix
+from spanbox.io.names import stem
 from spanbox.io.sheet import Sheet
 from spanbox.media.headers import ImageFile, image_files, whole_header
 from spanbox.runtime.digests import content_digest
 from spanbox.runtime.progress import Progress, silent
 from spanbox.runtime.workers import in_threads
 
-SHORTEST_SEQUENCE = 8  # fewer pictures of one scene are taken for copies of one photo
-_SAME_SCENE, _NEXT_FRAME = 0.42, 0.26  # the agreement that links any two pictures, and two whose names follow on
-_EXPORTED_COPY = re.compile(r"(.+)\.rf\.\w+")  # how Roboflow names each augmented copy
 _GROUP_COLUMNS = {"name": ("name", "filename", "file", "image", "video", "id"), "group": ("group", "person", "subject")}
 
 
@@ -78,18 +76,6 @@ def _parted(items: Items, group: Ints) -> dict[int, str]:
     }
 
 
-def connected_groups(count: int, *links: Ints) -> Ints:
-    """A number for each item, shared by all that a chain of links joins."""
-    first, second = np.concatenate(links).T
-    if not len(first):  # as is usual, and SciPy is slow to import
-        return np.arange(count)
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(len(first)), (first, second)), (count, count))
-    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
-
-
 def links_by_key(keys: Sequence[object]) -> Ints:
     """Link each item to the first with its key. An empty key links nothing."""
     codes, _ = factorize([(row,) if key == "" else key for row, key in enumerate(keys)])
@@ -100,7 +86,7 @@ def links_by_key(keys: Sequence[object]) -> Ints:
 
 def find_duplicates(items: Items, *, similar: bool = True, progress: Progress = silent) -> Duplicates:
     """Without pixels, only recorded groups and names tell."""
-    exported = [match[1] if (match := _EXPORTED_COPY.fullmatch(stem(name))) else "" for name in items.name]
+    exported = [match[1] if (match := EXPORTED_COPY.fullmatch(stem(name))) else "" for name in items.name]
     nothing = np.empty((0, 2), np.int64)
     # Two videos of one name and one length are one video.
     videos = list(zip(items.name, items.size[:, 0].round(), strict=True)) if items.are_videos else []
@@ -111,82 +97,34 @@ def find_duplicates(items: Items, *, similar: bool = True, progress: Progress = 
 
     files = list(zip(items.name, image_files(items), strict=True))
     prints = list(in_threads(_fingerprint, files, "Comparing images", progress, batch=16))
-    digests = [digest for digest, _ in prints]
+    digests = [digest for digest, _, _ in prints]
     # A group is the digest of the first source, so a copy finds that source even in another data set.
     groups = [group or digest for group, digest in zip(items.group, digests, strict=True)]
     siblings = np.concatenate([links_by_key(groups), links_by_key(exported)])
     known = replace(known, siblings=siblings, identical=links_by_key(digests), digests=digests)
     if not similar:
         return known
-    return _with_looks(known, items.name.tolist(), np.array([small for _, small in prints]), progress)
+
+    from spanbox.data.lookalikes import Pictures, lookalikes
+
+    thumbnails, sizes = np.array([small for _, small, _ in prints]), factorize([size for _, _, size in prints])[0]
+    looks = lookalikes(Pictures(items.name.tolist(), digests, thumbnails, sizes), progress)
+    alike = between_groups(looks.alike, known.sources(looks.similar))
+    known = replace(known, alike=alike, close=looks.close, video=looks.video)
+    return replace(known, similar=between_groups(looks.similar, known.sources()))
 
 
-def _fingerprint(image: tuple[str, ImageFile]) -> tuple[str, Pixels]:
+def _fingerprint(image: tuple[str, ImageFile]) -> tuple[str, Pixels, tuple[int, int]]:
     from spanbox.media.perceptual_hash import thumbnail
     from spanbox.media.registration import SIDE
 
     name, file = image
     try:
         data = file.read()
-        return content_digest(data), thumbnail(data, whole_header(data), SIDE)
+        header = whole_header(data)
+        return content_digest(data), thumbnail(data, header, SIDE), (header.width, header.height)
     except SpanboxError as error:
         raise SpanboxError(str(error), name) from error
-
-
-def _with_looks(known: Duplicates, names: list[str], thumbnails: Pixels, progress: Progress) -> Duplicates:
-    """Add the links that the pixels show."""
-    from spanbox.media.perceptual_hash import near_copies, shrunk
-    from spanbox.media.similarity_search import best_matches
-
-    # The searches are approximate. In the order of the digests, they find the same however the files are listed.
-    rows = np.unique(known.digests, return_index=True)[1]
-    similar = rows[near_copies(np.array([shrunk(thumbnails[row]) for row in rows]))]
-    pairs, scores = best_matches(thumbnails[rows], progress)
-    matches = rows[pairs[np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= _SAME_SCENE)]]]
-    successive, neighbours, video = _frames(names, thumbnails, progress)
-
-    # In a long sequence, far frames look alike too. Its names tell which are neighbours, or else the best matches do.
-    group = known.sources(similar, matches, successive)
-    short = np.bincount(group)[group] < SHORTEST_SEQUENCE
-    nearest = (ranks_in_groups(matches[:, 0], known.count) < 2) & (video[matches] < 0).any(1)
-    first, second = video[similar.T]
-    close = neighbours, similar[(first < 0) | (first != second)], matches[short[matches[:, 0]] | nearest]
-    return replace(
-        known,
-        similar=_new(similar, known.sources()),
-        alike=_new(np.concatenate([matches, successive]), known.sources(similar)),
-        close=np.concatenate(close),
-        video=video,
-    )
-
-
-def _frames(names: list[str], thumbnails: Pixels, progress: Progress) -> tuple[Ints, Ints, Ints]:
-    """Pictures that follow each other in name and in content, those with no gap between them, and each one's video."""
-    from spanbox.media.similarity_search import pair_agreement
-
-    # Videos go by the names that a written data set has, so that `check` finds those that `split` found.
-    written, paths = (
-        [_EXPORTED_COPY.sub(r"\1", name) for name in spelt]
-        for spelt in (unique_stems(names), map(without_suffix, names))
-    )
-    in_series, usual_step = numbered_pairs(written, thumbnails)
-    pairs = in_series
-    if len({path.removesuffix(base_name(path)) for path in paths}) > 1:  # each folder may hold a video
-        in_folders, usual_in_folders = numbered_pairs(paths, thumbnails)
-        pairs, usual_step = np.concatenate([pairs, in_folders]), np.concatenate([usual_step, usual_in_folders])
-    once, position = np.unique(pairs, axis=0, return_inverse=True)
-    agree = (pair_agreement(thumbnails, once, progress) >= _NEXT_FRAME)[position.ravel()]
-
-    run = connected_groups(len(names), in_series[agree[: len(in_series)]])
-    video = np.full(len(names), -1)
-    if (in_long_run := np.bincount(run)[run] >= SHORTEST_SEQUENCE).any():
-        video[in_long_run] = connected_groups(len(names), in_series)[in_long_run]
-    return pairs[agree], pairs[agree & usual_step], video
-
-
-def _new(links: Ints, group: Ints) -> Ints:
-    """Each link between two groups, once."""
-    return np.unique(np.sort(links[group[links[:, 0]] != group[links[:, 1]]], 1), axis=0)
 
 
 def named_groups(names: Sequence[str], groups: StrPath) -> list[str]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from spanbox.core.arrays import Ints, Mask, Pixels, batches
 
+SHORTEST_SEQUENCE = 8  # fewer pictures of one scene are taken for copies of one photo
+EXPORTED_COPY = re.compile(r"(.+)\.rf\.\w+")  # how Roboflow names each augmented copy
 _NUMBER = re.compile(r"(\d{1,18})")
 _COUNTERS = 3  # how many of a name's last numbers may count its frames
 _GAP_SHARE, _LONGEST_GAP = 0.04, 50  # of a sequence, and in frames

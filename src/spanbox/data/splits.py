@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, objects, offsets
+from spanbox.core.arrays import Floats, Ints, objects, offsets
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, tally
 from spanbox.core.options import with_help_of
 from spanbox.data.builder import Built, write_dataset
-from spanbox.data.duplicates import SHORTEST_SEQUENCE, Duplicates, find_duplicates, links_by_key, named_groups
-from spanbox.data.sequences import by_links, by_number, stretches
+from spanbox.data.duplicates import Duplicates, find_duplicates, links_by_key, named_groups
+from spanbox.data.links import group_sizes
+from spanbox.data.sequences import SHORTEST_SEQUENCE, by_links, by_number, stretches
 from spanbox.data.validation import inspected
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions, WriteOptions
@@ -75,7 +76,7 @@ def split(
             dataset.source,
         )
     notes = [Note(", ".join(f"{name}: {size:,} {noun}" for name, size in zip(shares, sizes, strict=True)))]
-    if together := int((np.bincount(group)[group] > 1).sum()):
+    if together := int((group_sizes(group) > 1).sum()):
         notes.append(Note(f"{noun} kept with their copies, their video or their group", together))
     notes += remarks
     if any(dataset.splits):
@@ -94,7 +95,7 @@ def _sides(
     notes: list[Note] = []
     group = duplicates.groups(*named)
     side = _whole_groups(dataset, group, shares, seed)
-    if _are_filled(side, shares):
+    if _surplus(side, shares).min() >= 0:
         return side, group, notes
 
     # Several videos may show one scene. The user's groups tell them apart, or else their names do.
@@ -105,10 +106,11 @@ def _sides(
     if group.max(initial=0) > scene.max(initial=0):
         side = _whole_groups(dataset, group, shares, seed)
         notes.append(Note("there are too few scenes to fill the splits, so one scene may be in several"))
-    if _are_filled(side, shares):
+    if _surplus(side, shares).min() >= 0:
         return side, group, notes
 
-    unit = duplicates.sources(*named)
+    # Without names that order them, near-identical frames may well be neighbours.
+    unit = duplicates.sources(duplicates.similar[(duplicates.video[duplicates.similar] < 0).any(1)], *named)
     units_in_group = np.bincount(group[np.unique(unit, return_index=True)[1]])
     too_long = (units_in_group >= SHORTEST_SEQUENCE) & (np.bincount(group) > min(shares) * len(group))
     cut = too_long[group]
@@ -123,37 +125,40 @@ def _sides(
     text = "long sequences, cut into stretches with gaps between them (--groups names what must stay together)"
     notes.append(Note(text, int(too_long.sum())))
     notes += tally("frames in the gaps, written with no split", dataset.items.name[side < 0])
-    return side, np.where(cut, len(group) + unit, group), notes
+    return side, np.unique(np.where(cut, -1 - unit, group), return_inverse=True)[1], notes
 
 
 def _whole_groups(dataset: Dataset, group: Ints, shares: list[float], seed: int) -> Ints:
-    """`stratify`, after which a side that is empty takes the smallest group of the side that has the most."""
+    """`stratify`, after which a side that is short takes a group from the largest, if that one can spare it."""
     side = stratify(group, dataset.regions.item, dataset.regions.label, shares, seed)
-    for empty in np.setdiff1d(np.arange(len(shares)), side) if len(side) else ():
-        spare = np.unique(group[side == np.bincount(side).argmax()])
-        if len(spare) > 1:
-            side[group == spare[np.bincount(group)[spare].argmin()]] = empty
+    for short in np.flatnonzero(_surplus(side, shares) < 0):
+        surplus = _surplus(side, shares)
+        spare = np.unique(group[side == surplus.argmax()])
+        sizes = np.bincount(group)[spare]
+        fits = (sizes >= -surplus[short]) & (sizes <= surplus.max())
+        if fits.any():
+            side[group == spare[fits][sizes[fits].argmin()]] = short
     return side
 
 
-def _are_filled(side: Ints, shares: list[float]) -> bool:
-    """Whether each side has at least half of its share."""
-    return bool((np.bincount(side, minlength=len(shares)) >= np.multiply(shares, len(side) / 2)).all())
+def _surplus(side: Ints, shares: list[float]) -> Floats:
+    """How many items each side has beyond half of its share."""
+    return np.asarray(np.bincount(side, minlength=len(shares)) - np.multiply(shares, len(side) / 2))
 
 
 def _in_time(rows: Ints, dataset: Dataset, duplicates: Duplicates) -> Ints:
     """A sequence's rows in the order of their names or, where those are no series, of their looks."""
     if (duplicates.video[rows] >= 0).mean() >= 0.5:
         return rows[by_number(dataset.items.name[rows].tolist())]
-    order = by_links(duplicates.count, duplicates.close)
+    order = by_links(duplicates.count, np.concatenate([duplicates.similar, duplicates.alike]))
     return order[np.isin(order, rows)]
 
 
 def _stretches_of_units(unit: Ints, shares: list[float]) -> Ints:
-    """`stretches`, in which all frames of a unit go where its first one is."""
-    _, first, position = np.unique(unit, return_index=True, return_inverse=True)
-    starts = np.sort(first[position])
-    return stretches(len(unit), shares)[np.searchsorted(starts, first[position])]
+    """`stretches`, in which a unit's frames go where its first is. One that could fill a side goes to the front."""
+    _, first, position, sizes = np.unique(unit, return_index=True, return_inverse=True, return_counts=True)
+    place = (first - len(unit) * (sizes > max(min(shares) * len(unit) / 2, 1)))[position]
+    return stretches(len(unit), shares)[np.searchsorted(np.sort(place), place)]
 
 
 def stratify(group: Ints, item: Ints, label: Ints, shares: Sequence[float], seed: int) -> Ints:

@@ -4,15 +4,19 @@ A crop of a photo, a lighter copy and the next frame of a video all keep the det
 is shifted and stretched a little. Pictures that only have a like layout or a plain background do not.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Pixels
+from spanbox.core.arrays import Array, Floats, Mask, Pixels
+from spanbox.core.table import Table, column
 
 SIDE = 32
+_SAME_SCENE = 0.42  # an agreement that unrelated pictures do not reach, even among many thousands
 _BLOCK = 7  # agreement is measured block by block, so that a moving object spoils only its own
 _MARGIN = 2  # of the fixed thumbnail, which the other may not reach
 _INNER = slice(_MARGIN, SIDE - _MARGIN)
-_INNER_AREA = (SIDE - 2 * _MARGIN) ** 2
+INNER_AREA = (SIDE - 2 * _MARGIN) ** 2
 _NOISE = 0.7  # in grey levels: what rounding and JPEG leave in a thumbnail
 _STEPS = 4
 _LARGEST_CUT = 0.16
@@ -28,14 +32,78 @@ def resampler(cuts: Array) -> Array:
     return np.asarray(np.maximum(1 - np.abs(positions[..., None] - _PIXELS), 0))
 
 
-def agreement(moving: Pixels, fixed: Pixels, cuts: Floats) -> Floats:
-    """How surely each pair shows the same thing: near 0 for unrelated photos, and about 1 for a photo and its crop.
+@dataclass(frozen=True, eq=False, repr=False)
+class Fits(Table):
+    """One row for each pair of pictures."""
+
+    agreement: Floats = column(np.float64, required=True)  # near 0 for unrelated photos, and about 1 for a crop
+    residual: Floats = column(np.float64, required=True)  # the share of their contrast that no tone curve explains
+    motion: Floats = column(np.float64, required=True)  # the furthest that an edge moved, as a share of a side
+
+    @property
+    def still(self) -> Mask:
+        return self.motion <= 0.02
+
+    @property
+    def same_scene(self) -> Mask:
+        return self.agreement >= _SAME_SCENE
+
+    @property
+    def same_photo(self) -> Mask:
+        """A lighter copy may leave more than a crop, since each of its colours clips apart."""
+        return self.same_scene & (self.residual <= np.where(self.still, 0.3, 0.16))
+
+
+def register(moving: Pixels, fixed: Pixels, cuts: Floats) -> Fits:
+    """Fit each of `moving` to its row of `fixed`.
 
     `cuts` guess, for each pair, the shares of its top and bottom and of its left and right that `fixed` lacks.
     """
     first, second = moving.astype(np.float32), fixed.astype(np.float32)
-    cuts = _aligned(_detail(first, 1.0, 3.0), _detail(second, 1.0, 3.0), cuts)
-    a, b = (_detail(pictures, 0.6, 1.2)[:, _INNER, _INNER] for pictures in (_cropped(first, cuts), second))
+    target = _detail(second, 1.0, 3.0)
+    cuts = _aligned(_detail(first, 1.0, 3.0), target, cuts)
+    agreement, residual = _agreement(_cropped(first, cuts), second), np.ones(len(cuts))
+    if (near := agreement >= _SAME_SCENE).any():
+        # Detail near an edge depends on what was cut off, so the last steps take it from the crop itself.
+        rest = _aligned(_detail(_cropped(first[near], cuts[near]), 1.0, 3.0), target[near], cuts[near] * 0)
+        cuts[near] += rest * (1 - cuts[near].sum(2, keepdims=True))
+        residual[near] = _residual(_cropped(first[near], cuts[near]), second[near], cuts[near])
+    return Fits(agreement, residual, np.abs(cuts).max((1, 2)))
+
+
+def still_fits(first: Pixels, second: Pixels) -> Fits:
+    """How pairs fit as they lie, as two frames of a fixed camera do. Registration would follow what moves in them."""
+    agreement = _agreement(first.astype(np.float32), second.astype(np.float32))
+    return Fits(agreement, np.ones(len(first)), np.zeros(len(first)))
+
+
+def fine_detail(pictures: Array) -> Array:
+    """What agreement is measured on."""
+    return _detail(pictures, 0.6, 1.2)[:, _INNER, _INNER]
+
+
+def _residual(first: Array, second: Array, cuts: Floats) -> Array:
+    """What a cubic tone curve leaves unexplained, where both have pixels."""
+    rows, columns = ((SHARES > 0.05 - cuts[..., :1]) & (SHARES < 0.95 + cuts[..., 1:])).swapaxes(0, 1)
+    shared = (rows[:, :, None] & columns[:, None]).reshape(len(cuts), -1, 1)
+
+    def standardised(pictures: Array) -> Array:
+        values = _blurred(pictures, 1.2).reshape(shared.shape)
+        values = (values - values.mean(1, keepdims=True, where=shared)) * shared
+        return np.asarray(values / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-3), np.float64)
+
+    def unexplained(x: Array, y: Array) -> Array:
+        cubic = np.concatenate([shared, x, x * x, x * x * x], 2)
+        fit = np.linalg.solve(cubic.swapaxes(1, 2) @ cubic + 1e-12 * np.eye(4), cubic.swapaxes(1, 2) @ y)
+        return np.asarray(np.linalg.norm(y - cubic @ fit, axis=(1, 2)))
+
+    a, b = standardised(first), standardised(second)
+    return np.asarray(np.minimum(unexplained(a, b), unexplained(b, a)))  # clipping can be undone in one direction only
+
+
+def _agreement(first: Array, second: Array) -> Floats:
+    """The mean Fisher z of the blocks' correlations, less for pictures that could reach it by chance."""
+    a, b = fine_detail(first), fine_detail(second)
     energy = a * a + b * b
     correlation = 2 * _block_means(a * b) / (_block_means(energy) + 0.004)
     # Smooth pictures have few independent values, and so correlate by chance.
@@ -72,9 +140,9 @@ def _aligned(moving: Array, fixed: Array, cuts: Floats) -> Floats:
     """The cuts that fit best, by Gauss-Newton steps from the given ones."""
     down, across = np.gradient(fixed, 1 / SIDE, axis=(1, 2))
     slopes = [down * (1 - SHARES[:, None]), -down * SHARES[:, None], across * (1 - SHARES), -across * SHARES]
-    jacobian = np.stack(slopes, 1)[..., _INNER, _INNER].reshape(-1, 4, _INNER_AREA)
+    jacobian = np.stack(slopes, 1)[..., _INNER, _INNER].reshape(-1, 4, INNER_AREA)
     inverse = np.linalg.inv(jacobian @ jacobian.swapaxes(1, 2) + 100 * np.eye(4))
     for _ in range(_STEPS):
-        error = (fixed - _cropped(moving, cuts))[:, _INNER, _INNER].reshape(-1, _INNER_AREA, 1)
+        error = (fixed - _cropped(moving, cuts))[:, _INNER, _INNER].reshape(-1, INNER_AREA, 1)
         cuts = (cuts + (inverse @ (jacobian @ error)).reshape(-1, 2, 2)).clip(-_LARGEST_CUT, _LARGEST_CUT)
     return cuts
