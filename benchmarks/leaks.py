@@ -2,6 +2,7 @@
 
 The thresholds were chosen on every second logo, the first half of the blood smears, and the clips' frames at 0, 5, 10
 and so on. So this reports on the other logos, the other half, the aerial pictures and the frames at 2, 7, 12.
+The logos hold many copies of one drawing, so their joins need looking at.
 """
 
 import shutil
@@ -90,6 +91,7 @@ def frames(random):
         clips = [saved(f"{name}/{video.stem}", every_fifth_frame(video), random) for video in videos]
         report_frames(f"{name}, opaque names", clips, random)
         report_frames(f"{name}, first clip alone, opaque names", clips[:1], random)
+        report_frames(f"{name}, first clip alone, opaque names listed in order", clips[:1], None)
         clips = [
             [path.rename(path.with_name(f"{path.parent.name}_{5 * n}.jpg")) for n, path in enumerate(clip)]
             for clip in clips
@@ -99,8 +101,9 @@ def frames(random):
 
 
 def report_frames(title, clips, random):
-    shuffled = list(random.permutation([path for clip in clips for path in clip]))
-    split(dataset_of(shuffled), FOLDER / "out", to="coco", force=True)
+    """`random` shuffles the rows."""
+    paths = [path for clip in clips for path in clip]
+    split(dataset_of(list(random.permutation(paths)) if random else paths), FOLDER / "out", to="coco", force=True)
     items = load(FOLDER / "out").items
     side = {name.rpartition("/")[2]: own for name, own in zip(items.name, items.split, strict=True)}
     pairs = [{side[a.name], side[b.name]} for clip in clips for a, b in pairwise(clip)]

@@ -10,8 +10,8 @@ import numpy as np
 from spanbox.core.arrays import Ints, Mask, Pixels, factorize
 from spanbox.core.dataset import Items, split_role
 from spanbox.core.errors import Note, SpanboxError, StrPath, some, tally
-from spanbox.data.links import between_groups, connected_groups
-from spanbox.data.sequences import EXPORTED_COPY
+from spanbox.data.links import between_groups, connected_groups, group_sizes
+from spanbox.data.sequences import EXPORTED_COPY, SHORTEST_SEQUENCE
 from spanbox.io.name_matcher import match_names
 from spanbox.io.names import stem
 from spanbox.io.sheet import Sheet
@@ -36,9 +36,14 @@ class Duplicates:
     video: Ints  # a number for the frames that are named in one series, and -1 for all others
     digests: Sequence[str] = ()  # of each image file, where there are pixels
 
+    @property
+    def looks(self) -> Ints:
+        """All links that only the pixels show."""
+        return np.concatenate([self.similar, self.alike])
+
     def groups(self, *more: Ints) -> Ints:
         """A number for each photo with its copies, and for each video or fixed scene."""
-        return self.sources(self.similar, self.alike, *more)
+        return self.sources(self.looks, *more)
 
     def sources(self, *more: Ints) -> Ints:
         """A number for all that are known to be made from one file, whatever they look like."""
@@ -46,10 +51,11 @@ class Duplicates:
 
     def beside(self, chosen: Mask) -> Mask:
         """The chosen items, their copies and their neighbouring frames."""
-        source = self.sources()
+        source, group = self.sources(), self.groups()
         first, second = source[self.close.T]
         own = source[chosen]
-        return np.isin(source, np.concatenate([own, first[np.isin(second, own)], second[np.isin(first, own)]]))
+        near = np.isin(source, np.concatenate([own, first[np.isin(second, own)], second[np.isin(first, own)]]))
+        return near | (np.isin(group, group[chosen]) & (group_sizes(group) < SHORTEST_SEQUENCE))
 
     def leaks(self, items: Items) -> tuple[Note, ...]:
         """A fault for copies and neighbouring frames in two splits, and a note for frames that are further apart."""
@@ -67,7 +73,7 @@ def _parted(items: Items, group: Ints) -> dict[int, str]:
     """The items that are in another split than the first of their group, each named beside that one."""
     splits = items.split
     # Blame the side that is scored: each group's first member is one that trains, if any does.
-    order = sorted(np.flatnonzero(splits != "").tolist(), key=lambda row: split_role(splits[row]) != "train")
+    order = sorted(np.flatnonzero(splits != "").tolist(), key=lambda row: split_role(str(splits[row])) != "train")
     first = {group[row]: row for row in reversed(order)}
     return {
         row: f"{items.name[row]} ({splits[row]}) ~ {items.name[other]} ({splits[other]})"

@@ -58,7 +58,7 @@ def lookalikes(pictures: Pictures, progress: Progress) -> Lookalikes:
 def _matches(thumbnails: Pixels, size: Ints, progress: Progress) -> tuple[Ints, Mask]:
     """Links by content alone, and which of them is a picture's best match or a copy."""
     index, group, rows = detail_index(thumbnails), np.arange(len(size)), np.arange(len(size))
-    rounds = []
+    rounds: list[Ints] = []
     while len(rows) and len(rounds) < _ROUNDS:
         pairs, fits = still_matches(thumbnails, index, rows, group, progress)
         rounds.append(pairs[_are_frames(pairs, fits.same_scene, fits, size)])
@@ -78,7 +78,7 @@ def _are_frames(pairs: Ints, agree: Mask, fits: Fits, size: Ints, *known: Ints) 
     """Of the pairs that `agree`, those of one size whose camera stood still, or that belong to a longer chain."""
     agree = agree & (size[pairs[:, 0]] == size[pairs[:, 1]])
     if not (agree & ~fits.still).any():
-        return agree
+        return np.asarray(agree)
     chain = group_sizes(connected_groups(len(size), pairs[agree], *known))
     return np.asarray(agree & (fits.still | (chain[pairs[:, 0]] >= _SHORTEST_PAN)))
 

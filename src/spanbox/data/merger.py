@@ -52,7 +52,9 @@ def merge(
     dataset = merged(parts)
     check_output(output, force=force, inputs=dataset.files, folder=True)
     if sum(map(bool, dataset.splits)) > 1:
-        if not dataset.items.are_videos and any(dataset.items.path):
+        if labels_only:
+            parts = [part.forgetting("path") for part in parts]
+        elif not dataset.items.are_videos and any(dataset.items.path):
             parts = [inspected(part, skip_bad=skip_bad, progress=progress) for part in parts]
         dataset = _without_leaks(merged(parts), owners([len(part.items) for part in parts]), progress)
     return write_dataset(dataset, output, reading, writing)
@@ -73,7 +75,7 @@ def _without_leaks(dataset: Dataset, part: Ints, progress: Progress) -> Dataset:
     text = f"{noun} written with no split, since another data set scores a copy, a sibling or a frame of their video"
     notes = tally(text, (f"{items.name[row]} of data set {part[row] + 1}" for row in np.flatnonzero(leaking)))
     if not (items.are_videos or any(items.path)):
-        notes += (Note("without the images, copies in two splits cannot be found; --images names their folder"),)
+        notes += (Note("no image was opened, so copies in two splits were not looked for; `data check` finds them"),)
     items = replace(items, split=np.where(leaking, "", items.split))
     return replace(dataset, items=items).noting((*notes, *duplicates.leaks(items)))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -99,9 +100,8 @@ def _sides(
         return side, group, notes
 
     # Several videos may show one scene. The user's groups tell them apart, or else their names do.
-    links = np.concatenate([duplicates.similar, duplicates.alike])
-    first, second = duplicates.video[links.T]
-    within_videos = links[(first == second) | (first < 0) | (second < 0)]
+    first, second = duplicates.video[duplicates.looks.T]
+    within_videos = duplicates.looks[(first == second) | (first < 0) | (second < 0)]
     scene, group = group, duplicates.sources(duplicates.close, *(named or [within_videos]))
     if group.max(initial=0) > scene.max(initial=0):
         side = _whole_groups(dataset, group, shares, seed)
@@ -118,7 +118,8 @@ def _sides(
         return side, group, notes
     side[~cut] = _whole_groups(dataset.keep_items(~cut), np.unique(group[~cut], return_inverse=True)[1], shares, seed)
     for sequence in np.flatnonzero(too_long):
-        rows = _in_time(np.flatnonzero(group == sequence), dataset, duplicates)
+        rows, remarks = _in_time(np.flatnonzero(group == sequence), dataset, duplicates)
+        notes += remarks
         side[rows] = _stretches_of_units(unit[rows], shares)
     for later in range(len(shares) - 1, 0, -1):  # where a gap is too narrow, the side that trains gives way
         side[duplicates.beside(side == later) & (side < later)] = -1
@@ -130,7 +131,10 @@ def _sides(
 
 def _whole_groups(dataset: Dataset, group: Ints, shares: list[float], seed: int) -> Ints:
     """`stratify`, after which a side that is short takes a group from the largest, if that one can spare it."""
-    side = stratify(group, dataset.regions.item, dataset.regions.label, shares, seed)
+    drawn = partial(stratify, group, dataset.regions.item, dataset.regions.label, shares, seed)
+    side = drawn()
+    if _starved_classes(dataset, side, shares):  # as when an image with many boxes came last
+        side = min(side, drawn(crowded_first=True), key=lambda own: _starved_classes(dataset, own, shares))
     for short in np.flatnonzero(_surplus(side, shares) < 0):
         surplus = _surplus(side, shares)
         spare = np.unique(group[side == surplus.argmax()])
@@ -141,17 +145,33 @@ def _whole_groups(dataset: Dataset, group: Ints, shares: list[float], seed: int)
     return side
 
 
+def _starved_classes(dataset: Dataset, side: Ints, shares: list[float]) -> int:
+    """How often a side has at most half its share of a class that is not rare."""
+    wanted = np.outer(dataset.regions_per_class(), shares).ravel()
+    got = np.bincount(dataset.regions.label * len(shares) + side[dataset.regions.item], minlength=len(wanted))
+    return int(np.count_nonzero((got <= wanted / 2) & (wanted >= 5)))
+
+
 def _surplus(side: Ints, shares: list[float]) -> Floats:
     """How many items each side has beyond half of its share."""
     return np.asarray(np.bincount(side, minlength=len(shares)) - np.multiply(shares, len(side) / 2))
 
 
-def _in_time(rows: Ints, dataset: Dataset, duplicates: Duplicates) -> Ints:
-    """A sequence's rows in the order of their names or, where those are no series, of their looks."""
+def _in_time(rows: Ints, dataset: Dataset, duplicates: Duplicates) -> tuple[Ints, list[Note]]:
+    """A sequence's rows in the order of their names, or as listed if their best matches bear that out, or by looks."""
+
+    def own(links: Ints) -> Ints:
+        return np.searchsorted(rows, links[np.isin(links, rows).all(1)])
+
     if (duplicates.video[rows] >= 0).mean() >= 0.5:
-        return rows[by_number(dataset.items.name[rows].tolist())]
-    order = by_links(duplicates.count, np.concatenate([duplicates.similar, duplicates.alike]))
-    return order[np.isin(order, rows)]
+        return rows[by_number(dataset.items.name[rows].tolist())], []
+    first, second = own(duplicates.close).T
+    beside_a_match = len(np.unique(np.minimum(first, second)[np.abs(first - second) == 1]))
+    by_chance = 2 * len(first) / len(rows)
+    if beside_a_match > 3 * by_chance:
+        return rows, []
+    text = "frames whose names and order do not tell their time, cut by looks, so neighbours may be parted"
+    return rows[by_links(len(rows), own(duplicates.looks))], [Note(text, len(rows))]
 
 
 def _stretches_of_units(unit: Ints, shares: list[float]) -> Ints:
@@ -161,7 +181,9 @@ def _stretches_of_units(unit: Ints, shares: list[float]) -> Ints:
     return stretches(len(unit), shares)[np.searchsorted(np.sort(place), place)]
 
 
-def stratify(group: Ints, item: Ints, label: Ints, shares: Sequence[float], seed: int) -> Ints:
+def stratify(
+    group: Ints, item: Ints, label: Ints, shares: Sequence[float], seed: int, *, crowded_first: bool = False
+) -> Ints:
     """Each item's side. Large groups and rare classes go first, each to the side that is furthest behind."""
     count = int(group.max(initial=-1)) + 1
     classes = int(label.max(initial=-1)) + 1
@@ -173,7 +195,8 @@ def stratify(group: Ints, item: Ints, label: Ints, shares: Sequence[float], seed
     starts = offsets(np.bincount(owner, minlength=count))
     urgency = amount / totals[column] * np.where(column == classes, max(classes, 2), 1)
     rarest = np.minimum.reduceat(totals[column], starts[:-1]) if count else np.empty(0)
-    order = np.lexsort([np.random.default_rng(seed % 2**64).random(count), rarest, -np.bincount(group)])
+    weight = np.maximum(np.bincount(group), np.bincount(group[item], minlength=count) * crowded_first)
+    order = np.lexsort([np.random.default_rng(seed % 2**64).random(count), rarest, -weight])
 
     behind = np.zeros((classes + 1, len(shares)))
     side = np.zeros(count, np.int64)

@@ -1,10 +1,10 @@
-"""Approximate nearest neighbours by cosine, in a time that grows with the number of queries and hardly with the rest."""
+"""Approximate nearest neighbours by cosine, in a time for each query that hardly grows with the vectors."""
 
 import numpy as np
 
 from spanbox.core.arrays import Array, Ints, batches, grouped, pieces
 
-_CELL, _PROBES = 200, 5  # vectors for each cell, and cells that list each vector
+_CELL, _PROBES = 120, 5  # vectors for each cell, and cells that list each vector
 _BATCH = 2048
 
 

@@ -13,6 +13,7 @@ from spanbox.core.table import Table, column
 
 SIDE = 32
 _SAME_SCENE = 0.42  # an agreement that unrelated pictures do not reach, even among many thousands
+_CLIPPED = 0.33  # one that a copy keeps when much of it has turned white or black
 _BLOCK = 7  # agreement is measured block by block, so that a moving object spoils only its own
 _MARGIN = 2  # of the fixed thumbnail, which the other may not reach
 _INNER = slice(_MARGIN, SIDE - _MARGIN)
@@ -50,8 +51,9 @@ class Fits(Table):
 
     @property
     def same_photo(self) -> Mask:
-        """A lighter copy may leave more than a crop, since each of its colours clips apart."""
-        return self.same_scene & (self.residual <= np.where(self.still, 0.3, 0.16))
+        """A lighter copy may fit less well, since each of its colours clips apart. So may a crop of fine lines."""
+        lighter = self.still & (self.agreement >= _CLIPPED) & (self.residual <= 0.3)
+        return lighter | (self.same_scene & (self.residual <= np.where(self.agreement >= 0.8, 0.21, 0.14)))
 
 
 def register(moving: Pixels, fixed: Pixels, cuts: Floats) -> Fits:
@@ -63,7 +65,7 @@ def register(moving: Pixels, fixed: Pixels, cuts: Floats) -> Fits:
     target = _detail(second, 1.0, 3.0)
     cuts = _aligned(_detail(first, 1.0, 3.0), target, cuts)
     agreement, residual = _agreement(_cropped(first, cuts), second), np.ones(len(cuts))
-    if (near := agreement >= _SAME_SCENE).any():
+    if (near := agreement >= _CLIPPED).any():
         # Detail near an edge depends on what was cut off, so the last steps take it from the crop itself.
         rest = _aligned(_detail(_cropped(first[near], cuts[near]), 1.0, 3.0), target[near], cuts[near] * 0)
         cuts[near] += rest * (1 - cuts[near].sum(2, keepdims=True))
@@ -84,7 +86,7 @@ def fine_detail(pictures: Array) -> Array:
 
 def _residual(first: Array, second: Array, cuts: Floats) -> Array:
     """What a cubic tone curve leaves unexplained, where both have pixels."""
-    rows, columns = ((SHARES > 0.05 - cuts[..., :1]) & (SHARES < 0.95 + cuts[..., 1:])).swapaxes(0, 1)
+    rows, columns = (np.minimum(SHARES + cuts[..., :1], 1 - SHARES + cuts[..., 1:]) > 0.05).swapaxes(0, 1)
     shared = (rows[:, :, None] & columns[:, None]).reshape(len(cuts), -1, 1)
 
     def standardised(pictures: Array) -> Array:
@@ -106,11 +108,22 @@ def _agreement(first: Array, second: Array) -> Floats:
     a, b = fine_detail(first), fine_detail(second)
     energy = a * a + b * b
     correlation = 2 * _block_means(a * b) / (_block_means(energy) + 0.004)
+    fisher_z = np.arctanh(correlation.clip(-0.99, 0.99)).mean((1, 2))
     # Smooth pictures have few independent values, and so correlate by chance.
     neighbours = sum((x[:, 1:] * x[:, :-1]).sum((1, 2)) for x in (a, b, a.swapaxes(1, 2), b.swapaxes(1, 2)))
     smoothness = (neighbours / (2 * energy.sum((1, 2)) + 1e-6)) ** 2
     independent = (1 - smoothness) / (1 + smoothness)
-    return np.asarray(np.arctanh(correlation.clip(-0.99, 0.99)).mean((1, 2)) * independent**0.75, np.float64)
+    # The edge of a letterbox or a mask agrees in all pictures of a set, so what lies inside it must agree as well.
+    inside = ~(_near_padding(first) & _near_padding(second))[:, _INNER, _INNER]
+    within, overall = (((2 * a * b * w).sum((1, 2)) + 2) / ((energy * w).sum((1, 2)) + 2) for w in (inside, 1))
+    return np.asarray(fisher_z * independent**0.75 * (within / overall.clip(0.01)).clip(0, 1) ** 3, np.float64)
+
+
+def _near_padding(pictures: Array) -> Mask:
+    """In or within four pixels of an area that has exactly the level of the last corner."""
+    level = (np.abs(pictures - pictures[:, -1:, -1:]) < 0.5).astype(np.float32)
+    area = (_blurred(level, 0.7) > 0.97).astype(np.float32)
+    return np.asarray(_blurred(area, 1.5) > 0.005)
 
 
 def _block_means(values: Array) -> Array:

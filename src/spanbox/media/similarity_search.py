@@ -11,7 +11,7 @@ import numpy as np
 from spanbox.core.arrays import Array, Ints, Pixels, batches, ranks_in_groups
 from spanbox.media.nearest import Index, normalised
 from spanbox.media.registration import INNER_AREA, SHARES, SIDE, Fits, fine_detail, register, resampler, still_fits
-from spanbox.runtime.progress import Progress
+from spanbox.runtime.progress import Progress, tracked
 from spanbox.runtime.workers import in_threads
 
 # The shares that a view cuts from the start and the end of an axis. The first view is the whole picture.
@@ -61,7 +61,8 @@ def moved_matches(thumbnails: Pixels, group: Ints, progress: Progress) -> tuple[
         return register(np.where(mirrored[:, None, None], moving[..., ::-1], moving), fixed, views[view])
 
     rows = batches(np.arange(len(thumbnails)), 2048)
-    table = np.concatenate(list(in_threads(candidates, rows, "Looking for crops", progress)))
+    # Not in threads, since large matrix products use all cores as it is.
+    table = np.concatenate([candidates(some) for some in tracked(rows, len(rows), "Looking for crops", progress)])
     return table[:, :2], _fits(fitted, table, progress)
 
 
