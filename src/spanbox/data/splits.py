@@ -178,7 +178,9 @@ def _stretches_of_units(unit: Ints, shares: list[float]) -> Ints:
     """`stretches`, in which a unit's frames go where its first is. One that could fill a side goes to the front."""
     _, first, position, sizes = np.unique(unit, return_index=True, return_inverse=True, return_counts=True)
     place = (first - len(unit) * (sizes > max(min(shares) * len(unit) / 2, 1)))[position]
-    return stretches(len(unit), shares)[np.searchsorted(np.sort(place), place)]
+    side = stretches(len(unit), shares)[np.searchsorted(np.sort(place), place)]
+    padded = np.pad(side, 1, constant_values=-1)
+    return np.where(np.maximum(padded[:-2], padded[2:]) > side, -1, side)  # a frame that moved gets its own gap
 
 
 def stratify(
