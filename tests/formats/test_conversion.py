@@ -162,6 +162,6 @@ def test_a_newer_manifest_is_refused_and_version_1_opens():
     )
     data = load("out")
     assert (data.items.id.tolist(), data.items.group.tolist(), data.class_ids) == ([7, 8], ["g", ""], (4, 9))
-    edit_json("out/spanbox.json", lambda manifest: manifest.update(version=2))
+    edit_json("out/spanbox.json", lambda manifest: manifest.update(version=3))
     with pytest.raises(SpanboxError, match="upgrade spanbox"):
         spanbox.load("out")

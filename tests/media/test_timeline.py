@@ -149,3 +149,21 @@ def test_a_cut_is_found_wherever_the_video_starts(start):
 def test_a_title_need_not_be_utf8():
     whole = Path(film("v.avi", STEADY, title="cafe!")).read_bytes()
     assert probe(str(write("latin.avi", whole.replace(b"cafe!", b"caf\xe9!")))) == (30, 3)
+
+
+def test_lists_count_a_videos_own_frames_in_both_directions():
+    duration = probe(film("clips/walk.mp4", SLOWING, rate=25)).duration
+    truth = write("truth.csv", "video,start,end,label\nwalk,1.2,4.2,wave\n")
+    spanbox.proposals.generate(truth, "l.txt", videos="clips")
+    listed = spanbox.read_list("l.txt")
+    assert listed.truths.corners.tolist() == [[30, 45]]
+    for unit, expected in (("seconds", [1.2, 4.2]), ("normalized", [1.2 / duration, 4.2 / duration])):
+        there = spanbox.proposals.in_unit(listed, unit, frames="clips")
+        assert there.truths.corners[0] == pytest.approx(expected)
+        assert spanbox.proposals.in_unit(there, "frames", frames="clips").truths.corners.tolist() == [[30, 45]]
+    exact = write("exact.txt", "# 1\nwalk\n60\n1\n0\n1\n0 0 0 30 45\n")
+    assert spanbox.load_detections(
+        exact, spanbox.load(truth), videos="clips", durations="clips"
+    ).regions.corners.tolist() == [[1.2, 4.2]]
+    spanbox.proposals.label(exact, "labelled.txt", truth=truth, videos="clips")
+    assert spanbox.read_list("labelled.txt").proposals.iou.tolist() == [1]

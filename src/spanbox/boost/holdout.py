@@ -33,7 +33,7 @@ def sample_groups(images: Pixels, groups: Array | None = None) -> Ints:
     near = connected_groups(
         len(images), *links, near_copies(np.array(list(map(shrunk, images))), _COPY_CORRELATION, turns=False)
     )
-    # Drawn or very plain pictures can chain into one group that holds a whole class; such likeness is no copying.
+    # Drawn or very plain pictures can chain into one group that holds a whole class; such similarity is no copying.
     chained = (np.bincount(near) > max(50, len(images) // 10))[near]
     return np.unique(np.where(chained, -1 - exact, near), return_inverse=True)[1]
 

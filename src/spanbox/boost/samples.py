@@ -11,7 +11,7 @@ from spanbox.core.arrays import Array, Ints, Pixels
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, skip_or_refuse, some
 from spanbox.io.class_list import numbered_classes
 from spanbox.io.files import existing, kind_of
-from spanbox.io.names import IMAGE_SUFFIXES, files_by_name
+from spanbox.io.names import IMAGE_SUFFIXES, files_by_name, skipped_files
 from spanbox.io.npz import ArrayStore
 from spanbox.media.headers import ImageFile
 from spanbox.runtime.progress import Progress, silent
@@ -151,7 +151,7 @@ def _read_pictures(path: Path, size: Size | None, skip_bad: bool, progress: Prog
 
     prepared = dict(zip(named, in_threads(prepare, files, "Reading pictures", progress, batch=32), strict=True))
     problems = [result for result in prepared.values() if isinstance(result, SpanboxError)]
-    notes = skip_or_refuse("unusable images", problems, path, skip_bad)
+    notes = skip_or_refuse("unusable images", problems, path, skip_bad) + skipped_files(path, files)
     if not (names := [name for name, result in prepared.items() if not isinstance(result, SpanboxError)]):
         raise SpanboxError("holds no images", path)
     images = np.array([prepared[name] for name in names])

@@ -93,6 +93,8 @@ def main() -> None:
     # A scheduler's SIGTERM saves a checkpoint and cleans up, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("spanbox").propagate = False  # to Python's last resort: standard error, wherever it then points
+    for name in ("distributed.client", "tornado.application"):  # a lost cluster gets one message, and no tracebacks
+        logging.getLogger(name).disabled = True
     status = run(sys.argv[1:])
     gc.freeze()  # no collection on the way out
     sys.exit(status)

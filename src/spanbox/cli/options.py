@@ -12,7 +12,7 @@ from cyclopts import Parameter
 from spanbox.cli.terminal import BAR, show
 from spanbox.core.errors import SpanboxError
 from spanbox.core.options import Options
-from spanbox.formats.options import ReadOptions, WriteOptions
+from spanbox.formats.options import FORCE_HELP, ReadOptions, WriteOptions
 
 if TYPE_CHECKING:
     from spanbox.core.results import Result
@@ -21,7 +21,7 @@ Data = Annotated[Path, Parameter(help="A data set: its label file or its folder,
 Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The file to write.")]
 OutputFolder = Annotated[Path, Parameter(name=["--output", "-o"], help="The folder to write.")]
 MaybeOutput = Annotated[Path | None, Parameter(name=["--output", "-o"], help="The file to write.")]
-Force = Annotated[bool, Parameter(help="Replace an existing output; a folder goes with all that is in it.")]
+Force = Annotated[bool, Parameter(help=FORCE_HELP)]
 Json = Annotated[bool, Parameter(help="Print one JSON object.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
 Subset = Annotated[str | None, Parameter(help="The split to use, or `all`.")]

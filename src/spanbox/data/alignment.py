@@ -16,7 +16,8 @@ from spanbox.data.rivals import rival_readings
 from spanbox.formats.loader import Data, read_dataset, read_detections
 from spanbox.formats.options import PredOptions, ReadOptions
 from spanbox.io.sheet import SECONDS_IN
-from spanbox.media.durations import in_seconds
+from spanbox.media.durations import in_seconds, own_timelines
+from spanbox.media.timeline import Timeline, by_stamps
 from spanbox.runtime.progress import Progress, silent
 
 
@@ -125,7 +126,10 @@ def _in_truth_units(listed: Dataset, truth: Dataset) -> Dataset:
         lengths = np.append(truth.items.size[:, 0], 1)[rows]
         if not lengths.all():
             raise durations_needed(listed.items.id[lengths == 0].tolist(), truth)
-        regions = regions.scaled(lengths / np.maximum(listed.items.size[:, 0], 1e-9))
+        items = listed.items
+        by_rate = regions.scaled(lengths / np.maximum(items.size[:, 0], 1e-9))
+        videos = np.where((items.frames > 0) & (items.fps == 0), np.append(truth.items.path, "")[rows], "")
+        regions = by_stamps(regions, own_timelines(videos, items.frames, items.fps), Timeline.seconds, by_rate)
     return replace(listed, regions=regions, unaligned=None)
 
 

@@ -148,7 +148,7 @@ def _write(
     training = dataset.in_training_split(subset) if recipe.steps else np.ones(len(dataset.items), bool)
     dataset = clipped(dataset, training)
     sources, plan, counts = planned(dataset, training, recipe, seed)
-    made = named(plan.labels(sources, recipe.boxes), plan)
+    made = named(plan.labels(sources, recipe.boxes), plan, format)
 
     with output_folder(output, _job_digest(sources, plan, made, format, recipe)) as folder:
         if any(made.items.path):
@@ -219,7 +219,7 @@ def _with_pictures(
     paths = objects(f"{folder}/{folders[split]}/{name}" for split, name in zip(items.split, items.name, strict=True))
     if not format.images and items.header is not None:  # what is embedded as it is needs no file of its own
         paths[~plan.changes & np.array([header.orientation == 1 for header in items.header], bool)] = ""
-    work = batches(list(jobs(sources, plan, paths.tolist(), recipe.quality)), 4)
+    work = batches(list(jobs(sources, plan, paths.tolist(), format, recipe.quality)), 4)
     names = (path.removeprefix(f"{folder}/") for path in paths)
     with only_writing(folder, names), pool(writing.workers, writing.cluster) as workers:
         results = chain.from_iterable(workers.map(render, work))

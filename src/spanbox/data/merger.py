@@ -14,10 +14,11 @@ from spanbox.core.regions import Regions
 from spanbox.data.builder import Built, write_dataset
 from spanbox.data.duplicates import find_duplicates
 from spanbox.data.merged_fields import joined_fields, renumbered_licences
+from spanbox.data.output_checks import claimed_for, refuse_losing_pictures
 from spanbox.data.validation import case_twins, inspected
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions, WriteOptions
-from spanbox.runtime.outputs import check_output
+from spanbox.formats.splits import split_of_path
 from spanbox.runtime.progress import Progress, silent
 
 _GUARD = {"": 0, "train": 1, "val": 3, "test": 4}  # a split of any other name ranks between training and validation
@@ -48,16 +49,27 @@ def merge(
     An image whose copy another data set scores is written with no split, so that the merge makes no leak.
     """
     reading, writing = ReadOptions.among(locals()), WriteOptions.among(locals())
-    parts = [read_dataset(part, reading) for part in data]
+    parts = _with_splits_of_paths([read_dataset(part, reading) for part in data])
     dataset = merged(parts)
-    check_output(output, force=force, inputs=dataset.files, folder=True)
-    if sum(map(bool, dataset.splits)) > 1:
-        if labels_only:
-            parts = [part.forgetting("path") for part in parts]
-        elif not dataset.items.are_videos and any(dataset.items.path):
-            parts = [inspected(part, skip_bad=skip_bad, progress=progress) for part in parts]
-        dataset = _without_leaks(merged(parts), owners([len(part.items) for part in parts]), progress)
-    return write_dataset(dataset, output, reading, writing)
+    with claimed_for(dataset, output, force=force, folder=True):
+        refuse_losing_pictures(output, dataset)
+        if sum(map(bool, dataset.splits)) > 1:
+            if labels_only:
+                parts = [part.forgetting("path") for part in parts]
+            elif not dataset.items.are_videos and any(dataset.items.path):
+                parts = [inspected(part, skip_bad=skip_bad, progress=progress) for part in parts]
+            dataset = _without_leaks(merged(parts), owners([len(part.items) for part in parts]), progress)
+        return write_dataset(dataset, output, reading, writing)
+
+
+def _with_splits_of_paths(parts: list[Dataset]) -> list[Dataset]:
+    """A part without splits, such as `export/valid` or `instances_val2017.json`, is in the one that it is named for."""
+    return [
+        part
+        if any(part.splits) or not part.source
+        else part.with_splits([split_of_path(part.source)] * len(part.items))
+        for part in parts
+    ]
 
 
 def _without_leaks(dataset: Dataset, part: Ints, progress: Progress) -> Dataset:

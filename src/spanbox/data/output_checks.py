@@ -22,9 +22,11 @@ def claimed_for(
     dataset: Dataset, output: StrPath | None, *others: StrPath | None, force: bool, folder: bool = False
 ) -> Iterator[None]:
     """Claim an output that is made from a data set, and from the `others` among its inputs."""
+    if output is None:
+        yield
+        return
     with claimed(output, force=force, inputs=[*dataset.files, *others], folder=folder):
-        if output is not None:
-            refuse_read_back(output, dataset)
+        refuse_read_back(output, dataset)
         yield
 
 

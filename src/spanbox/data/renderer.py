@@ -10,7 +10,9 @@ import numpy as np
 from spanbox.core.arrays import pieces
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError
+from spanbox.data.output_names import is_copied
 from spanbox.data.plan import Plan
+from spanbox.formats.registry import Format
 from spanbox.io.names import encoded_suffix
 from spanbox.media.headers import PIXEL_LIMIT, Header, ImageFile, image_files
 from spanbox.media.pixels import decode, encode
@@ -25,6 +27,7 @@ class Job(NamedTuple):
     file: ImageFile
     header: Header
     quality: int
+    is_copied: bool  # where there is no edit
     outputs: list[tuple[str, Edit | None]]  # without an edit, the upright source
 
 
@@ -38,7 +41,7 @@ def edits(plan: Plan) -> list[Edit | None]:
     return [Edit(matrix, *canvas, *light) if changes else None for changes, matrix, canvas, light in rows]
 
 
-def jobs(sources: Dataset, plan: Plan, paths: Sequence[str], quality: int) -> Iterator[Job]:
+def jobs(sources: Dataset, plan: Plan, paths: Sequence[str], format: Format, quality: int) -> Iterator[Job]:
     """A job for each source. Outputs without a path are not written."""
     sides = np.maximum(plan.canvas, sources.items.size[plan.source]).max(1)
     if (large := plan.changes & ((plan.canvas.prod(1) > PIXEL_LIMIT) | (sides > SIDE_LIMIT))).any():
@@ -49,7 +52,7 @@ def jobs(sources: Dataset, plan: Plan, paths: Sequence[str], quality: int) -> It
     starts = np.searchsorted(plan.source, np.arange(len(headers) + 1))
     outputs = pieces(list(zip(paths, edits(plan), strict=True)), starts)
     for file, header, own in zip(image_files(sources.items), headers, outputs, strict=True):
-        yield Job(file, header, quality, [(path, edit) for path, edit in own if path])
+        yield Job(file, header, quality, is_copied(header, format), [(path, edit) for path, edit in own if path])
 
 
 def render(batch: Sequence[Job]) -> list[Done]:
@@ -58,14 +61,13 @@ def render(batch: Sequence[Job]) -> list[Done]:
 
 def _render(job: Job) -> Done:
     missing = [(path, edit) for path, edit in job.outputs if not _is_written(path)]
-    as_is = job.header.orientation == 1
     try:
         data = job.file.read()
-        pixels = decode(data, job.header) if any(edit or not as_is for _, edit in missing) else None
+        pixels = decode(data, job.header) if any(edit or not job.is_copied for _, edit in missing) else None
     except SpanboxError as error:
         return Done(problem=str(error))
     for path, edit in missing:
-        if pixels is None or (as_is and edit is None):
+        if pixels is None or (job.is_copied and edit is None):
             made = data
         else:
             made = encode(edited(pixels, edit) if edit else pixels, encoded_suffix(job.header.suffix), job.quality)

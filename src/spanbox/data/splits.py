@@ -14,11 +14,11 @@ from spanbox.core.options import with_help_of
 from spanbox.data.builder import Built, write_dataset
 from spanbox.data.duplicates import Duplicates, find_duplicates, links_by_key, named_groups
 from spanbox.data.links import group_sizes
+from spanbox.data.output_checks import claimed_for, refuse_losing_pictures
 from spanbox.data.sequences import SHORTEST_SEQUENCE, by_links, by_number, stretches
 from spanbox.data.validation import inspected
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions, WriteOptions
-from spanbox.runtime.outputs import check_output
 from spanbox.runtime.progress import Progress, silent
 
 
@@ -57,15 +57,23 @@ def split(
     dataset = read_dataset(data, reading)
     if groups is not None and Path(groups).is_file():
         dataset = replace(dataset, sources=(*dataset.sources, str(groups)))
-    check_output(output, force=force, inputs=dataset.sources, folder=True)
-    if not dataset.items.are_videos and any(dataset.items.path):
-        dataset = inspected(dataset, skip_bad=skip_bad, progress=progress)
+    shares = {name: share for name, share in (("train", 1 - val - test), ("val", val), ("test", test)) if share}
+    with claimed_for(dataset, output, force=force, folder=True):
+        refuse_losing_pictures(output, dataset)
+        if not dataset.items.are_videos and any(dataset.items.path):
+            dataset = inspected(dataset, skip_bad=skip_bad, progress=progress)
+        dataset = _with_new_splits(dataset, shares, seed, groups, near_copies, progress)
+        return write_dataset(dataset, output, reading, writing)
+
+
+def _with_new_splits(
+    dataset: Dataset, shares: dict[str, float], seed: int, groups: StrPath | None, near_copies: bool, progress: Progress
+) -> Dataset:
     items = dataset.items
     regions = dataset.regions
     noun = dataset.nouns[0]
     named = [] if groups is None else [links_by_key(named_groups(items.name.tolist(), groups))]
     duplicates = find_duplicates(items, similar=near_copies, progress=progress)
-    shares = {name: share for name, share in (("train", 1 - val - test), ("val", val), ("test", test)) if share}
     side, group, remarks = _sides(dataset, duplicates, named, list(shares.values()), seed)
 
     sizes = np.bincount(side[side >= 0], minlength=len(shares))
@@ -85,8 +93,7 @@ def split(
     for position, name in enumerate(shares):
         absent = np.setdiff1d(regions.label, regions.label[side[regions.item] == position])
         notes += tally(f"classes too rare to appear in {name}", (dataset.classes[label] for label in absent))
-    dataset = replace(dataset, items=replace(items, split=objects([*shares, ""])[side]))
-    return write_dataset(dataset.noting(notes), output, reading, writing)
+    return replace(dataset, items=replace(items, split=objects([*shares, ""])[side])).noting(notes)
 
 
 def _sides(

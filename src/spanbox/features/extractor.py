@@ -13,11 +13,12 @@ from spanbox.core.results import Written
 from spanbox.features.manifest import Extraction, FeatureManifest
 from spanbox.io.files import existing
 from spanbox.io.manifest import VERSION, write_manifest
-from spanbox.io.names import VIDEO_SUFFIXES, files_by_name, without_suffix
+from spanbox.io.names import VIDEO_SUFFIXES, files_by_name, skipped_files, without_suffix
 from spanbox.media.video import VideoInfo, frames_at, probe
 from spanbox.runtime.digests import digest, stamps
-from spanbox.runtime.outputs import check_output, output_folder, write_whole
+from spanbox.runtime.outputs import claimed, output_folder, write_whole
 from spanbox.runtime.progress import Progress, part_of, silent, tracked
+from spanbox.runtime.unfinished import only_writing
 
 SNIPPET_LIMIT = 10_000_000  # of one video
 _MOTION_SECONDS = 0.08  # between the two frames that are compared, whatever the frame rate
@@ -92,7 +93,20 @@ def extract_features(
     """Write an `.npy` file of snippet features for a video, or for each one in a folder. An interrupted run resumes."""
     require(0 < rate <= 100, "--rate must be above 0 and at most 100")
     require(32 <= image_size <= 1024, "--image-size must be from 32 to 1024")
-    check_output(output, force=force, inputs=[videos], folder=True)
+    with claimed(output, force=force, inputs=[videos], folder=True):
+        return _extract(videos, output, backbone, float(rate), image_size, device, skip_bad, progress)
+
+
+def _extract(
+    videos: StrPath,
+    output: StrPath,
+    backbone: str | None,
+    rate: float,
+    image_size: int,
+    device: str | None,
+    skip_bad: bool,
+    progress: Progress,
+) -> Written:
     if not (files := files_by_name(existing(videos), VIDEO_SUFFIXES)):
         raise SpanboxError("holds no videos", videos)
     for module in ("av", "timm"):
@@ -102,30 +116,39 @@ def extract_features(
     probes, bad = _probed(files, progress)
     skip_or_refuse("unreadable videos", bad, videos, skip_bad)
     backbone = str(Path(backbone).resolve()) if backbone and Path(backbone).is_dir() else backbone
-    settings = Extraction(backbone or DEFAULT_BACKBONE, float(rate), image_size)
-    extractor, durations = Extractor(settings, device), {}
-    total = sum(video.duration for _, video in probes.values())
-    done = 0.0
-
+    settings = Extraction(backbone or DEFAULT_BACKBONE, rate, image_size)
+    extractor = Extractor(settings, device)
     with output_folder(output, digest(settings, stamps(files.values()))) as folder:
-        for name, (file, video) in probes.items():
-            report = part_of(progress, "Extracting features", done, video.duration, total)
-            try:
-                if not (folder / f"{name}.npy").exists():
-                    np.save(buffer := io.BytesIO(), extractor.features(file, video, report))
-                    write_whole(folder / f"{name}.npy", buffer.getbuffer())
-                durations[name] = video.duration
-            except Setback:
-                raise
-            except SpanboxError as error:
-                if not skip_bad:  # the other videos' work is kept for a run with --skip-bad
-                    raise Setback(f"{error}; --skip-bad goes on without it") from error
-                bad.append(error)
-            done += video.duration
+        with only_writing(folder, (f"{name}.npy" for name in probes)):
+            failed = _write_arrays(extractor, probes, folder, skip_bad, progress)
+        durations = {name: video.duration for name, (_, video) in probes.items() if name not in failed}
+        bad += failed.values()
         require(durations, f"no video could be read: {bad[0] if bad else ''}")
         write_manifest(folder, FeatureManifest(VERSION, "features", settings, durations))
     summary = f"features of {len(durations):,} videos, {rate:g} snippets a second"
-    return Written(str(output), summary, skip_or_refuse("unreadable videos", bad, videos, True))
+    notes = skip_or_refuse("unreadable videos", bad, videos, True) + skipped_files(videos, files.values())
+    return Written(str(output), summary, notes)
+
+
+def _write_arrays(
+    extractor: Extractor, probes: dict[str, tuple[str, VideoInfo]], folder: Path, skip_bad: bool, progress: Progress
+) -> dict[str, SpanboxError]:
+    """Write those that an earlier run has not. Gives the errors of the videos that were skipped."""
+    total, done, failed = sum(video.duration for _, video in probes.values()), 0.0, {}
+    for name, (file, video) in probes.items():
+        report = part_of(progress, "Extracting features", done, video.duration, total)
+        try:
+            if not (folder / f"{name}.npy").exists():
+                np.save(buffer := io.BytesIO(), extractor.features(file, video, report))
+                write_whole(folder / f"{name}.npy", buffer.getbuffer())
+        except Setback:
+            raise
+        except SpanboxError as error:
+            if not skip_bad:  # the other videos' work is kept for a run with --skip-bad
+                raise Setback(f"{error}; --skip-bad goes on without it") from error
+            failed[name] = error
+        done += video.duration
+    return failed
 
 
 def _probed(files: dict[str, str], progress: Progress) -> tuple[dict[str, tuple[str, VideoInfo]], list[SpanboxError]]:

@@ -21,10 +21,10 @@ from spanbox.formats.splits import joined_splits, splits_by_folder
 from spanbox.io.class_list import read_class_list
 from spanbox.io.files import existing
 from spanbox.io.manifest import Manifest, read_manifest
-from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix, unread_files
+from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_below, skipped_files, suffix, unread_files
 from spanbox.media.durations import in_seconds, with_durations
 from spanbox.media.locate import locate
-from spanbox.runtime.outputs import MANIFEST
+from spanbox.runtime.inventory import MANIFEST
 from spanbox.runtime.progress import Progress, silent
 
 Data = Dataset | StrPath
@@ -103,6 +103,8 @@ def read_detections(
         **vars(options), details=False, detections=True, truth=truth, unnamed=unnamed, box_first=bool(pred.pred_boxes)
     )
     dataset = _read(existing(source), replace(job, format=pred.pred_format, time_unit=pred.pred_time_unit))
+    if Path(source).is_dir():  # Ultralytics puts the pictures that it drew beside the labels
+        dataset = dataset.noting(skipped_files(source, [*dataset.sources, *files_below(source, IMAGE_SUFFIXES)]))
     unaligned = dataset.unaligned or Unaligned("xyxy" if dataset.axes == 2 else "start-end")
     return replace(dataset, unaligned=replace(unaligned, doubt=next(iter(job.doubts), "")))
 

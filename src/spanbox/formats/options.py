@@ -8,6 +8,7 @@ from spanbox.core.options import Options, option
 from spanbox.formats.registry import READABLE, WRITABLE
 from spanbox.runtime.progress import Progress, silent
 
+FORCE_HELP = "Replace an existing output or other unfinished work, unless a folder holds files of your own."
 TIME_UNITS = ("seconds", "frames", "milliseconds", "minutes")
 BOX_LAYOUTS = ("xywh", "xyxy", "cxcywh", "yxyx")
 CLASS_NUMBERINGS = ("ids", "ids-1", "ids+1", "coco80", "coco91")
@@ -58,7 +59,7 @@ class WriteOptions(Options):
     labels_only: bool = option(False, "Write no images.")
     workers: int | None = option(None, "Threads to use. By default all cores.")
     cluster: str | None = option(None, "A Dask scheduler whose workers share this folder.")
-    force: bool = option(False, "Replace an existing output; a folder goes with all that is in it.")
+    force: bool = option(False, FORCE_HELP)
 
 
 def for_detections(reading: ReadOptions) -> ReadOptions:

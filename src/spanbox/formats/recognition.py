@@ -11,7 +11,7 @@ from spanbox.io.files import bare_name, checked_start, kind_of, opened
 from spanbox.io.manifest import read_manifest
 from spanbox.io.names import child, files_below
 from spanbox.io.rows import SPREADSHEETS
-from spanbox.runtime.outputs import MANIFEST
+from spanbox.runtime.inventory import MANIFEST
 
 _OTHER_TOOLS = {
     "LabelMe": (b'"shapes"', b'"shape_type"'),

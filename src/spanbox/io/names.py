@@ -8,7 +8,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from spanbox.core.errors import Note, StrPath, tally
-from spanbox.runtime.outputs import MANIFEST
+from spanbox.runtime.inventory import MANIFEST
+from spanbox.runtime.unfinished import is_unfinished
 
 IMAGE_SUFFIXES = frozenset((".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".pgm", ".ppm"))
 VIDEO_SUFFIXES = frozenset(
@@ -86,7 +87,7 @@ def _walk(folder: StrPath) -> Iterator[tuple[str, list[str], bool]]:
     """Each folder, its files, and whether spanbox wrote it. Such a folder is not entered."""
     top = os.fspath(folder).rstrip(os.sep) or os.sep
     for parent, folders, files in os.walk(top, followlinks=True):
-        is_output = parent != top and (MANIFEST in files or (parent.endswith(".partial") and _has_marks(files)))
+        is_output = parent != top and (MANIFEST in files or is_unfinished(Path(parent)))
         here = os.path.realpath(parent) + os.sep
         folders[:] = [
             name
@@ -95,10 +96,6 @@ def _walk(folder: StrPath) -> Iterator[tuple[str, list[str], bool]]:
             and not here.startswith(os.path.realpath(f"{parent}{os.sep}{name}") + os.sep)  # a link back up
         ]
         yield parent, files, is_output
-
-
-def _has_marks(files: list[str]) -> bool:
-    return any(name.startswith(".spanbox") for name in files)
 
 
 def unread_files(folder: StrPath, read: Iterable[str]) -> list[str]:

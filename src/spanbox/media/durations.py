@@ -196,6 +196,18 @@ def in_seconds(dataset: Dataset, progress: Progress = silent) -> Dataset:
     return replace(dataset, regions=timed, unit="natural").noting(notes)
 
 
+def own_timelines(
+    paths: Iterable[str], frames: Floats | Ints, fps: Floats, progress: Progress = silent
+) -> dict[int, Timeline]:
+    """By row, the timelines of the videos at hand whose own frames are meant by these counts and rates.
+
+    Steady ones are left out, so that their lists keep SSN's own arithmetic to the last digit.
+    """
+    files = {row: path for row, path in enumerate(paths) if path}
+    timelines = zip(files, in_threads(read_timeline, list(files.values()), "Measuring videos", progress), strict=True)
+    return {row: line for row, line in timelines if not line.is_steady and line.fits(int(frames[row]), fps[row])}
+
+
 def _timelines(dataset: Dataset, rates: Floats, progress: Progress) -> tuple[dict[int, Timeline], list[SpanboxError]]:
     """Those of the videos at hand that have spans, by row; and the errors of those that have a rate to go by."""
 

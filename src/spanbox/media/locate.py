@@ -9,6 +9,8 @@ from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.io.files import bare_name
 from spanbox.io.name_matcher import match_names
 from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_below, loose_stem
+from spanbox.runtime.inventory import MANIFEST
+from spanbox.runtime.unfinished import is_unfinished
 
 _PROBES = 32
 _LABEL_FOLDERS = ("annotations", "annotation", "labels")
@@ -53,12 +55,12 @@ def _likeliest_folder(names: Sequence[str], labels: Path, videos: bool) -> Path 
     beside = [folder for base in bases for folder in _subfolders(base)]
     usual = [folder for folder in beside if folder.name.lower() in _MEDIA_FOLDERS]
     folders = [*bases, *beside, *(inner for folder in usual for inner in _subfolders(folder))]
-    hits = {folder: sum(os.path.isfile(folder / name) for name in probes) for folder in folders}  # noqa: PTH113
-    if not any(hits.values()):
+    present = {folder: sum(os.path.isfile(folder / name) for name in probes) for folder in folders}  # noqa: PTH113
+    if not any(present.values()):
         keys = {loose_stem(name) for name in probes}
         suffixes = VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
-        hits = {f: len(keys & {loose_stem(file) for file in _files(f, suffixes)}) for f in [*bases, *usual]}
-    best = [folder for folder, count in hits.items() if count == max(hits.values()) > 0]
+        present = {f: len(keys & {loose_stem(file) for file in _files(f, suffixes)}) for f in [*bases, *usual]}
+    best = [folder for folder, count in present.items() if count == max(present.values()) > 0]
     if best and best[0] in bases:
         return best[0]
     # `train/1.jpg` and `val/1.jpg` are different pictures, so the labels' own name must decide, or else the user.
@@ -76,4 +78,5 @@ def _subfolders(folder: Path) -> list[Path]:
     if not os.access(folder, os.R_OK):
         return []
     with os.scandir(folder) as entries:
-        return sorted(Path(e.path) for e in entries if e.name[0] != "." and e.is_dir() and os.access(e.path, os.R_OK))
+        readable = [Path(e.path) for e in entries if e.name[0] != "." and e.is_dir() and os.access(e.path, os.R_OK)]
+    return sorted(own for own in readable if not os.path.lexists(own / MANIFEST) and not is_unfinished(own))

@@ -30,11 +30,20 @@ class Timeline:
         """Frames a second while there is a picture."""
         return self.frames / (self.end - float(self.starts[0]))
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether the frames are spread evenly over the whole duration, to the millisecond of the coarsest stamps."""
+        return np.allclose(self.starts, np.linspace(0, self.duration, self.frames, endpoint=False), 0, 2e-3)
+
     def seconds(self, numbers: Floats) -> Floats:
         """When the frames start, counted from 0. Numbers beyond the video go on at its mean rate."""
         inside = np.clip(numbers, 0, self.frames)
         times = np.interp(inside, np.arange(self.frames + 1), np.append(self.starts, self.end))
         return np.asarray(times + (numbers - inside) / self.mean_rate)
+
+    def numbers(self, seconds: Floats) -> Floats:
+        """The frame on screen at each time, or the frame count after the last. Lists round times to four places."""
+        return np.searchsorted(np.append(self.starts[1:], self.end), seconds + 0.501e-4).astype(np.float64)
 
     def fits(self, frames: int, fps: float) -> bool:
         """Whether labels that state this frame count and rate, or 0, count the video's own frames."""

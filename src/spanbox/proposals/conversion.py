@@ -19,7 +19,8 @@ from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import format_of_file
 from spanbox.formats.ssn import ProposalList, read_list
 from spanbox.io.files import kind_of
-from spanbox.media.durations import frame_rates, measured
+from spanbox.media.durations import frame_rates, measured, own_timelines
+from spanbox.media.timeline import Timeline, by_stamps
 from spanbox.proposals.checks import unit_fault
 from spanbox.proposals.labels import labelled
 from spanbox.proposals.lists import as_list, claimed_list, numbered_truths, output_format, write
@@ -139,7 +140,8 @@ def _with_truths(listed: ProposalList, truth: Dataset, classes: StrPath | None, 
     if unknown := truth.items.id[(scale == 0) & (truth.regions_per_item() > 0)].tolist():
         raise durations_needed(unknown, truth)
     truths, names = numbered_truths(truth, classes)
-    truths = truths.scaled(scale)
+    timelines = own_timelines(np.where(listed.in_frames, truth.items.path, ""), listed.units, 0 * scale)
+    truths = by_stamps(truths, timelines, Timeline.numbers, truths.scaled(scale))
     whole = whole_frames(truths, np.full(len(scale), FLOAT_SLACK))
     corners = np.where(listed.in_frames[truths.item, None], whole.corners, truths.corners)
     return replace(listed, truths=Regions.from_corners(truths.item, truths.label, corners), names=names)

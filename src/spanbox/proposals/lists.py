@@ -17,8 +17,10 @@ from spanbox.formats import activitynet, csv
 from spanbox.formats.ssn import DECIMALS, ProposalList, list_text, names_path
 from spanbox.io.class_list import class_list_text, read_class_list
 from spanbox.io.files import kind_of, packed, write_file
+from spanbox.media.durations import own_timelines
+from spanbox.media.timeline import Timeline
 from spanbox.proposals.labels import labelled
-from spanbox.proposals.units import FLOAT_SLACK, duration_holding, lengths_for_list, scaled, unit_named
+from spanbox.proposals.units import FLOAT_SLACK, duration_holding, lengths_for_list, restamped, scaled, unit_named
 from spanbox.runtime.outputs import claimed, write_together
 
 
@@ -63,7 +65,8 @@ def as_list(
         rate = rate.round(DECIMALS).clip(10.0**-DECIMALS)
         return replace(listed, units=duration_holding(duration, count, rate), fps=rate)
     scale = np.where(np.abs(duration * rate - count) < 0.02, rate, count / duration)
-    return replace(scaled(listed, scale, FLOAT_SLACK * ones), units=count)
+    by_rate = replace(scaled(listed, scale, FLOAT_SLACK * ones), units=count)
+    return restamped(listed, own_timelines(items.path, count, rate), Timeline.numbers, by_rate)
 
 
 def output_format(output: StrPath, to: str | None) -> str:

@@ -1,5 +1,6 @@
 """Change a list's unit between normalised, frames and seconds."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,8 @@ from spanbox.core.arrays import Floats, Mask
 from spanbox.core.errors import SpanboxError, StrPath, choose, require, some, tally
 from spanbox.core.regions import Regions
 from spanbox.formats.ssn import DECIMALS, ProposalList
-from spanbox.media.durations import completed, completed_rates, lengths_of
+from spanbox.media.durations import completed, completed_rates, lengths_of, own_timelines
+from spanbox.media.timeline import Timeline, by_stamps
 from spanbox.runtime.progress import Progress, silent
 
 UNITS = ("frames", "seconds", "normalized")
@@ -48,6 +50,7 @@ def in_unit(
     """
     unit = unit_named(unit)
     ids = listed.ids
+    timelines: dict[int, Timeline] = {}
     count, rate, duration = np.zeros((3, len(listed.ids)))
     if frames is not None:
         lengths = lengths_of(listed.ids, frames, progress)
@@ -57,6 +60,8 @@ def in_unit(
         rate = lengths.fps[found]
         duration = lengths.duration[found]
         paths = [lengths.paths[row] for row in np.flatnonzero(found)]
+        videos = [lengths.videos[row] for row in np.flatnonzero(found)]
+        timelines = own_timelines(videos, listed.frame_counts, listed.fps * listed.in_seconds, progress)
         # SSN's loader opens the id as a folder.
         ids = tuple(path if path and unit == "frames" else id_ for path, id_ in zip(paths, listed.ids, strict=True))
     own_count = listed.frame_counts
@@ -71,18 +76,35 @@ def in_unit(
             unknown = some([ids[row] for row in np.flatnonzero(lacking)])
             raise SpanboxError(f"videos {unknown} have no {what}", listed.source)
     length, ones = np.maximum(listed.units, 1e-9), np.ones(len(ids))
+    # A video's own frames go through seconds, in which a normalised time is a share of the duration.
+    counting = {row: timeline for row, timeline in timelines.items() if listed.in_frames[row]}
+    seconds = restamped(listed, counting, Timeline.seconds, scaled(listed, duration / length))
     if unit == "normalized":
-        return replace(scaled(listed, 1 / length), units=ones, fps=ones)
+        by_rate = replace(scaled(listed, 1 / length), units=ones, fps=ones)
+        return restamped(seconds, counting, lambda timeline, times: times / timeline.duration, by_rate)
     if unit == "seconds":
         rate = np.where(rate > 0, rate, 1).round(DECIMALS)
         scale = np.where(
             listed.in_seconds, 1, np.where(listed.in_frames & (count == own_count), 1 / rate, duration / length)
         )
-        return replace(scaled(listed, scale), units=duration_holding(duration, count, rate), fps=rate)
+        by_rate = replace(scaled(listed, scale), units=duration_holding(duration, count, rate), fps=rate)
+        return restamped(listed, counting, Timeline.seconds, by_rate)
     scale = np.where(listed.in_seconds, rate, count / length)
     # A frame's time, once rounded to four places, must not fall back into the frame before.
     slack = listed.in_seconds * rate * _LAST_PLACE * 0.501
-    return replace(scaled(listed, scale, slack), ids=ids, units=count, fps=ones)
+    by_rate = replace(scaled(listed, scale, slack), ids=ids, units=count, fps=ones)
+    return restamped(seconds, timelines, Timeline.numbers, by_rate)
+
+
+def restamped(
+    listed: ProposalList,
+    timelines: Mapping[int, Timeline],
+    convert: Callable[[Timeline, Floats], Floats],
+    by_rate: ProposalList,
+) -> ProposalList:
+    """`by_stamps` for a list's truths and proposals."""
+    truths = by_stamps(listed.truths, timelines, convert, by_rate.truths)
+    return replace(by_rate, truths=truths, proposals=by_stamps(listed.proposals, timelines, convert, by_rate.proposals))
 
 
 def lengths_for_list(count: Floats, rate: Floats, duration: Floats, fps: float | None) -> tuple[Floats, Floats, Floats]:

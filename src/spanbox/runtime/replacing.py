@@ -77,7 +77,7 @@ def settle_replaced(output: Path) -> bool:
 
 def flush_folder(folder: Path) -> None:
     names = entries(folder)
-    if len(names) > _FEW_FILES:
+    if len(names) > _FEW_FILES and os.name == "posix":
         os.sync()
         return
     for name in names:
@@ -93,7 +93,7 @@ def flush_names(folder: Path) -> None:
 
 
 def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:

@@ -85,8 +85,8 @@ def _data(training: Dataset, test: Dataset, progress: Progress) -> tuple[Dataset
     training = ready(training.keep_items(training.in_training_split()), progress=progress)
     test = inspected(test.subset("test") if len(test.splits) > 1 else test, progress=progress)
     duplicates = find_duplicates(Items.join([training.items, test.items]), progress=progress)
-    group, count = duplicates.groups(), len(training.items)
-    leaks = np.isin(group[:count], group[count:])
+    count = len(training.items)
+    leaks = duplicates.beside(np.arange(duplicates.count) >= count)[:count]
     require(not leaks.all(), "every training image has a copy in the test set")
     require(not test.regions.ignored.all(), "the test set has no boxes")
     # Stored detections name test images by these ids, which every format can hold.

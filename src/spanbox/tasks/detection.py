@@ -27,7 +27,7 @@ from spanbox.formats.recognition import is_bare
 from spanbox.formats.writer import detection_writer
 from spanbox.io.files import existing, kind_of, write_file
 from spanbox.io.model_file import read_model_file
-from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_by_name, without_suffix
+from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_by_name, skipped_files, without_suffix
 from spanbox.io.npz import ArrayStore
 from spanbox.media.durations import with_durations
 from spanbox.media.pixels import Picture
@@ -163,7 +163,7 @@ def _files_in(path: Path, suffixes: Collection[str], axes: int) -> Dataset:
         return Dataset(Items.of(ArrayStore(path), 1), (), Regions.empty(1), format="features", sources=(str(path),))
     ids = files if axes == 2 else map(without_suffix, files)
     items = Items.of(ids, axes, name=objects(files), path=objects(files.values()))
-    return Dataset(items, (), Regions.empty(axes), sources=(str(path),))
+    return Dataset(items, (), Regions.empty(axes), sources=(str(path),), notes=skipped_files(path, files.values()))
 
 
 def _listed(data: Any, axes: int) -> tuple[Dataset, Sequence[Picture]]:

@@ -1,7 +1,8 @@
 """Score one detector, or compare several."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ from spanbox.core.errors import Note, SpanboxError, StrPath, require
 from spanbox.core.options import with_help_of
 from spanbox.core.regions import Regions
 from spanbox.data.alignment import aligned, in_one_split
+from spanbox.data.output_checks import claimed_for
 from spanbox.data.validation import refuse_frames_as_seconds
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import PredOptions, ReadOptions, for_detections
@@ -28,7 +30,7 @@ from spanbox.metrics.matches import matches_of
 from spanbox.metrics.mistakes import break_down
 from spanbox.metrics.options import Numbers, ScoreOptions
 from spanbox.metrics.scores import Scores
-from spanbox.runtime.outputs import check_output, write_whole
+from spanbox.runtime.outputs import write_whole
 from spanbox.runtime.progress import Progress, silent
 
 
@@ -72,14 +74,14 @@ def evaluate(
     scoring, pred, reading = _option_groups(locals())
     matches_file = None if isinstance(matches, bool) else matches
     require(matches_file is None or kind_of(matches_file) == ".csv", "--matches names a .csv file")
-    (matching,) = _matched(truth, [found], scoring, pred, reading, html, force, matches_file)
-    scores = summarise(matching, scoring) if html is None else _scores_with_page(matching, scoring, html)
-    if matches:
-        scores = replace(scores, matches=(table := matches_of(matching, matching.main_iou)))
-    if matches_file is not None:
-        write_file(matches_file, csv_text({name: _cells(values) for name, values in table.flat_columns().items()}))
-        note = Note(f"wrote the matches at IoU {table.iou_threshold:g} to {matches_file}")
-        scores = replace(scores, notes=(*scores.notes, note))
+    with _matched(truth, [found], scoring, pred, reading, force, html, matches_file) as (matching,):
+        scores = summarise(matching, scoring) if html is None else _scores_with_page(matching, scoring, html)
+        if matches:
+            scores = replace(scores, matches=(table := matches_of(matching, matching.main_iou)))
+        if matches_file is not None:
+            write_file(matches_file, csv_text({name: _cells(values) for name, values in table.flat_columns().items()}))
+            note = Note(f"wrote the matches at IoU {table.iou_threshold:g} to {matches_file}")
+            scores = replace(scores, notes=(*scores.notes, note))
     return scores
 
 
@@ -139,14 +141,13 @@ def compare(
     scoring, pred, reading = _option_groups(locals())
     require(not isinstance(found, str | PathLike | Dataset), "a comparison needs a list of at least two detectors")
     named = found if isinstance(found, Mapping) else dict(zip(_names(found), found, strict=True))
-    matchings = dict(
-        zip(named, _matched(truth, list(named.values()), scoring, pred, reading, html, force), strict=True)
-    )
-    comparison = compare_matchings(matchings, scoring, resamples, seed, progress)
-    if html is not None:
-        from spanbox.report.score_pages import comparison_page
+    with _matched(truth, list(named.values()), scoring, pred, reading, force, html) as matched:
+        matchings = dict(zip(named, matched, strict=True))
+        comparison = compare_matchings(matchings, scoring, resamples, seed, progress)
+        if html is not None:
+            from spanbox.report.score_pages import comparison_page
 
-        write_whole(html, comparison_page(matchings, comparison).html())
+            write_whole(html, comparison_page(matchings, comparison).html())
     return comparison
 
 
@@ -162,27 +163,26 @@ def read_truth(truth: Data, reading: ReadOptions, *, with_pixels: bool = False) 
     return dataset
 
 
+@contextmanager
 def _matched(
     truth: Data,
     sources: Sequence[Data],
     scoring: ScoreOptions,
     pred: PredOptions,
     reading: ReadOptions,
-    html: StrPath | None,
     force: bool,
+    html: StrPath | None,
     matches_file: StrPath | None = None,
-) -> list[Matching]:
-    """Load the truth and each detector's detections, align them, and match them in the wanted split."""
+) -> Iterator[list[Matching]]:
+    """Load the truth and each detector's detections, align them, claim the outputs, and match in the wanted split."""
     in_folders = any(not isinstance(source, Dataset) and Path(source).is_dir() for source in sources)
     labels = read_truth(truth, reading, with_pixels=html is not None or in_folders or bool(pred.pred_boxes))
     detectors = [aligned(source, labels, pred, for_detections(reading)) for source in sources]
     for detections in detectors:
         _refuse_as_own_truth(detections, labels)
-    for output in filter(None, (html, matches_file)):
-        check_output(
-            output, force=force, inputs=[*labels.files, *(file for each in detectors for file in each.sources)]
-        )
-    return [match_by_options(*in_one_split(labels, detections, pred.subset), scoring) for detections in detectors]
+    files = [file for detections in detectors for file in detections.sources]
+    with claimed_for(labels, html, *files, force=force), claimed_for(labels, matches_file, *files, force=force):
+        yield [match_by_options(*in_one_split(labels, detections, pred.subset), scoring) for detections in detectors]
 
 
 def _refuse_as_own_truth(detections: Dataset, truth: Dataset) -> None:

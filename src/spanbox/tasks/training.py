@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 from spanbox.core.dataset import Dataset
@@ -16,6 +17,7 @@ from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import is_bare
 from spanbox.io.files import existing
+from spanbox.io.names import IMAGE_SUFFIXES, files_below, skipped_files
 from spanbox.runtime.outputs import claimed
 from spanbox.runtime.progress import Progress, silent
 
@@ -79,6 +81,9 @@ def train_detector(
         if kind.is_network:
             checkpoint.unlink(missing_ok=True)
     notes = samples.notes if isinstance(samples, Dataset) else ()
+    for folder in (samples, training.backgrounds):
+        if isinstance(folder, str | PathLike):
+            notes += skipped_files(folder, files_below(folder, IMAGE_SUFFIXES))
     return Written(str(output), f"{kind.name} detector of {some(trained.classes)}", notes)
 
 

@@ -1,4 +1,4 @@
-"""The trained action detector: propose, pool, classify, judge completeness, regress and suppress."""
+"""The trained action detector: propose, pool, classify, judge completeness, regress, and apply NMS."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -26,7 +26,7 @@ from spanbox.io.rows import CLOCK_CELL, unescaped
 from spanbox.io.sheet import SECONDS_IN, Sheet, known_columns
 from spanbox.media.durations import LENGTH_LIMIT, completed
 from spanbox.media.locate import locate
-from spanbox.runtime.outputs import MANIFEST
+from spanbox.runtime.inventory import MANIFEST
 
 _CORNERS, _TIMES = CORNER_NAMES[2], CORNER_NAMES[1]
 _IMAGE_SIZE = ("image width", "image height")
