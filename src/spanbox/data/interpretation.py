@@ -14,6 +14,7 @@ from spanbox.data.class_numbers import class_names, numbering, numbers_of, usual
 from spanbox.data.item_matching import ItemMatcher
 from spanbox.data.validation import picture_sizes
 from spanbox.formats.options import CLASS_NUMBERINGS, TIME_UNITS, PredOptions, ReadOptions
+from spanbox.io.name_matcher import NameTie
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,10 @@ def interpret(
     unaligned = detections.unaligned or Unaligned("xyxy" if truth.axes == 2 else "start-end")
     matcher = ItemMatcher(detections, truth, pred.subset)
     way = choose(pred.pred_ids, ("ids", "names"), "--pred-ids") if pred.pred_ids else matcher.way()
-    item_of = np.arange(len(truth.items)) if detections.items is truth.items else matcher.rows(way)
+    try:
+        item_of = np.arange(len(truth.items)) if detections.items is truth.items else matcher.rows(way)
+    except NameTie as tie:
+        raise SpanboxError(f"{tie}{', or --subset' * (len(truth.splits) > 1 and not pred.subset)}") from tie
     notes = _unknown_items(detections, truth, item_of, pred.skip_unknown)
     if unaligned.ids_are_numbers and truth.numbering == "coco" and way == "names" and not pred.pred_ids:
         notes += (Note("the image ids are not the truth's but the numbers in its file names, and are read so"),)

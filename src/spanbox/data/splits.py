@@ -11,6 +11,7 @@ from spanbox.core.arrays import Floats, Ints, objects, offsets
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, tally
 from spanbox.core.options import with_help_of
+from spanbox.core.results import counted
 from spanbox.data.builder import Built, write_dataset
 from spanbox.data.duplicates import Duplicates, find_duplicates, links_by_key, named_groups
 from spanbox.data.links import group_sizes
@@ -84,7 +85,7 @@ def _with_new_splits(
             f"has {largest:,}) leave a split empty; --no-near-copies parts images that only look alike",
             dataset.source,
         )
-    notes = [Note(", ".join(f"{name}: {size:,} {noun}" for name, size in zip(shares, sizes, strict=True)))]
+    notes = [Note(", ".join(f"{name}: {counted({noun: size})}" for name, size in zip(shares, sizes, strict=True)))]
     if together := int((group_sizes(group) > 1).sum()):
         notes.append(Note(f"{noun} kept with their copies, their video or their group", together))
     notes += remarks

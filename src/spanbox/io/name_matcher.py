@@ -92,11 +92,8 @@ def _closest(
             theirs = whole or theirs
             if len(own) > 1 or len(theirs) > 1:
                 names = ["/".join(asked[at]) for at in own], ["/".join(offered[row]) for row in theirs]
-                hint = "their folders must tell which, or --subset for detections"
-                raise NameTie(
-                    f"{some(names[0])} could be {some(names[1])}; {hint}",
-                    source,
-                )
+                cause = f"{some(names[0])} could be {some(names[1])}; only their folders can tell which"
+                raise NameTie(cause, source)
             del asked[own[0]], offered[theirs[0]]
             yield own[0], theirs[0]
         if not (asked and offered):

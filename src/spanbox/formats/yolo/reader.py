@@ -172,13 +172,11 @@ def _require_labels(split_lists: _BySplit, label_of: Mapping[str, str], path: Pa
     bare = [
         (split, images) for split, images in split_lists if images and not any(image in label_of for image in images)
     ]
-    wanted = [
-        f"{label_folder(images[0].rpartition(os.sep)[0])}{os.sep}{stem(images[0])}.txt, and so on" for _, images in bare
-    ]
+    wanted = [f"{label_folder(images[0].rpartition(os.sep)[0])}{os.sep}{stem(images[0])}.txt" for _, images in bare]
     if label_of:
         job.count("splits in which no picture has a label file", wanted, fault=True)
     else:
-        job.skip("no picture has a label file; folders in which they were looked for", wanted, path)
+        job.skip("no picture has a label file; the first that was looked for in each split", wanted, path)
 
 
 def _count_unnamed_splits(root: Path, used: Set[str], job: ReadJob) -> None:
