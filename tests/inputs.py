@@ -161,3 +161,42 @@ def coco_case(seed):
         "annotations": annotations,
     }
     return truth, [row(random.random() < 0.3) | {"score": round(random.random(), 1)} for _ in range(500)]
+
+
+def pictures(*names, size=(100, 80)):
+    """A different photo under each name."""
+    for seed, name in enumerate(names):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        photo(seed, size).save(name)
+
+
+def files(texts):
+    """Write text by file name. A dict or a list is JSON, and `None` is a picture of 100 x 80."""
+    pictures(*(name for name, text in texts.items() if text is None))
+    for name, text in texts.items():
+        if text is not None:
+            write(name, text if isinstance(text, str | bytes) else json.dumps(text))
+
+
+def voc_xml(*objects, filename="", more=""):
+    """Each object is its class and VOC's four numbers, or the text inside its element."""
+    box = "<name>{}</name><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>"
+    inside = "".join(f"<object>{own if isinstance(own, str) else box.format(*own)}</object>" for own in objects)
+    size = "<size><width>100</width><height>80</height></size>"
+    return f"<annotation><filename>{filename}</filename>{size}{more}{inside}</annotation>"
+
+
+def coco_json(names, annotations, categories=None):
+    """Images of 100 x 80 with ids from 1, and annotations of (image id, category id, bbox, other fields)."""
+    return {
+        "images": [{"id": id_, "file_name": name, "width": 100, "height": 80} for id_, name in enumerate(names, 1)],
+        "categories": [{"id": id_, "name": name} for id_, name in (categories or {1: "cat", 2: "dog"}).items()],
+        "annotations": [
+            {"id": id_, "image_id": image, "category_id": category, "bbox": box} | dict(*more)
+            for id_, (image, category, box, *more) in enumerate(annotations, 1)
+        ],
+    }
+
+
+def splits_of(data):
+    return {Path(name).stem: split for name, split in zip(data.items.name, data.items.split, strict=True)}

@@ -61,3 +61,40 @@ def test_no_row_of_a_table_is_dropped_for_its_sheet_or_the_case_of_its_split():
     book.save("t.xlsx")
     with pytest.raises(SpanboxError, match="the sheets 'Sheet', 'blank' all hold"):
         spanbox.load("t.xlsx")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "video,start_frame,end_frame,label,fps\nv,50,125,run,25\n",
+        "video,start_ms,end_ms,label\nv,2000,5000,run\n",
+        "video,Start [s],End [s],label\nv,2,5,run\n",
+        "Media file,Behavior,Start (s),Stop (s)\nv,run,2,5\n",
+    ],
+)
+def test_a_unit_in_the_header_is_used(text):
+    assert load(write("t.csv", text)).regions.corners.tolist() == [[2, 5]]
+
+
+def test_a_timecode_counts_frames_after_its_seconds():
+    sheet = write("t.csv", "video,start,end,label,fps\nv,00:00:02:05,00:00:04:20,run,25\n")
+    assert load(sheet).regions.corners.tolist() == [[2.2, 4.8]]
+
+
+@pytest.mark.parametrize("times", ["0:04:00,0:11:00", "23:50,24:10:00"])
+def test_times_that_a_spreadsheet_took_for_hours_are_refused_unless_they_are_meant(times):
+    sheet = write("t.csv", f"video,start,end,label\nv,{times},run\n")
+    with pytest.raises(SpanboxError, match="whole minutes"):
+        load(sheet)
+    assert load(sheet, time_unit="seconds").regions.high[0, 0] in (660, 87000)
+
+
+def test_the_images_size_is_never_the_boxs():
+    text = "filename,image_width,image_height,class,x,y,w,h\na.jpg,640,480,cat,10,10,40,30\n"
+    data = load(write("t.csv", text))
+    assert (data.regions.corners.tolist(), data.items.size.tolist()) == ([[10, 10, 50, 40]], [[640, 480]])
+
+
+def test_beside_decimal_commas_a_point_marks_thousands():
+    text = "filename;class;xmin;ymin;xmax;ymax\na.jpg;cat;1.100;10,5;1.260;50\n"
+    assert load(write("t.csv", text)).regions.corners.tolist() == [[1100, 10.5, 1260, 50]]

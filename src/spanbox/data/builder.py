@@ -164,7 +164,8 @@ def _write(
             origins = {"source": sources.items.name[plan.source].tolist(), "angle": plan.angle.round(6).tolist()}
         write_manifest(folder, describe(made, format.name, made_by, origins))
         progress("Writing labels", 1, 1)
-    return Built(str(output), made.summary, (*made.notes, *backgrounds(made), *notes), tuple(counts))
+    kept = made if format.keeps("crowd") else made.keep_regions(~made.regions.is_crowd)
+    return Built(str(output), kept.summary, (*made.notes, *backgrounds(made), *notes), tuple(counts))
 
 
 def _with_pixels_or_without(dataset: Dataset, recipe: Recipe, reading: ReadOptions, labels_only: bool) -> Dataset:

@@ -42,7 +42,9 @@ def interpret(
     try:
         item_of = np.arange(len(truth.items)) if detections.items is truth.items else matcher.rows(way)
     except NameTie as tie:
-        raise SpanboxError(f"{tie}{', or --subset' * (len(truth.splits) > 1 and not pred.subset)}") from tie
+        hints = ", or --subset" * (len(truth.splits) > 1 and not pred.subset)
+        hints += ". If they are the truth's ids, give --pred-ids ids" * (way == "names" and truth.numbering == "coco")
+        raise SpanboxError(f"{tie}{hints}") from tie
     notes = _unknown_items(detections, truth, item_of, pred.skip_unknown)
     if unaligned.ids_are_numbers and truth.numbering == "coco" and way == "names" and not pred.pred_ids:
         notes += (Note("the image ids are not the truth's but the numbers in its file names, and are read so"),)

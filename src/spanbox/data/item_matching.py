@@ -48,7 +48,7 @@ class ItemMatcher:
         rows = self.rows_if_clear(first)
         # The key of a table's row may as well be either, which only matters where they disagree.
         may_be_either = detections.format in ("tsv", "csv") and truth.numbering == "coco"
-        if (rows >= 0).all() and not may_be_either:
+        if ((rows >= 0).all() and not may_be_either) or (first == "names" and self._is_tied(first)):
             return first
         others = self.rows_if_clear(second)
         if (rows >= 0).all() and (others >= 0).all() and (differ := rows != others).any():

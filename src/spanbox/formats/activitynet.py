@@ -29,6 +29,7 @@ class _Span(msgspec.Struct, gc=False):
     label: str | int | None = None
     score: float = float("nan")
     difficult: bool = False
+    ambiguous: bool = False
 
 
 class _Video(msgspec.Struct):
@@ -81,6 +82,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
         gather(spans, "segment", 2),
         score=score if scored else None,
         difficult=flags(gather(spans, "difficult", dtype=np.bool_)),
+        crowd=flags(gather(spans, "ambiguous", dtype=np.bool_)),
         extra=optional([fields for _, others in by_video for fields in others]),
     )
     starts = offsets(counts)
@@ -126,7 +128,7 @@ def _spans(video: _Video, job: ReadJob, path: Path, where: str) -> tuple[list[_S
         except msgspec.ValidationError as error:
             job.bad.add(str(error), path, f"{where}, span {number}")
         else:
-            spans[-1].difficult |= number > len(video.annotations)
+            spans[-1].difficult |= number > len(video.annotations) and not spans[-1].ambiguous
             records.append(record)
     return spans, other_fields(records, _Span.__struct_fields__)
 
@@ -138,6 +140,8 @@ def _spans_by_video(dataset: Dataset) -> list[list[dict[str, Any]]]:
     if regions.score is not None:
         for span, score in zip(spans, regions.score.tolist(), strict=True):
             span["score"] = score
+    for row in np.flatnonzero(regions.is_crowd):
+        spans[row]["ambiguous"] = True
     return pieces(with_other_fields(spans, regions.extra), starts)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from spanbox.core.arrays import objects
 from spanbox.core.dataset import Dataset, Items, split_role
+from spanbox.formats.registry import FORMATS
 from spanbox.formats.yolo.layout import split_folders
 from spanbox.io.manifest import VERSION, ImageEntry, Manifest
 from spanbox.io.name_matcher import NameTie, match_names
@@ -53,9 +54,9 @@ def restored(dataset: Dataset, manifest: Manifest) -> Dataset:
     if len(known) < len(entries) or not set(dataset.classes) <= set(manifest.classes):
         return replace(dataset, items=items)
 
-    # One TSV file names no split, and YOLO and VOC have their own names. An image that the user moved stays moved.
+    # Some formats name no split, and YOLO and VOC have their own names. An image that the user moved stays moved.
     splits = items.split
-    if manifest.format.startswith(("tsv", "yolo", "voc")):
+    if not FORMATS[manifest.format].keeps("split"):
         unsplit = "unsplit" if any(image.split for image in manifest.images) else "train"
         roles = {split: split_role(split or unsplit).lower() for split in {entry.split for entry in known}}
         kept = ("",) if manifest.format != "voc" else ()  # there, an image that no list names was taken out

@@ -125,8 +125,7 @@ def _read_labels(path: Path, job: ReadJob) -> Dataset:
 def _unread(folder: Path, dataset: Dataset, job: ReadJob) -> tuple[Note, ...]:
     """Labels that were not read are an error, and all other files are counted."""
     unread = unread_files(folder, dataset.files)
-    is_label_file = READABLE[dataset.format].part("is_label_file", lambda _: False)
-    labels = [file for file in unread if not file.endswith(os.sep) and is_label_file(file)]
+    labels = [file for file in unread if not file.endswith(os.sep) and READABLE[dataset.format].is_label_file(file)]
     others = set(unread).difference(labels)
     if not job.details or dataset.items.are_videos:  # pictures were not looked for, and other videos are unlabelled
         others = {file for file in others if suffix(file) not in IMAGE_SUFFIXES | VIDEO_SUFFIXES}
@@ -149,7 +148,7 @@ def _read(source: Path, job: ReadJob) -> Dataset:
     if manifest and manifest.format.startswith(format.name) and dataset.axes == 2:
         dataset = restored(dataset, manifest)
     beside = map(str, filter(None, [job.classes, manifest and folder / MANIFEST]))
-    sources = str(source), *dataset.sources, *beside
+    sources = str(source), *(dataset.sources or [str(path)]), *beside
     return replace(dataset, format=format.name, sources=sources, notes=(*dataset.notes, *job.bad.notes, *job.notes))
 
 

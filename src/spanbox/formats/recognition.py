@@ -14,9 +14,11 @@ from spanbox.io.rows import SPREADSHEETS
 from spanbox.runtime.inventory import MANIFEST
 
 _OTHER_TOOLS = {
-    "LabelMe": (b'"shapes"', b'"shape_type"'),
-    "Label Studio": (b'"from_name"', b'"to_name"'),
-    "Create ML": (b'"annotations"', b'"coordinates"', b'"label"'),
+    "LabelMe's own JSON": (b'"shapes"', b'"shape_type"'),
+    "Label Studio's own JSON": (b'"from_name"', b'"to_name"'),
+    "Create ML's own JSON": (b'"annotations"', b'"coordinates"', b'"label"'),
+    "ELAN's own XML": (b"<ANNOTATION_DOCUMENT",),
+    "a project of BORIS": (b'"project_format_version"',),
 }
 
 
@@ -30,8 +32,8 @@ def format_of_file(path: Path) -> Format:
     if not start and kind_of(path) == ".json":
         raise SpanboxError("is empty; a result without detections is `[]`", path)
     for tool, telling in _OTHER_TOOLS.items():
-        if start.startswith((b"[", b"{")) and all(key in start for key in telling):
-            raise SpanboxError(f"is {tool}'s own JSON, which spanbox does not read; export it as COCO", path)
+        if start.startswith((b"[", b"{", b"<")) and all(key in start for key in telling):
+            raise SpanboxError(f"is {tool}, which spanbox does not read; export boxes as COCO, spans as CSV", path)
     for format in READABLE.values():
         if (recognise := format.part("recognise")) and recognise(start, path):
             return format
@@ -70,9 +72,9 @@ def _label_files(folder: Path, *, of_detections: bool = False) -> list[Path]:
 
 
 def _may_hold_labels(file: Path) -> bool:
-    if kind_of(file) in SPREADSHEETS:
-        return True
-    return any(test(str(file)) for f in READABLE.values() if f.part("LABELS") and (test := f.part("is_label_file")))
+    """By its content, or by an extension whose format has no test for that."""
+    own = [format for format in READABLE.values() if kind_of(file) in format.suffixes.split()]
+    return kind_of(file) in SPREADSHEETS or any(format.is_label_file(str(file)) for format in own)
 
 
 def label_file_in(folder: Path, *, of_detections: bool = False) -> Path | None:
@@ -101,7 +103,7 @@ def _holds_labels(folder: Path, *, any_table: bool = False) -> bool:
     except SpanboxError:
         return any_table and len(_label_files(folder)) > 1
     # A stray table, of groups say, does not make it one.
-    return format.name != "csv" or any_table or format.part("is_label_file")(str(path))
+    return format.name != "csv" or any_table or format.is_label_file(str(path))
 
 
 def is_bare(path: Path, suffixes: Collection[str], format: str | None) -> bool:

@@ -4,9 +4,9 @@ A format's module, which is imported on first use, has some of the following:
 
     read(path, job) -> Dataset                  labels, and detections too unless there is `read_detections`
     read_detections(path, job) -> Dataset
-    recognise(start, path) -> bool              whether a file that starts with these bytes is of the format
+    recognise(start, path) -> bool              by a file's first bytes; needless with an extension of its own
     recognise_folder(folder) -> bool            the same for a folder; none is needed for one file in a folder
-    is_label_file(path) -> bool                 whether a file in the folder, if it was not read, is an error
+    is_label_file(path) -> bool                 whether a file in a folder holds labels, if its extension cannot tell
     count_detection_files(files, truth) -> int  how many of a folder's text files are its detections
     write(dataset, folder) -> notes             the labels, once the images are in place
     holds_field(level, name, value) -> bool     whether it keeps a user's field of a `region`, an `item` or the `file`
@@ -30,7 +30,7 @@ class Format:
     name: str
     axes: tuple[int, ...]
     suffixes: str = ""  # the extensions of its label files, between spaces
-    holds: str | None = None  # the optional columns of `Regions` that it keeps; `None` if it is never written
+    holds: str | None = None  # which of `split` and the optional columns of `Regions` it keeps; `None` if never written
     images: str = ""  # their folder in a written set, unless the labels embed them
     detections: str = ""  # the extension for which `detect` writes it
     pictures: str = ""  # the extensions that its tools look for, if not all
@@ -41,20 +41,27 @@ class Format:
         """One of the functions or names that the top of this file lists."""
         return getattr(importlib.import_module(f"spanbox.formats.{self.module or self.name}"), name, default)
 
+    def is_label_file(self, path: str) -> bool:
+        test = self.part("is_label_file")
+        return bool(test(path)) if test else path.lower().endswith(tuple(self.suffixes.split()))
+
+    def keeps(self, column: str) -> bool:
+        return column in (self.holds or "").split()
+
 
 # Recognition asks them in this order, so CSV, which takes any text, comes last.
 _ALL = (
     Format("yolo", BOXES, ".yaml .yml .data", "polygons", "images", pictures=_ULTRALYTICS),
     Format("yolo-boxes", BOXES, holds="", images="images", pictures=_ULTRALYTICS, module="yolo", readable=False),
-    Format("coco", BOXES, ".json", "polygons difficult crowd score id area", "images", ".json"),
-    Format("activitynet", SPANS, ".json", "difficult crowd score", detections=".json"),
+    Format("coco", BOXES, ".json", "split polygons difficult crowd score id area", "images", ".json"),
+    Format("activitynet", SPANS, ".json", "split difficult crowd score", detections=".json"),
     Format("ssn", SPANS),
     Format("tsv", BOXES, holds="difficult crowd score", detections=".tsv"),
     Format("voc", BOXES, ".xml", "difficult crowd", "JPEGImages", pictures=".jpg"),
     Format("thumos", SPANS),
     Format("srt", SPANS, detections=".srt", module="subtitles", readable=False),
     Format("vtt", SPANS, detections=".vtt", module="subtitles", readable=False),
-    Format("csv", BOXES + SPANS, ".csv .xlsx .xlsm .xls .ods", "difficult crowd score", "images", ".csv"),
+    Format("csv", BOXES + SPANS, ".csv .xlsx .xlsm .xls .ods", "split difficult crowd score", "images", ".csv"),
 )
 FORMATS = {format.name: format for format in _ALL}
 READABLE = {name: format for name, format in FORMATS.items() if format.readable}

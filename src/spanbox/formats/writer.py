@@ -51,9 +51,7 @@ def write_labels(dataset: Dataset, format: Format, folder: Path) -> tuple[Note, 
     if odd := [name for name in dataset.classes if not name.strip() or re.search(r"[\x00-\x1f\ufffe\uffff]", name)]:
         require(format.name == "coco", f"{format.name} cannot hold the class names {some(odd)}; rename them")
     regions, notes = dataset.regions, []
-    lost = [
-        name for name in _OPTIONAL_COLUMNS if name in regions.columns() and name not in (format.holds or "").split()
-    ]
+    lost = [name for name in _OPTIONAL_COLUMNS if name in regions.columns() and not format.keeps(name)]
     for name in lost:
         if count := _filled_rows(regions, name):
             notes.append(Note(f"{format.name} cannot hold {_OPTIONAL_COLUMNS[name]}", count))

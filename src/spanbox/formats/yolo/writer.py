@@ -1,5 +1,6 @@
 """Write a YOLO set's labels and its YAML file."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
     notes = () if regions.polygons is None else _use_polygons(texts, regions, number, scale, starts, items.name)
 
     folders = split_folders(dataset.splits)
-    keys, split_notes = _split_keys(list(folders.values()))
+    keys, split_notes = _split_keys(list(folders.values()), dataset.split_aliases)
     for name in keys.values():
         for kind in ("images", "labels"):
             (folder / kind / name).mkdir(parents=True, exist_ok=True)
@@ -65,9 +66,10 @@ def _inside_their_images(dataset: Dataset) -> tuple[Regions, tuple[Note, ...]]:
     return regions.clipped(limits, outside) if outside.any() else regions, notes
 
 
-def _split_keys(folders: list[str]) -> tuple[dict[str, str], tuple[Note, ...]]:
-    """Each key's folder. Ultralytics insists on `train` and `val`; neither is ever made to name the test pictures."""
+def _split_keys(folders: list[str], aliases: Mapping[str, str]) -> tuple[dict[str, str], tuple[Note, ...]]:
+    """Each key's folder. Ultralytics insists on `train` and `val`; only the user makes one name the test pictures."""
     keys = {key: name for name, key in usual_split_names(folders).items()}
+    keys = {key: name for key, name in aliases.items() if name in folders} | keys
     notes = []
     if "train" not in keys:
         keys["train"] = next((name for name in folders if split_role(name) == "train"), "train")
