@@ -37,6 +37,28 @@ def whole(name, truth, found):
     scored(*loaded(name, truth, found))
 
 
+def conventions(*files):
+    """What the check of conventions adds to `evaluate`, which reads both files."""
+    import spanbox
+    from spanbox.data.conventions import check_conventions
+    from spanbox.data.interpretation import interpret
+    from spanbox.data.rivals import rival_readings
+    from spanbox.formats.loader import read_detections
+    from spanbox.formats.options import PredOptions, ReadOptions
+
+    checked = partial(spanbox.evaluate, *files, protocol="coco")
+    truth = spanbox.load(files[0], details=False)
+    found = read_detections(files[1], ReadOptions(), PredOptions())
+    taken = interpret(found, truth, PredOptions(), ReadOptions(), unnamed=False)
+    rivals = {
+        "evaluate": checked,
+    }
+    rivals["the check alone"] = lambda: check_conventions(
+        found, truth, rival_readings(found, truth, taken, PredOptions(), None)
+    )
+    race(f"conventions of {files[1].name}", rivals, 7)
+
+
 def main():
     import hotcoco
 
@@ -54,6 +76,7 @@ def main():
             f"{shape}, whole process",
             {"spanbox": partial(process, *SPANBOX, "eval", *files, "--protocol", "coco")} | commands,
         )
+    conventions(*case("coco"))
     race(
         "scale, whole process",
         {f"x{s}": partial(process, *SPANBOX, "eval", *case("coco", s), "--protocol", "coco") for s in (1, 10)},
@@ -63,6 +86,7 @@ def main():
     for name in ("gt", "yolov2.dt"):
         (WORK / f"{name}.json").write_bytes(gzip.decompress((SHARED / f"voc2007/{name}.json.gz").read_bytes()))
     files = WORK / "gt.json", WORK / "yolov2.dt.json"
+    conventions(*files)
     truth, theirs = spanbox.load(files[0]), scored(*loaded("hotcoco", *files))
     found = spanbox.load_detections(files[1], truth)
     rivals = {

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from fractions import Fraction
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -87,7 +87,7 @@ def contents(folder):
 def boxes_of(data):
     """Rows of file stem, class and corners in a fixed order, whatever the format did to ids and order."""
     regions = data.regions
-    names = [Path(name).stem for name in data.items.name[regions.item]]
+    names = [PureWindowsPath(name).stem for name in data.items.name[regions.item]]
     rows = zip(names, np.array(data.classes)[regions.label].tolist(), regions.corners.tolist(), strict=True)
     return sorted(rows, key=lambda row: (row[0], row[1], np.round(np.add(row[2], 0.00137), 1).tolist()))
 
@@ -199,4 +199,4 @@ def coco_json(names, annotations, categories=None):
 
 
 def splits_of(data):
-    return {Path(name).stem: split for name, split in zip(data.items.name, data.items.split, strict=True)}
+    return {PureWindowsPath(name).stem: split for name, split in zip(data.items.name, data.items.split, strict=True)}

@@ -98,7 +98,7 @@ def test_noisy_boxes_with_random_scores_raise_no_alarm(real, noise, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("guess", ["anything", "the middle", "one class"])
+@pytest.mark.parametrize("guess", ["anything", "the middle", "one class", "any class"])
 def test_a_model_that_has_learnt_nothing_gets_its_low_score(real, guess, seed):
     random = np.random.default_rng(seed)
     low = random.random((len(real.box), 2)) * (0.7 if guess == "anything" else 0.2)
@@ -106,6 +106,8 @@ def test_a_model_that_has_learnt_nothing_gets_its_low_score(real, guess, seed):
     changes = {"bbox": boxes, "category_id": random.permutation(real.category)}
     if guess == "one class":
         changes = {"category_id": np.full(len(boxes), real.truth.class_ids[13 + seed])}
+    elif guess == "any class":
+        changes = {"category_id": random.permutation(real.category)}
     assert evaluate(real.truth, real.as_json(**changes)).map < 0.1
 
 
@@ -181,3 +183,55 @@ def test_a_list_of_frames_with_an_fps_is_not_taken_for_seconds(command):
     write("list.txt", "# 1\nv\n1500\n25\n1\n1 500 1000\n2\n1 1 1 500 1000\n0 0 0 25 250\n")
     assert "look like frames" in command("proposals", "check", "list.txt", status=1).out
     command("proposals", "convert", "list.txt", "-o", "out.txt", "--unit", "seconds", status=2)
+
+
+@pytest.mark.parametrize("moved", [2, 20])
+def test_classes_in_another_order_are_named(shared, moved):
+    real = Results(shared / "voc2007")
+    order = np.arange(20)
+    swapped = [6, 14] if moved == 2 else np.random.default_rng(0).permutation(20)
+    order[swapped] = np.roll(swapped, 1)
+    found = real.as_folder(order[real.position], real.cxcywh / real.size, real.score)
+    with pytest.raises(SpanboxError, match=r"another order.*Give --classes FILE"):
+        evaluate(real.truth, found)
+    names = write("names.txt", "\n".join(real.truth.classes[label] for label in np.argsort(order)))
+    assert evaluate(real.truth, found, classes=names).map == pytest.approx(
+        evaluate(real.truth, real.as_json()).map, abs=2e-3
+    )
+
+
+def test_a_truth_without_an_order_of_classes_does_not_decide_the_models():
+    files({"set/a.xml": voc_xml(("cat", 1, 1, 20, 20), ("dog", 41, 1, 60, 20), ("bird", 81, 1, 100, 20))})
+    write("found/a.txt", "".join(f"{number} {0.1 + 0.4 * number} .125 .2 .25 .9\n" for number in range(3)))
+    with pytest.raises(SpanboxError, match=r"0 lies on 'cat', 1 lies on 'dog', 2 lies on 'bird'.*--classes FILE"):
+        evaluate("set", "found")
+
+
+def test_names_count_where_detections_have_numbers_too():
+    files(
+        {
+            "t.json": coco_json(["a.png"], [(1, 2, BOXES[0])]),
+            "p.json": results((1, 1, BOXES[0], {"category_name": "dog"})),
+        }
+    )
+    write("p.csv", "image,xmin,ymin,xmax,ymax,confidence,class,name\na.png,10,10,30,30,.9,1,dog\n")
+    assert evaluate("t.json", "p.json").map == evaluate("t.json", "p.csv").map == 1
+
+
+def test_track_ids_are_not_scores():
+    files({"t.json": coco_json(["a.png"], [(1, 1, BOXES[0])]), "found/a.txt": "0 .2 .25 .2 .25 1\n0 .7 .6 .2 .25 2\n"})
+    with pytest.raises(SpanboxError, match="has no scores"):
+        evaluate("t.json", "found")
+
+
+def test_boxes_in_the_pixels_of_a_larger_picture_are_refused(real):
+    with pytest.raises(SpanboxError, match="resized picture"):
+        evaluate(real.truth, real.as_json(bbox=2 * real.box))
+
+
+def test_image_ids_that_count_from_0_are_named():
+    truth = coco_json(["a.png", "b.png", "c.png", "d.png"], [(2, 1, BOXES[0]), (3, 1, BOXES[1]), (4, 1, BOXES[0])])
+    files({"t.json": truth, "p.json": results((1, 1, BOXES[0]), (2, 1, BOXES[1]), (3, 1, BOXES[0]))})
+    with pytest.raises(SpanboxError, match="Give --pred-ids ids-1"):
+        evaluate("t.json", "p.json")
+    assert evaluate("t.json", "p.json", pred_ids="ids-1").map == 1

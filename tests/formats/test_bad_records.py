@@ -80,3 +80,14 @@ def test_a_workbook_names_the_row_as_the_user_sees_it_and_refuses_a_far_stray_ce
     assert Path("t.xlsx").stat().st_size < 10_000
     with pytest.raises(SpanboxError, match=r"CU1000000.*stray cell"):
         load("t.xlsx")
+
+
+def test_a_tsv_file_may_have_a_title_and_a_spreadsheets_quotes():
+    write("t.tsv", 'Labels of 2026\t\n\n"a1"\t"[{""class"":""cat"",""rect"":[1,1,9,9]}]"\n')
+    assert boxes_of(load("t.tsv")) == [("a1", "cat", [1, 1, 10, 10])] and len(load("t.tsv").items) == 1
+
+
+def test_a_span_without_a_label_among_labelled_ones_is_bad():
+    files({"t.json": {"database": {"v": {"annotations": [{"label": "run", "segment": [1, 2]}, {"segment": [3, 4]}]}}}})
+    with pytest.raises(SpanboxError, match="video v, span 2: it has no label"):
+        load("t.json")

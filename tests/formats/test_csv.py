@@ -1,5 +1,5 @@
 import pytest
-from inputs import boxes_of, notes_of, write
+from inputs import boxes_of, files, notes_of, write
 
 import spanbox
 from spanbox import SpanboxError, load
@@ -98,3 +98,26 @@ def test_the_images_size_is_never_the_boxs():
 def test_beside_decimal_commas_a_point_marks_thousands():
     text = "filename;class;xmin;ymin;xmax;ymax\na.jpg;cat;1.100;10,5;1.260;50\n"
     assert load(write("t.csv", text)).regions.corners.tolist() == [[1100, 10.5, 1260, 50]]
+
+
+def test_a_column_may_state_the_unit_and_minutes_need_their_colon():
+    assert load(write("t.csv", "video,start,end,label,unit\nv,2000,5000,run,ms\n")).regions.corners.tolist() == [[2, 5]]
+    with pytest.raises(SpanboxError, match="line 2: the heading says minutes:seconds"):
+        load(write("t.csv", "video,start (mm.ss),end (mm.ss),label\nv,1.30,2.15,run\n"))
+
+
+def test_a_width_and_height_that_are_the_boxs_own_are_not_the_images():
+    text = "filename,class,xmin,ymin,xmax,ymax,width,height\na.jpg,cat,10,10,50,40,40,30\na.jpg,cat,5,5,9,9,4,4\n"
+    data = load(write("t.csv", text))
+    assert len(data) == 2 and not data.items.size.any()
+
+
+def test_shares_take_their_sizes_from_the_pictures():
+    files({"data/a.jpg": None, "labels/t.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax\na,cat,.1,.5,.25,.5\n"})
+    assert load(".").regions.corners.tolist() == [[10, 20, 50, 40]]
+
+
+def test_a_footer_is_no_background_image():
+    text = "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,1,9,9\nb.jpg\nExported on Monday\n---\n"
+    data = load(write("t.csv", text))
+    assert data.items.name.tolist() == ["a.jpg", "b.jpg"] and "left out: 2 (line 4, line 5)" in notes_of(data)

@@ -67,6 +67,23 @@ LAYOUTS = {
         "set/obj.data": "".join(f"{key} = data/{key}.txt\n" for key in ROBOFLOW.values()) + "names = data/obj.names",
         "set/obj.names": "cat\n",
     },
+    "Roboflow RetinaNet": each(
+        ROBOFLOW, lambda n, s: {f"{s}/{n}.jpg": None, f"{s}/_annotations.csv": f"{n}.jpg,10,10,30,30,cat\n"}
+    ),
+    "autosplit": each(USUAL, lambda n, s: yolo(n, "all") | {f"autosplit_{s}.txt": f"./images/all/{n}.jpg\n"})
+    | {"set/classes.txt": "cat\n"},
+    "lists beside VOC": each(
+        USUAL, lambda n, s: {f"JPEGImages/{n}.jpg": None, f"Annotations/{n}.xml": XML, f"{s}.txt": f"{n}\n"}
+    ),
+    "folders such as `valset`": each(USUAL, lambda n, s: {f"{s}set/{n}.jpg": None, f"{s}set/{n}.xml": XML}),
+    "folders such as `ValData`": each(
+        USUAL, lambda n, s: {f"{s.title()}Data/{n}.jpg": None, f"{s.title()}Data/labels.json": one_image(n)}
+    ),
+    "a column of any name, and Windows' paths": each(USUAL, lambda n, s: {f"images/{s}/{n}.jpg": None})
+    | {
+        "set/t.csv": "file,class,x1,y1,x2,y2,Usage\n"
+        + "".join(f"C:\\old\\{name}.jpg,cat,10,10,30,30,{split}\n" for name, split in USUAL.items())
+    },
     "VOC with a list for each class": each(
         USUAL,
         lambda n, s: {
@@ -118,3 +135,23 @@ def test_a_class_that_is_only_the_parent_of_the_others_is_left_out():
     assert scores.map == 1 and "placeholder" in notes_of(scores)
     convert("t.json", "out")
     assert [annotation["category_id"] for annotation in read_json("out/annotations.json")["annotations"]] == [1, 2]
+
+
+def test_other_words_for_a_split_are_understood():
+    labels = coco_json(["a.jpg", "b.jpg"], [])
+    for image, split in zip(labels["images"], ("train", "val"), strict=True):
+        image["subset"] = split
+    files({"t.json": labels, "t.csv": "video,start,end,label,is_valid\na,1,2,run,False\nb,1,2,run,True\n"})
+    assert splits_of(load("t.json")) == splits_of(load("t.csv")) == {"a": "train", "b": "val"}
+
+
+def test_a_list_that_contradicts_the_splits_is_an_error():
+    files(LAYOUTS["Roboflow COCO"] | {"set/my_val.txt": "a.jpg\n"})
+    with pytest.raises(spanbox.SpanboxError, match="contradict"):
+        load("set")
+
+
+def test_each_folder_of_labels_goes_by_its_own_list_of_classes():
+    files(each({"a": "train", "b": "val"}, yolo))
+    files({"set/labels/train/classes.txt": "cat\ndog\n", "set/labels/val/classes.txt": "dog\n"})
+    assert [row[:2] for row in boxes_of(load("set"))] == [("a", "cat"), ("b", "dog")]

@@ -57,7 +57,8 @@ def usual_numbering(
         is_guess = not is_yolo and from_0 != from_1 and numbers <= from_0.keys() & from_1.keys()
         return named, _guess(named) * is_guess
     if is_yolo:
-        return dict(zip(map(str, class_numbers(truth)), truth.classes, strict=True)), ()
+        named = dict(zip(map(str, class_numbers(truth)), truth.classes, strict=True))
+        return named, () if truth.class_ids or len(named) < 2 else _guess(named)
     if truth.numbering == "coco" and truth.class_ids:
         return numbering(truth, None), ()
     if numbers & set(truth.classes) or not all(map(str.isdecimal, numbers)):
@@ -78,7 +79,7 @@ def class_names(detections: Dataset, truth: Dataset, named: Numbering | None = N
     """The name of each class of `detections`, spelt as the truth spells it."""
     names = list(detections.classes)
     if named and (numbers := numbers_of(detections)):
-        unknown = {number: f"number {number}" for number in numbers if number in truth.classes}
+        unknown = {number: f"number {number}" for number in numbers if number in truth.classes and number.isdecimal()}
         names = [named.get(number) or unknown.get(number, number) for number in numbers]
     uses = Counter(map(folded, truth.classes))
     spelling = {folded(name): name for name in truth.classes if uses[folded(name)] == 1}

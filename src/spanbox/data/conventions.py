@@ -19,6 +19,7 @@ from spanbox.core.regions import Regions
 from spanbox.data.rivals import Rival, Rivals
 
 _SAMPLE_ITEMS, _SAMPLE_ROWS, _ROWS_OF_AN_ITEM = 150, 400, 8
+_LISTED = "--classes FILE with the model's class names"
 _IOUS = (0.5, 0.75, 0.9)  # the last only tells rivals apart
 
 
@@ -35,6 +36,7 @@ def check_conventions(detections: Dataset, truth: Dataset, rivals: Rivals) -> No
         return
     truths, (usual, *others) = _fits(detections, truth, rivals)
     better = [fit for fit in others if _is_far_better(fit, usual, truths, rivals.doubted)]
+    better += [fit for fit in others if fit.rivals[1].option == _LISTED and fit.found.sum() > usual.found.sum()]
     if not better:
         return
     most = max(fit.found.sum() for fit in better)
@@ -113,7 +115,12 @@ def _fits(detections: Dataset, truth: Dataset, rivals: Rivals) -> tuple[Regions,
         factors = np.concatenate([rival.values[own] for rival, own in zip(rivals.coordinates, own_items, strict=True)])
         placed = Regions.unchecked(item.clip(0), label, corners * np.tile(factors, 2) * (item >= 0)[:, None])
         pairs = overlapping_pairs(placed, truths, floor=_IOUS[0])
-        for class_change, class_rival in enumerate(rivals.classes):
+        classes = rivals.classes
+        if rivals.class_order != "settled" and not item_change and len(pairs.query):
+            fitting = reading[pairs.query] == np.bincount(reading[pairs.query], pairs.iou).argmax()
+            numbers = label[pairs.query[fitting]]
+            classes = classes + _other_order(numbers, truths.label[pairs.target[fitting]], detections, truth, rivals)
+        for class_change, class_rival in enumerate(classes):
             same = class_rival.values[label[pairs.query]] == truths.label[pairs.target]
             highest = np.zeros((len(rivals.coordinates), len(truths)))
             np.maximum.at(highest, (reading[pairs.query[same]], pairs.target[same]), pairs.iou[same])
@@ -121,4 +128,29 @@ def _fits(detections: Dataset, truth: Dataset, rivals: Rivals) -> tuple[Regions,
                 changes = bool(item_change) + bool(class_change) + bool(change)
                 combination = item_rival, class_rival, rivals.coordinates[change]
                 fits.append(_Fit(combination, changes, highest[change] >= np.array(_IOUS)[:, None], tried))
+        if 2 * fits[0].found[0].sum() > tried:  # other images cannot fit half as well again
+            break
     return truths, fits
+
+
+def _other_order(numbers: Ints, labels: Ints, detections: Dataset, truth: Dataset, rivals: Rivals) -> list[Rival]:
+    """The rival in which classes change places, if some numbers nearly always lie on one class that is not theirs.
+
+    `numbers` and `labels` are the classes of the detections and truths that overlap.
+    """
+    usual = rivals.classes[0].values
+    (number, label), together = np.unique([numbers, labels], axis=1, return_counts=True)
+    as_usual = np.bincount(labels[usual[numbers] == labels], minlength=len(truth.classes))
+    moved = (together >= 0.8 * np.bincount(numbers)[number]) & (4 * as_usual[label] < together)
+    repeats = (together[moved] - 1).sum()
+    if 2 * together[moved].sum() < len(numbers) or (rivals.class_order == "stated" and repeats < 4):
+        moved &= together >= 6  # a few classes among many need more evidence each
+    if not 2 <= len(set(label[moved])) == moved.sum():
+        return []
+    values = usual.copy()
+    values[number[moved]] = label[moved]
+    if any(np.array_equal(rival.values[numbers], values[numbers]) for rival in rivals.classes):
+        return []
+    pairs = zip(number[moved][:3], label[moved], strict=False)
+    seen = ", ".join(f"{detections.classes[own]} lies on {truth.classes[other]!r}" for own, other in pairs)
+    return [Rival(_LISTED, f"class numbers in another order ({seen})", values)]

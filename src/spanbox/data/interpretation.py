@@ -10,8 +10,9 @@ from spanbox.core.dataset import Dataset, Unaligned
 from spanbox.core.errors import Note, SpanboxError, choose, require, some, tally
 from spanbox.core.layouts import Layout
 from spanbox.core.options import refuse_options
+from spanbox.core.regions import Regions
 from spanbox.data.class_numbers import class_names, numbering, numbers_of, usual_numbering
-from spanbox.data.item_matching import ItemMatcher
+from spanbox.data.item_matching import ID_SHIFTS, ItemMatcher
 from spanbox.data.validation import picture_sizes
 from spanbox.formats.options import CLASS_NUMBERINGS, TIME_UNITS, PredOptions, ReadOptions
 from spanbox.io.name_matcher import NameTie
@@ -38,7 +39,7 @@ def interpret(
     _refuse_misplaced(pred, detections)
     unaligned = detections.unaligned or Unaligned("xyxy" if truth.axes == 2 else "start-end")
     matcher = ItemMatcher(detections, truth, pred.subset)
-    way = choose(pred.pred_ids, ("ids", "names"), "--pred-ids") if pred.pred_ids else matcher.way()
+    way = choose(pred.pred_ids, (*ID_SHIFTS, "names"), "--pred-ids") if pred.pred_ids else matcher.way()
     try:
         item_of = np.arange(len(truth.items)) if detections.items is truth.items else matcher.rows(way)
     except NameTie as tie:
@@ -128,16 +129,29 @@ def _time_unit(
     return unit, ()
 
 
+def _mostly_outside(regions: Regions, sizes: Floats) -> bool:
+    outside = (regions.low + regions.size / 2 > sizes).any(1) & sizes.all(1)
+    return bool(np.count_nonzero(outside) >= max(0.4 * len(regions), 3))
+
+
 def _scale_doubt(
     detections: Dataset, truth: Dataset, layout: Layout, unit: str, item_of: Ints, pred: PredOptions
 ) -> str:
-    """No detector, however weak, puts all its regions into the first pixel, or most past the end of their video."""
+    """No detector, however weak, puts all its regions into the first pixel, or many past the end of their item."""
     regions, cause = detections.regions, ""
     if layout.shares or unit != "seconds" or pred.pred_time_unit:
         return ""
     if truth.axes == 2 and regions.high.max() <= 2 and regions.high.any() and truth.regions.high.max(initial=0) > 8:
         cause = f"no coordinate is above 2. If they are shares of the image, give --pred-boxes {layout.numbers}-shares"
-    elif truth.axes == 1:
+    elif truth.axes == 2:
+        sample = slice(None, None, len(regions) // 2000 + 1)
+        sizes = np.vstack([truth.items.size, [0, 0]])[item_of[regions.item[sample]]]
+        if _mostly_outside(regions[sample], sizes) and not _mostly_outside(
+            truth.regions, truth.items.size[truth.regions.item]
+        ):
+            cause = "many boxes lie outside their image. Are they in the pixels of a resized picture? Scale them back"
+            cause += f"; or, if they are right, give --pred-boxes {layout.numbers}"
+    else:
         durations = np.append(truth.items.size[:, 0], 0)[item_of[regions.item]]
         if np.count_nonzero((regions.low[:, 0] > 1.5 * durations) & (durations > 0)) > len(regions) / 2:
             cause = "most detections start past their video's end. If they are not in seconds, give --pred-time-unit"

@@ -10,6 +10,8 @@ from spanbox.core.errors import SpanboxError
 from spanbox.io.name_matcher import NameTie, match_names
 from spanbox.io.names import stem
 
+ID_SHIFTS = {"ids": 0, "ids-1": -1, "ids+1": 1}
+
 
 class ItemMatcher:
     """Each way gives the truth's row for every item of the detections, or -1."""
@@ -22,8 +24,11 @@ class ItemMatcher:
     def _rows(self, way: str) -> Ints:
         asked, items = self._detections.items, self._truth.items
         match = partial(match_names, source=self._detections.source, preferred=self._preferred)
-        if way == "ids":
-            return match(list(map(str, asked.id)), list(map(str, items.id)))
+        if way in ID_SHIFTS:
+            offered = [str(id_ + ID_SHIFTS[way] if isinstance(id_, int) else id_) for id_ in items.id]
+            if len(set(offered)) < len(offered):
+                offered = [f"{split}/{id_}" for split, id_ in zip(items.split, offered, strict=True)]
+            return match(list(map(str, asked.id)), offered)
         names, offered = asked.name.tolist(), items.name.tolist()
         if len(set(offered)) < len(offered):
             offered = [f"{split}/{name}" for split, name in zip(items.split, offered, strict=True)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -25,6 +25,12 @@ _SCHEME_WORDS = {
     "coco80": "class numbers that count COCO's 80 classes from 0, not its 91 ids",
     "coco91": "COCO's 91 class ids, for the truth's 80 classes",
 }
+_WAY_WORDS = {
+    "ids": "images named by the truth's ids",
+    "ids-1": "image ids shifted down by one",
+    "ids+1": "image ids shifted up by one",
+    "names": "image ids that are the stems of the file names",
+}
 _USUAL_RATES = (25, 30)
 
 
@@ -44,28 +50,32 @@ class Rivals:
     classes: list[Rival]
     coordinates: list[Rival]
     doubted: bool  # something is already known to be amiss, so less evidence will do
+    # Whether class numbers that no option explains follow an order that the truth states, or one that was guessed.
+    class_order: Literal["settled", "stated", "guessed"]
 
 
 def rival_readings(
     detections: Dataset, truth: Dataset, taken: Interpretation, pred: PredOptions, listed: StrPath | None
 ) -> Rivals:
     """A question that an option answers has no rivals. `listed` is the file of `--classes`."""
-    classes = _class_rivals(
-        detections, truth, taken.class_names, listed, stated=pred.first_class is not None or bool(pred.pred_classes)
-    )
+    stated = pred.first_class is not None or bool(pred.pred_classes)
+    classes = _class_rivals(detections, truth, taken.class_names, listed, stated=stated)
+    order: Any = "stated" if truth.class_ids or set(detections.classes) <= set(truth.classes) else "guessed"
+    if stated or listed is not None or numbers_of(detections) is None:
+        order = "settled"
     has_unknown_numbers = len(classes) > 1 and bool((classes[0].values < 0).any())
     items = _item_rivals(taken.matcher, taken.way, truth, stated=bool(pred.pred_ids))
-    return Rivals(items, classes, _coordinate_rivals(truth, taken, pred), bool(taken.doubt) or has_unknown_numbers)
+    doubted = bool(taken.doubt) or has_unknown_numbers
+    return Rivals(items, classes, _coordinate_rivals(truth, taken, pred), doubted, order)
 
 
 def _item_rivals(matcher: ItemMatcher, way: str, truth: Dataset, *, stated: bool) -> list[Rival]:
-    words = {"ids": "images named by the truth's ids", "names": "image ids that are the stems of the file names"}
-    rivals = [Rival(f"--pred-ids {way}", words[way], matcher.rows(way))]
+    rivals = [Rival(f"--pred-ids {way}", _WAY_WORDS[way], matcher.rows(way))]
     if not stated and truth.numbering == "coco":
-        other = "ids" if way == "names" else "names"
-        rows = matcher.rows_if_clear(other)
-        if ((rows >= 0) & (rows != rivals[0].values)).any():
-            rivals.append(Rival(f"--pred-ids {other}", words[other], rows))
+        for other in ("names", "ids-1", "ids+1") if way == "ids" else ("ids",):
+            rows = matcher.rows_if_clear(other)
+            if ((rows >= 0) & (rows != rivals[0].values)).any():
+                rivals.append(Rival(f"--pred-ids {other}", _WAY_WORDS[other], rows))
     return rivals
 
 

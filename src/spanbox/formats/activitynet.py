@@ -10,7 +10,7 @@ import numpy as np
 
 from spanbox.core.arrays import objects, offsets, owners, pieces
 from spanbox.core.dataset import Dataset, Items
-from spanbox.core.errors import Note, SpanboxError, StrPath, tally
+from spanbox.core.errors import Note, Place, SpanboxError, StrPath, tally
 from spanbox.core.regions import Regions
 from spanbox.formats.records import ReadJob, first_json_key, flags, optional, other_fields, with_other_fields
 from spanbox.io.class_list import numbered_classes
@@ -86,11 +86,17 @@ def read(path: Path, job: ReadJob) -> Dataset:
         extra=optional([fields for _, others in by_video for fields in others]),
     )
     starts = offsets(counts)
-    regions = job.usable(regions, lambda row: (path, f"video {ids[item[row]]}, span {row - starts[item[row]] + 1}"))
+
+    def place(row: int) -> Place:
+        return path, f"video {ids[item[row]]}, span {row - starts[item[row]] + 1}"
+
+    nameless = np.array([span.label in (None, "") for span in spans], bool)
+    dropped = job.bad.among(nameless & ~nameless.all(), "it has no label, though others have", place)
+    regions = job.usable(regions, place, dropped)
     lengths = np.array([(video.frames, video.fps, video.duration) for video in videos], np.float64).reshape(-1, 3)
     frames, fps, duration = np.where(lengths > 0, lengths, 0).T
     frames, duration = completed(frames, fps, duration)
-    known: dict[str, Any] = {"split": objects(video.subset for video in videos)}
+    known: dict[str, Any] = {"split": objects(video.subset.strip() for video in videos)}
     about = None
     if job.details:
         known |= {

@@ -17,9 +17,9 @@ from spanbox.formats.options import TIME_UNITS, PredOptions, ReadOptions
 from spanbox.formats.recognition import format_of_file, format_of_folder, label_file_in, parts_by_split
 from spanbox.formats.records import ReadJob
 from spanbox.formats.registry import READABLE, WRITABLE, Format
-from spanbox.formats.splits import joined_splits, splits_by_folder
+from spanbox.formats.splits import joined_splits, splits_by_folder, with_listed_splits
 from spanbox.io.class_list import read_class_list
-from spanbox.io.files import existing
+from spanbox.io.files import existing, kind_of
 from spanbox.io.manifest import Manifest, read_manifest
 from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_below, skipped_files, suffix, unread_files
 from spanbox.media.durations import in_seconds, with_durations
@@ -119,12 +119,16 @@ def _read_labels(path: Path, job: ReadJob) -> Dataset:
     if not any(dataset.splits) and not any(file.endswith(MANIFEST) for file in dataset.sources[-1:]):
         names = dataset.items.path if all(dataset.items.path) else dataset.items.name
         dataset = dataset.with_splits(splits_by_folder(names.tolist()))
-    return dataset.noting(_unread(path, dataset, job)) if path.is_dir() else dataset
+    if not path.is_dir():
+        return dataset
+    unread, job = unread_files(path, dataset.files), replace(job, notes=[])
+    listed = with_listed_splits(dataset, unread, job)
+    used = listed.sources[len(dataset.sources) :]
+    return listed.noting((*job.notes, *_unread(path, [file for file in unread if file not in used], dataset, job)))
 
 
-def _unread(folder: Path, dataset: Dataset, job: ReadJob) -> tuple[Note, ...]:
+def _unread(folder: Path, unread: list[str], dataset: Dataset, job: ReadJob) -> tuple[Note, ...]:
     """Labels that were not read are an error, and all other files are counted."""
-    unread = unread_files(folder, dataset.files)
     labels = [file for file in unread if not file.endswith(os.sep) and READABLE[dataset.format].is_label_file(file)]
     others = set(unread).difference(labels)
     if not job.details or dataset.items.are_videos:  # pictures were not looked for, and other videos are unlabelled
@@ -154,7 +158,7 @@ def _read(source: Path, job: ReadJob) -> Dataset:
 
 def _format_and_labels(path: Path, manifest: Manifest | None, job: ReadJob) -> tuple[Format, Path]:
     """The format, and the file or folder that its reader takes."""
-    if job.format or job.columns:
+    if job.format or (job.columns and kind_of(path) not in (".json", ".xml", ".yaml", ".yml")):
         format = READABLE[choose(job.format or "csv", READABLE, "format")]
     elif not path.is_dir():
         format = format_of_file(path)

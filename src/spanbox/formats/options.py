@@ -49,7 +49,9 @@ class PredOptions(Options):
         "The detections' class numbers are the truth's own (ids), one less or more (ids-1, ids+1), "
         "positions among COCO's 80 classes (coco80) or COCO's ids for those 80 (coco91).",
     )
-    pred_ids: str | None = option(None, "The detections name images by the truth's `ids`, or by their file `names`.")
+    pred_ids: str | None = option(
+        None, "The detections name images by the truth's `ids` (or ids-1, ids+1), or by their file `names`."
+    )
     pred_time_unit: str | None = option(None, f"What the detections' times count: {', '.join(TIME_UNITS)}.")
 
 

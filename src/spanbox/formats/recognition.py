@@ -1,13 +1,16 @@
 """Tell a format from its path and content, by asking each one in the registry."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, some
 from spanbox.formats.registry import READABLE, Format
 from spanbox.formats.splits import split_folders_in, split_in_name
-from spanbox.io.files import bare_name, checked_start, kind_of, opened
+from spanbox.io.files import bare_name, checked_start, kind_of, opened, parse_json, read_utf8
 from spanbox.io.manifest import read_manifest
 from spanbox.io.names import child, files_below
 from spanbox.io.rows import SPREADSHEETS
@@ -34,9 +37,11 @@ def format_of_file(path: Path) -> Format:
     for tool, telling in _OTHER_TOOLS.items():
         if start.startswith((b"[", b"{", b"<")) and all(key in start for key in telling):
             raise SpanboxError(f"is {tool}, which spanbox does not read; export boxes as COCO, spans as CSV", path)
-    for format in READABLE.values():
+    for format in claimants or READABLE.values():
         if (recognise := format.part("recognise")) and recognise(start, path):
             return format
+    if kind_of(path) == ".json":
+        parse_json(read_utf8(path), msgspec.Raw, path)  # if it is no JSON at all, that is the cause
     raise SpanboxError(f"is in none of the formats that spanbox reads ({', '.join(READABLE)})", path)
 
 
@@ -51,7 +56,7 @@ def format_of_folder(folder: Path, truth: Dataset | None = None) -> tuple[Format
         return format, folder
     if file := label_file_in(folder, of_detections=truth is not None):
         return format_of_file(file), file
-    if child(folder, "labels"):  # its reader asks for the class names
+    if (labels := child(folder, "labels")) and files_below(labels, [".txt"]):  # its reader asks for the class names
         return READABLE["yolo"], folder
     raise SpanboxError("holds no labels in a format that spanbox reads; --format names one", folder)
 
@@ -61,9 +66,12 @@ def _format_of_whole_folder(folder: Path) -> Format | None:
 
 
 def _label_files(folder: Path, *, of_detections: bool = False) -> list[Path]:
-    """The files, of formats that keep all their labels in one, in a folder or in its `annotations`."""
+    """The files, of formats that keep all their labels in one, in a folder or in its `annotations` or `labels`."""
     suffixes = {kind for format in READABLE.values() if format.part("LABELS") for kind in format.suffixes.split()}
-    places = [folder, *(place for place in [child(folder, "annotations")] if place and place.is_dir())]
+    places = [
+        folder,
+        *(place for place in map(partial(child, folder), ("annotations", "labels")) if place and place.is_dir()),
+    ]
     files = [file for place in places for file in place.iterdir() if kind_of(file) in suffixes and file.is_file()]
     files = sorted(file for file in files if not file.name.startswith((".", "~$")) and file.name != MANIFEST)
     # Detections, groups and notes often lie beside the labels.
@@ -91,7 +99,7 @@ def parts_by_split(folder: Path, format: str | None = None) -> dict[str, Path]:
     by_split = {split_in_name(bare_name(file)): file for file in files}
     if files:
         return by_split if len(by_split) == len(files) > 1 and "" not in by_split else {}
-    return {part.name: part for part in split_folders_in(folder) if _holds_labels(part, any_table=True)}
+    return {split: part for split, part in split_folders_in(folder).items() if _holds_labels(part, any_table=True)}
 
 
 def _holds_labels(folder: Path, *, any_table: bool = False) -> bool:

@@ -68,7 +68,7 @@ def flags(values: Array) -> Mask | None:
     return values != 0 if values.any() else None
 
 
-def one_split_each(names: Sequence[str], listings: Iterable[tuple[int, str]], job: ReadJob) -> Objects:
+def one_split_each(names: Sequence[str] | Objects, listings: Iterable[tuple[int, str]], job: ReadJob) -> Objects:
     """Each item's split. One that is listed in several stays out of training."""
     splits, leaks = [""] * len(names), []
     caution = {"train": 0, "test": 2}

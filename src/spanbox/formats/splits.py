@@ -2,14 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from spanbox.core.arrays import factorize, objects, offsets
 from spanbox.core.dataset import SPLIT_ROLES, Dataset, Items, split_role
 from spanbox.core.errors import Note, SpanboxError, StrPath
 from spanbox.core.regions import Regions
-from spanbox.io.files import bare_name
+from spanbox.formats.records import ReadJob, one_split_each
+from spanbox.io.files import bare_name, kind_of, read_lines
+from spanbox.io.name_matcher import match_names
 from spanbox.io.names import shared_depth
 
 
@@ -18,12 +24,11 @@ def _names_a_split(word: str) -> bool:
 
 
 def split_in_name(name: str) -> str:
-    """The one word of a file's name that is a split's, or nothing."""
-    words = {
-        word for word in re.split(r"[\W_]+", name) if _names_a_split(word) or re.fullmatch(r"(?i)trainval\d*", word)
-    }
+    """The one word of a name that is a split's, as in `instances_val2017`, `valset` and `TrainData`; or nothing."""
+    parts = (re.sub(r"(?i)(data)?(set)?$", "", word) for word in re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name))
+    words = {word for word in parts if _names_a_split(word) or re.fullmatch(r"(?i)trainval\d*", word)}
     word = words.pop() if len(words) == 1 else ""
-    return "train" if word.lower().startswith("trainval") else word
+    return "train" if word.lower().startswith("trainval") or re.search("(?i)trainval", name) else word
 
 
 def split_of_path(path: StrPath) -> str:
@@ -39,7 +44,8 @@ def splits_by_folder(names: Sequence[str], least: int = 2) -> list[str]:
     codes, folders = factorize([name.replace("\\", "/").rpartition("/")[0] for name in names])
     parts = [folder.split("/") for folder in folders]
     shared = shared_depth(parts) if least > 1 else 0
-    splits = [next(filter(_names_a_split, own[shared:]), "") for own in parts]
+    named = split_in_name if least > 1 else lambda folder: folder * _names_a_split(folder)
+    splits = [next(filter(None, map(named, own[shared:])), "") for own in parts]
     if len(set(filter(None, splits))) < least:
         return [""] * len(names)
     return list(objects(splits)[codes])
@@ -51,8 +57,53 @@ def usual_split_names(splits: Sequence[str]) -> dict[str, str]:
     return dict(zip(splits, roles if len(set(roles)) == len(roles) else splits, strict=True))
 
 
-def split_folders_in(folder: Path) -> list[Path]:
-    return sorted(entry for entry in folder.iterdir() if _names_a_split(entry.name) and entry.is_dir())
+def split_folders_in(folder: Path) -> dict[str, Path]:
+    """By their split; or by their whole names, if two are named after one."""
+    folders = sorted(entry for entry in folder.iterdir() if split_in_name(entry.name) and entry.is_dir())
+    by_split = {split_in_name(own.name): own for own in folders}
+    return by_split if len(by_split) == len(folders) else {own.name: own for own in folders}
+
+
+def stated_splits(fields: Mapping[str, Sequence[Any]]) -> tuple[str, list[str]] | None:
+    """The field of any name that holds only splits, or that is a flag such as `is_valid`; and each row's split."""
+    for name, values in fields.items():
+        distinct = {str(value).lower() for value in values}
+        flag = re.fullmatch(r"(?i)is[\W_]?(\w+)", name)
+        if flag and _names_a_split(flag[1]) and distinct <= {"0", "1", "true", "false"}:
+            own = split_role(flag[1])
+            other = "test" if own == "train" else "train"
+            return name, [own if str(value).lower() in ("1", "true") else other for value in values]
+        if len(distinct - {""}) > 1 and all(map(_names_a_split, filter(None, distinct))):
+            return name, list(map(str, values))
+    return None
+
+
+def with_listed_splits(dataset: Dataset, files: Sequence[str], job: ReadJob) -> Dataset:
+    """Use those of the `files` that are named after a split and list the items, such as `autosplit_val.txt`.
+
+    They become sources. Beside other splits that they contradict, they are an error.
+    """
+    listings: dict[str, list[tuple[int, str]]] = {}
+    names = np.where(dataset.items.path != "", dataset.items.path, dataset.items.name).tolist()
+    for file in files:
+        if kind_of(file) == ".txt" and (split := split_in_name(bare_name(file))):
+            with suppress(SpanboxError):
+                rows = match_names([text for _, text in read_lines(file)], names, file)
+                if 2 * np.count_nonzero(rows >= 0) > len(rows):
+                    listings[file] = [(row, split) for row in rows[rows >= 0].tolist()]
+    if len(listings) > 1:  # the sum of two others says nothing new
+        listings = {file: [] if "trainval" in bare_name(file).lower() else own for file, own in listings.items()}
+    if not listings:
+        return dataset
+    entries = [entry for own in listings.values() for entry in own]
+    if len(dataset.splits) > 1:
+        if any(split_role(dataset.items.split[row]) != split_role(split) for row, split in entries):
+            job.skip("lists of splits that contradict the labels' own; move them", list(listings), dataset.source)
+    elif len(listings) == 1 and split_role(entries[0][1]) != "train":  # what is not held out is for training
+        dataset = dataset.with_splits([own or "train" for own in one_split_each(dataset.items.name, entries, job)])
+    else:
+        dataset = dataset.with_splits(one_split_each(dataset.items.name, entries, job))
+    return replace(dataset, sources=(*dataset.sources, *listings))
 
 
 def joined_splits(parts: Mapping[str, Dataset]) -> Dataset:

@@ -31,7 +31,7 @@ def recognise(start: bytes, path: Path) -> bool:
 
 
 def recognise_folder(folder: Path) -> bool:
-    return bool(class_files(folder))
+    return any(len(file_start(file).partition(b"\n")[0].split()) > 1 for file in class_files(folder))
 
 
 def is_label_file(path: str) -> bool:

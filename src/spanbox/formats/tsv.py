@@ -210,8 +210,8 @@ def _records(path: Path, job: ReadJob) -> Iterator[tuple[int, str, bytes, tuple[
             yield line, key, text, extent
 
 
-def _shape(key: str) -> tuple[bool, bool]:
-    return " " in key, any(map(str.isdigit, key))
+def _shape(key: str) -> tuple[bool, bool, bool]:
+    return " " in key, key.istitle(), any(map(str.isdigit, key))
 
 
 def _objects(text: bytes, path: Path, line: int, job: ReadJob) -> tuple[list[_Object], list[Any]] | None:

@@ -22,7 +22,7 @@ def read_class_list(path: StrPath, first_id: int = 1, used: Collection[int] = ()
     lines = [class_name(text) for _, text in read_lines(path)]
     numbered = [match for line in lines if (match := re.fullmatch(r"(\d{1,9})[\s,;:]+(\S.*)", line))]
     classes, plain = {int(match[1]): match[2] for match in numbered}, dict(enumerate(lines, first_id))
-    if len(classes) < len(lines) or (not set(used) <= classes.keys() and set(used) <= plain.keys()):
+    if len(set(classes.values())) < len(lines) or (not set(used) <= classes.keys() and set(used) <= plain.keys()):
         classes = plain
     require_distinct(list(classes.values()), path)
     return classes

@@ -266,13 +266,17 @@ def _bare(text: str) -> str:
     return re.sub(r"[\W_]", "", text.lower().replace("%", "percent"))
 
 
+def unit_named(text: str) -> str:
+    return _UNITS.get(_bare(text), _bare(text))
+
+
 def _positions(header: Sequence[str], spellings: Spellings) -> dict[str, tuple[int, str]]:
     """Where each known column is, and its unit. Case, spaces and punctuation make no difference."""
     names: dict[str, tuple[int, str]] = {}
     for at, cell in enumerate(header):
         bracket = re.search(r"\((.*?)\)|\[(.*?)\]", cell)
-        stated = _bare(bracket[0]) if bracket else ""
-        names.setdefault(_bare(cell.replace(bracket[0], "") if bracket else cell), (at, _UNITS.get(stated, stated)))
+        stated = unit_named(bracket[0]) if bracket else ""
+        names.setdefault(_bare(cell.replace(bracket[0], "") if bracket else cell), (at, stated))
     for at, cell in enumerate(header):  # `start_ms`, `Start in minutes`, `startMs`
         ending = re.fullmatch(r"(.+?)(?:[\W_]+in)?(?:[\W_]+|(?<=[a-z])(?=[A-Z]))([A-Za-z]+|%)", cell.strip())
         if ending and (unit := _UNITS.get(_bare(ending[2]))) and not any(_bare(cell) in s for s in spellings.values()):

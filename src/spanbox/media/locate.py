@@ -22,9 +22,10 @@ def locate(names: Sequence[str], labels: Path, media: StrPath | None, *, videos:
     if media is not None and not Path(media).is_dir():
         raise SpanboxError("is not a folder", media)
     names = [name.replace("\\", "/") for name in names]
-    root = Path(media).absolute() if media is not None else _likeliest_folder(names, labels.absolute(), videos)
-    if root is None:
+    roots = [Path(media).absolute()] if media is not None else _likeliest_folders(names, labels.absolute(), videos)
+    if not roots:
         return objects("" for _ in names)
+    root = roots[0]
     listed = set(os.listdir(root))  # noqa: PTH208
     paths = [
         path if name in listed or os.path.isfile(path) else ""  # noqa: PTH113
@@ -34,7 +35,7 @@ def locate(names: Sequence[str], labels: Path, media: StrPath | None, *, videos:
     if not all(paths):
         suffixes = VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
         # Beside the labels, other folders may hold other pictures of the same name.
-        folders = [root] if media is not None else {root, *{Path(path).parent for path in paths if path}}
+        folders = [root] if media is not None else {*roots, *{Path(path).parent for path in paths if path}}
         files = [file for folder in folders for file in _files(folder, suffixes, deep=media is not None)]
         spare = sorted(set(files) - set(paths))
         missing = [row for row, path in enumerate(paths) if not path]
@@ -49,29 +50,32 @@ def _files(folder: Path, suffixes: Iterable[str], *, deep: bool = False) -> list
     return [str(path) for path in folder.iterdir() if path.suffix.lower() in suffixes]
 
 
-def _likeliest_folder(names: Sequence[str], labels: Path, videos: bool) -> Path | None:
+def _likeliest_folders(names: Sequence[str], labels: Path, videos: bool) -> list[Path]:
+    """The best one first, and then those that hold only names which it lacks, as the folders of other splits do."""
     probes = names[:: len(names) // _PROBES + 1]
     bases = [labels.parent] + [labels.parent.parent] * (labels.parent.name.lower() in _LABEL_FOLDERS)
     beside = [folder for base in bases for folder in _subfolders(base)]
     usual = [folder for folder in beside if folder.name.lower() in _MEDIA_FOLDERS]
-    folders = [*bases, *beside, *(inner for folder in usual for inner in _subfolders(folder))]
-    present = {folder: sum(os.path.isfile(folder / name) for name in probes) for folder in folders}  # noqa: PTH113
+    inner = [own for folder in usual for own in _subfolders(folder)]
+    present = {own: {name for name in probes if os.path.isfile(own / name)} for own in (*bases, *beside, *inner)}  # noqa: PTH113
     if not any(present.values()):
         keys = {loose_stem(name) for name in probes}
         suffixes = VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
-        present = {f: len(keys & {loose_stem(file) for file in _files(f, suffixes)}) for f in [*bases, *usual]}
-    best = [folder for folder, count in present.items() if count == max(present.values()) > 0]
-    if best and best[0] in bases:
-        return best[0]
+        present = {own: keys.intersection(map(loose_stem, _files(own, suffixes))) for own in present}
+    most = max(map(len, present.values()))
+    best = [folder for folder, own in present.items() if len(own) == most > 0]
+    if not best or best[0] in bases:
+        return best[:1]
+    holders = [folder for folder, own in present.items() if own]
+    if sum(len(present[folder]) for folder in holders) == len(set().union(*present.values())):
+        return list(dict.fromkeys([best[0], *holders]))
     # `train/1.jpg` and `val/1.jpg` are different pictures, so the labels' own name must decide, or else the user.
     named = [folder for folder in best if folder.name.lower() in bare_name(labels).lower()]
     for choice in (best, named, [folder for folder in best if folder in usual]):
         if len(choice) == 1:
-            return choice[0]
-    if best:
-        option = "--videos" if videos else "--images"
-        raise SpanboxError(f"{best[0]} and {best[1]} both hold files of these names; choose with {option}", labels)
-    return None
+            return choice
+    option = "--videos" if videos else "--images"
+    raise SpanboxError(f"{best[0]} and {best[1]} both hold files of these names; choose with {option}", labels)
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -19,6 +19,7 @@ from spanbox.core.polygons import Polygons
 from spanbox.core.regions import Regions
 from spanbox.formats.coco.results import Box, from_boxes, read_results
 from spanbox.formats.records import ReadJob, first_json_key, flags, optional, other_fields, turned
+from spanbox.formats.splits import stated_splits
 from spanbox.io.class_list import class_name
 from spanbox.io.files import JSON_ERRORS, decoder, file_start, kind_of, parse_json, read_utf8
 from spanbox.io.names import base_name
@@ -36,6 +37,9 @@ class _Image(msgspec.Struct, gc=False):
     width: float | None = 0
     height: float | None = 0
     split: str | None = ""
+    subset: Any = ""  # other tools' words for it
+    set: Any = ""
+    partition: Any = ""
     coco_url: Any = None  # LVIS has no `file_name`
     neg_category_ids: list[Id] | None = None
     not_exhaustive_category_ids: list[Id] | None = None
@@ -177,6 +181,9 @@ def _items(images: list[_Image], parts: dict[str, msgspec.Raw], path: Path, job:
         "size": [(image.width or 0, image.height or 0) for image in images],
         "split": objects(image.split or "" for image in images),
     }
+    if not any(known["split"]):
+        fields = {name: [getattr(image, name) for image in images] for name in ("subset", "set", "partition")}
+        known["split"] = objects(stated[1]) if (stated := stated_splits(fields)) else known["split"]
     if job.details:
         known["extra"] = optional(other_fields(parse_json(bytes(parts["images"]), _Records, path), _IMAGE_FIELDS))
         known["path"] = locate(names, path, job.media)

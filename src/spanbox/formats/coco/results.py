@@ -30,6 +30,7 @@ class _Result(msgspec.Struct, gc=False):
 
 class _Named(_Result, gc=False):
     file_name: str | None = None  # as Ultralytics adds it
+    category_name: str | None = None  # as SAHI does
 
 
 def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Regions:
@@ -39,7 +40,7 @@ def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Region
 
 
 def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
-    shape = _Named if b'"file_name"' in data[:_CHUNK_BYTES] else _Result
+    shape = _Named if re.search(b'"(file|category)_name"', data[:_CHUNK_BYTES]) else _Result
     numbers: Sequence[int] | None = None
     try:
         parts = [_result_columns(decoder(list[shape]).decode(chunk)) for chunk in _chunks(data)]  # type: ignore[valid-type]
@@ -75,11 +76,11 @@ def _chunks(data: bytes) -> Iterator[bytes]:
 
 
 def _result_columns(rows: list[_Result]) -> tuple[Array, Array, Array, Array]:
-    if rows and isinstance(rows[0], _Named):  # the name is the more specific
+    if rows and isinstance(rows[0], _Named):  # names are the more specific
         image_ids = [cast(_Named, row).file_name or row.image_id for row in rows]
+        class_ids = [cast(_Named, row).category_name or row.category_id for row in rows]
     else:
-        image_ids = [row.image_id for row in rows]
-    class_ids = [row.category_id for row in rows]
+        image_ids, class_ids = [row.image_id for row in rows], [row.category_id for row in rows]
     return _id_array(image_ids), _id_array(class_ids), gather(rows, "bbox", 4), gather(rows, "score")
 
 

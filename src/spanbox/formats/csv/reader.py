@@ -18,13 +18,15 @@ from spanbox.core.layouts import to_corners
 from spanbox.core.regions import CORNER_NAMES, Regions
 from spanbox.formats.options import TIME_UNITS
 from spanbox.formats.records import ReadJob, flags, one_split_each, optional
-from spanbox.io.class_list import numbered_classes
+from spanbox.formats.splits import stated_splits
+from spanbox.io.class_list import class_name, numbered_classes
 from spanbox.io.files import file_start, kind_of
-from spanbox.io.names import folded
+from spanbox.io.names import folded, without_suffix
 from spanbox.io.numbers import typed_value
 from spanbox.io.rows import CLOCK_CELL, unescaped
-from spanbox.io.sheet import SECONDS_IN, Sheet, known_columns
+from spanbox.io.sheet import SECONDS_IN, Sheet, known_columns, unit_named
 from spanbox.media.durations import LENGTH_LIMIT, completed
+from spanbox.media.headers import ImageFile
 from spanbox.media.locate import locate
 from spanbox.runtime.inventory import MANIFEST
 
@@ -57,6 +59,7 @@ SPELLINGS = {
         "duration": "videoduration videolength totalduration totallength duration",
         "fps": "fps framerate",
         "frames": "framecount numframes totalframes frames",
+        "unit": "timeunit timeunits unit units",
         "score": "score conf confidence probability prob",
         "split": "split subset set",
         "difficult": "difficult diff",
@@ -80,6 +83,8 @@ def _header_is_enough(columns: Set[str]) -> bool:
 def is_label_file(path: str) -> bool:
     if kind_of(path) != ".csv":
         return False
+    if _known_layout(Path(path)):
+        return True
     for line in file_start(path).decode(errors="replace").splitlines()[:10]:
         if _header_is_enough(known := known_columns(re.split(r"[,;\t|]", line)[:100], SPELLINGS)):
             return "score" not in known
@@ -93,7 +98,9 @@ def recognise(start: bytes, path: Path) -> bool:
 
 def read(path: Path, job: ReadJob) -> Dataset:
     """A row with only a file name is an item without regions."""
-    whole = Sheet.read(path, SPELLINGS, _header_is_enough, _WANTED, job.columns, job.bad)
+    whole = Sheet.read(path, SPELLINGS, _header_is_enough, _WANTED, job.columns or _known_layout(path), job.bad)
+    whole = _with_splits_and_units(whole)
+    whole, class_numbers = _with_class_names(whole)
     columns = _region_columns(whole.cells.keys())
     assert columns is not None
     axes = len(columns) // 2
@@ -103,6 +110,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
         raise SpanboxError("detections need a `score` column", path)
     whole.text("file")
     whole = whole.rows(~whole.bad)
+    whole = whole.rows(~_footers(whole, job))
     by_hand = not (path.parent / MANIFEST).is_file() and "proposal" not in whole
     files = _as_usually_spelt(whole.text("file"), "video", by_hand and axes == 1 and not job.detections, job)
     row_item, names = factorize(files)
@@ -117,8 +125,12 @@ def read(path: Path, job: ReadJob) -> Dataset:
         known |= _video_lengths(sheet, corners, per_item, len(names))
     else:
         size_columns = ("width", "height") if "image width" not in whole and "width" not in columns else _IMAGE_SIZE
-        known["size"] = np.column_stack([per_item(name) for name in size_columns])
-        corners, unaligned = _boxes(sheet, columns, known["size"][item], job)
+        measured = _IMAGE_SIZE if columns == _CORNERS and _has_box_sizes(sheet) else size_columns
+        known["size"] = np.column_stack([per_item(name) for name in measured])
+        corners, unaligned = _boxes(sheet, columns)
+        if unaligned.layout.endswith("shares") and not job.detections:
+            known["size"] = _sizes_for_shares(known["size"], np.unique(item), names, path, job)
+            corners *= np.tile(known["size"][item], 2)
     typed = sheet.text("class") if "class" in sheet else ["proposal"] * len(item)
     label, classes = numbered_classes(_as_usually_spelt(typed, "class", by_hand, job))
     scored = "score" in sheet and (job.detections or all(sheet.cells["score"]))
@@ -148,9 +160,62 @@ def read(path: Path, job: ReadJob) -> Dataset:
     )
     regions = job.usable(regions, sheet.place, sheet.bad | whole.bad[filled])
     items, sources = Items.of(names, axes, **known), (str(path),)
-    dataset = Dataset(items, classes, regions, numbering="csv", sources=sources, unit=unit)
+    class_ids = tuple(class_numbers[name] for name in classes) if set(classes) <= class_numbers.keys() else None
+    dataset = Dataset(items, classes, regions, class_ids or None, "csv", sources=sources, unit=unit)
     dataset = dataset.keep_classes(objects(classes) != "")  # of bad rows
     return replace(dataset, unaligned=unaligned) if job.detections else dataset
+
+
+def _known_layout(path: Path) -> Sequence[str] | None:
+    """The columns of Roboflow's export for RetinaNet, which has no header."""
+    is_retinanet = path.name == "_annotations.csv" and re.match(
+        rb"[^,\n]+(,[\d.]*){4},[^,\n]*\r?(\n|$)", file_start(path)
+    )
+    return ("filename", *_CORNERS, "class") if is_retinanet else None
+
+
+def _with_splits_and_units(sheet: Sheet) -> Sheet:
+    """Columns of any name that hold only splits, or only a unit of time, are statements too."""
+    cells, others, units = dict(sheet.cells), dict(sheet.others), dict(sheet.units)
+    if "split" not in sheet and (stated := stated_splits(others)):
+        cells["split"] = stated[1]
+        del others[stated[0]]
+    if "start" in sheet and "unit" in sheet and not units.keys() & _TIMES:
+        named = {unit_named(cell) for cell in cells["unit"] if cell}
+        if len(named) > 1 and not named.isdisjoint(TIME_UNITS):
+            raise SpanboxError(f"its rows are in different units ({some(sorted(named))}); use one", sheet.path)
+        if named and named <= set(TIME_UNITS):
+            units |= dict.fromkeys(_TIMES, named.pop())
+            del cells["unit"]
+    return replace(sheet, cells=cells, others=others, units=units)
+
+
+def _with_class_names(sheet: Sheet) -> tuple[Sheet, dict[str, int]]:
+    """Where the classes are numbers and another column names them, as in YOLOv5's tables, the names count."""
+    numbers = sheet.cells.get("class", [])
+    if any(numbers) and all(map(str.isdecimal, filter(None, numbers))):
+        for heading, names in sheet.others.items():
+            pairs = set(zip(map(class_name, names), numbers, strict=True)) - {("", "")}
+            one_to_one = len(pairs) == len(dict(pairs)) == len({number for _, number in pairs})
+            are_names = all(name and number and not name.isdecimal() for name, number in pairs)
+            if one_to_one and are_names and "class" in known_columns([heading], SPELLINGS):
+                others = {key: cells for key, cells in sheet.others.items() if key != heading}
+                named = replace(sheet, cells=sheet.cells | {"class": names}, others=others)
+                return named, {name: int(number) for name, number in pairs}
+    return sheet, {}
+
+
+def _footers(sheet: Sheet, job: ReadJob) -> Mask:
+    """Rows with nothing but a name that is no file's: it has no letter, or it lacks the extension that all others have."""
+    alone = ~sheet.filled(*(name for name in sheet.cells if name != "file"))
+    if alone.any():
+        names = sheet.cells["file"]
+        have_extensions = all(without_suffix(name) != name for name in compress(names, ~alone)) and not alone.all()
+        alone &= [not re.search(r"\w", name) or (have_extensions and "." not in name.rstrip(".")) for name in names]
+        job.count(
+            "rows that name no image or video, left out", (f"line {line}" for line in compress(sheet.lines, alone))
+        )
+    return alone
 
 
 def _region_rows(sheet: Sheet, columns: Sequence[str], *, proposals: bool) -> Mask:
@@ -184,25 +249,43 @@ def _stated_unit(sheet: Sheet, columns: Sequence[str], units: Collection[str]) -
     return next(iter(stated), None)
 
 
-def _boxes(sheet: Sheet, columns: tuple[str, ...], image_sizes: Floats, job: ReadJob) -> tuple[Floats, Unaligned]:
+def _boxes(sheet: Sheet, columns: tuple[str, ...]) -> tuple[Floats, Unaligned]:
     layout = "xyxy" if columns == _CORNERS else "xywh" if columns[0] == "xmin" else "cxcywh"
     corners = to_corners(np.column_stack([sheet.numbers(name) for name in columns]), layout)
     unit = _stated_unit(sheet, columns, ("pixels", "shares", "percent"))
     corners /= 100 if unit == "percent" else 1
     good = corners[~sheet.bad]
     if unit in ("shares", "percent") or (not unit and len(good) and good.max() <= 1.001 and (good % 1).any()):
-        if job.detections:
-            return corners, Unaligned(f"{layout}-shares")
-        if not image_sizes.all():
-            cause = "a table of boxes holds pixels, not shares of the image, unless it has the images' sizes too"
-            raise SpanboxError(f"{cause}: add the columns image_width and image_height", sheet.path)
-        corners *= np.tile(image_sizes, 2)
+        layout += "-shares"
     return corners, Unaligned(layout)
+
+
+def _has_box_sizes(sheet: Sheet) -> bool:
+    """Beside four corners, `width` and `height` are the image's, unless they are the box's own in every row."""
+    if "width" not in sheet or "height" not in sheet:
+        return False
+    low, high, size = np.split(np.array([sheet.numbers(name, 0) for name in (*_CORNERS, "width", "height")]), 3)
+    return bool(np.allclose(high - low, size, atol=1) and (high > size + 1).any())
+
+
+def _sizes_for_shares(sizes: Floats, needed: Ints, names: list[str], path: Path, job: ReadJob) -> Floats:
+    """Those that the table lacks come from the pictures."""
+    if (lacking := needed[~sizes[needed].all(1)]).size:
+        files = locate(names, path, job.media)[lacking]
+        if not all(files):
+            cause = "a table of boxes holds pixels, not shares of the image, unless the images' sizes are known"
+            raise SpanboxError(f"{cause}: give --images, or add the columns image_width and image_height", path)
+        sizes[lacking] = [ImageFile(file).header()[:2] for file in files]
+    return sizes
 
 
 def _spans(sheet: Sheet, columns: tuple[str, ...], job: ReadJob) -> tuple[Floats, Unit, Unaligned]:
     """In seconds or in frames, as the header, the cells or else `--time-unit` say."""
     stated = _stated_unit(sheet, columns, (*TIME_UNITS, "hours:minutes:seconds", "minutes:seconds"))
+    if stated in ("hours:minutes:seconds", "minutes:seconds"):
+        for name in columns:
+            plain = np.array([":" not in cell and bool(cell.strip("0")) for cell in sheet.cells[name]], bool)
+            sheet.refuse(plain, f"the heading says {stated}, but the {name} has no colon; write it as 1:30")
     are_clocks = any(":" in cell for name in columns for cell in sheet.cells[name])
     if columns == _FRAMES:
         stated = "frames"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def holds_field(level: str, name: str, value: object) -> bool:
 
 @cache
 def _is_free_heading(name: str) -> bool:
-    return bool(name.strip()) and not known_columns([name], SPELLINGS)
+    return bool(name.strip()) and known_columns([name], SPELLINGS) <= {"unit"}
 
 
 def _field_columns(extra: Objects | None) -> dict[str, list[str]]:
@@ -69,7 +70,11 @@ def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array |
     for name, cells in _field_columns(regions.extra).items():
         columns.setdefault(name, of_regions(cells))
     for name, cells in _field_columns(items.extra).items():
-        columns[f"{items.kind} {name}" if name in columns else name] = of_items(cells)
+        pairs = list(zip(columns.get(name, repeat("")), of_items(cells), strict=False))
+        if any(map(all, pairs)):  # a region and its item both have this field
+            columns[f"{items.kind} {name}"] = of_items(cells)
+        else:
+            columns[name] = [of_region or of_item for of_region, of_item in pairs]
     return csv_text(columns)
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Objects, objects
+from spanbox.core.arrays import Floats, Ints, Objects, factorize, objects
 from spanbox.core.dataset import Dataset, Items
-from spanbox.core.errors import SpanboxError
+from spanbox.core.errors import Note, SpanboxError
 from spanbox.core.regions import Regions
 from spanbox.formats.records import ReadJob, one_split_each
 from spanbox.formats.yolo.description import Description, describe_set
@@ -53,23 +53,21 @@ def read(path: Path, job: ReadJob) -> Dataset:
     used = set(label_of.values())
     lost = [file for _, files in orphans for file in files if file not in used]
     job.skip("label files without an image", lost, path)
+    size = _sizes(paths, recorded, path, job)
     _require_labels(split_lists, label_of, path, job)
     if path.is_file():
         _count_unnamed_splits(root, used, job)
-    size = _sizes(paths, recorded, path, job)
 
     labelled = np.array([row for row, image in enumerate(paths) if image in label_of], np.int64)
-    lines = LabelLines.read([label_of[paths[row]] for row in labelled], job)
-    names = description.names
-    if isinstance(names, Path):
-        names = dict(sorted(read_class_list(names, 0, set(lines.column(0).tolist())).items()))
-    regions = _regions(lines, list(names), description.about.get("kpt_shape"), size[labelled], job)
+    lines = LabelLines.read(label_files := [label_of[paths[row]] for row in labelled], job)
+    names, number, class_lists = _classes(description.names, label_files, lines, job)
+    regions = _regions(lines, number, list(names), description.about.get("kpt_shape"), size[labelled], job)
     row_of = {image: row for row, image in enumerate(paths)}
     file_names = distinct_names(paths)
     splits = one_split_each(
         file_names, ((row_of[image], split) for split, images in split_lists for image in images), job
     )
-    read_files = description.file, description.names, *(place for _, place in description.places if place.is_file())
+    read_files = description.file, *class_lists, *(place for _, place in description.places if place.is_file())
     unusable_images = (image for image, sides in zip(paths, size, strict=True) if not sides[0])
     dataset = Dataset(
         Items.of(map(stem, paths), 2, name=objects(file_names), size=size, path=objects(paths), split=splits),
@@ -77,7 +75,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
         replace(regions, item=labelled[regions.item]).scaled(size),
         tuple(names),
         "yolo",
-        sources=(*(str(file) for file in read_files if isinstance(file, Path)), *used, *lost, *unusable_images),
+        sources=(*(str(file) for file in read_files), *used, *lost, *unusable_images),
         extra=description.about or None,
         split_aliases=description.aliases,
     )
@@ -199,8 +197,35 @@ def _sizes(paths: list[str], recorded: Mapping[str, tuple[int, int]], source: Pa
     return sizes
 
 
+def _classes(
+    names: dict[int, str] | Path, label_files: list[str], lines: LabelLines, job: ReadJob
+) -> tuple[dict[int, str], Floats, list[Path]]:
+    """The names by number, each line's number, and the lists that were read.
+
+    labelImg writes a `classes.txt` into each folder of labels, in the order in which that folder's classes came up.
+    """
+    number = np.nan_to_num(lines.column(0))
+    if not isinstance(names, Path):
+        return names, number, []
+    folder_of, folders = factorize([file.rpartition(os.sep)[0] for file in label_files])
+    beside = [Path(folder, "classes.txt") for folder in folders]
+    files = [own if own.is_file() and not job.classes else names for own in beside]
+    lists = {file: read_class_list(file, 0, set(number.tolist())) for file in dict.fromkeys([*files, names])}
+    if all(own == lists[names] for own in lists.values()):
+        return dict(sorted(lists[names].items())), number, list(lists)
+    longest_first = sorted(lists.values(), key=len, reverse=True)
+    joined = list(dict.fromkeys(name for own in longest_first for name in own.values()))
+    renumbered = np.full(len(number), -1.0)
+    for folder, file in enumerate(files):
+        rows = np.flatnonzero(folder_of[lines.item] == folder)
+        new = {old: joined.index(name) for old, name in lists[file].items()}
+        renumbered[rows] = [new.get(old, -1) for old in number[rows].tolist()]
+    job.notes.append(Note("the folders have different lists of classes, which are joined by name"))
+    return dict(enumerate(joined)), renumbered, list(lists)
+
+
 def _regions(
-    lines: LabelLines, class_ids: list[int], kpt_shape: list[int] | None, sizes: Floats, job: ReadJob
+    lines: LabelLines, number: Floats, class_ids: list[int], kpt_shape: list[int] | None, sizes: Floats, job: ReadJob
 ) -> Regions:
     """In shares, with the position of their file as the item."""
     counts, fifth = lines.counts, lines.column(5)
@@ -216,10 +241,10 @@ def _regions(
     cause = f"expected `class cx cy w h`, perhaps with a score from 0 to 1, or {expected}; found"
     bad = job.bad.among(~fits, lines.quoting(cause), lines.place)
     bad |= job.bad.among(lines.not_numbers() & ~bad, lines.quoting("a value is not a finite number:"), lines.place)
-    number, declared = np.nan_to_num(lines.column(0)), np.array([*class_ids, np.inf])
+    declared = np.array([*class_ids, np.inf])
     label = np.searchsorted(declared, number)
     bad |= job.bad.among(
-        (declared[label] != number) & ~bad, lambda row: f"class {number[row]:g} is not declared", lines.place
+        (declared[label] != number) & ~bad, lambda row: f"class {lines.column(0)[row]:g} is not declared", lines.place
     )
 
     scored = bool(len(counts)) and has_score[~bad].all()

@@ -50,8 +50,10 @@ def _numbered(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
         raise SpanboxError(cause, *lines.place(0))
     is_polygon = (counts >= 7) & (counts % 2 == 1) & (not box_first)
     fits = (counts == 5) | is_polygon | ((counts > 5) & box_first)
-    if len(counts) and not fits.any() and (counts % 2 == 0).all():
-        cause = "has no scores: is it a folder of labels? Ultralytics writes them with save_conf=True"
+    last = lines.column(counts)
+    are_tracks = not box_first and (last % 1 == 0).all() and last.max(initial=0) > 1
+    if are_tracks or (len(counts) and not fits.any() and (counts % 2 == 0).all()):
+        cause = "has no scores: is it a folder of labels or tracks? Ultralytics writes them with save_conf=True"
         raise SpanboxError(cause, *lines.place(0))
     bad = job.bad.among(~fits, lines.quoting("expected `class cx cy w h score` or a polygon, found"), lines.place)
     bad |= job.bad.among(lines.not_numbers() & ~bad, lines.quoting("a value is not a finite number:"), lines.place)
@@ -59,9 +61,7 @@ def _numbered(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
     odd = (number % 1 != 0) | (number < 0) | (number > CLASS_LIMIT)
     bad |= job.bad.among(odd, lines.quoting("the line must start with a class number:"), lines.place)
     numbers, label = np.unique(np.where(bad, 0, number).astype(np.int64), return_inverse=True)
-    regions = replace(
-        lines.regions(label, (counts - 1) * (is_polygon & ~bad), score=lines.column(counts)), polygons=None
-    )
+    regions = replace(lines.regions(label, (counts - 1) * (is_polygon & ~bad), score=last), polygons=None)
     with job.doubting():
         refuse(in_pixels(regions) & ~bad, lines.quoting("values must be shares of the image, not pixels:"), lines.place)
     regions = job.usable(regions, lines.place, bad)
