@@ -206,7 +206,7 @@ def _with_class_names(sheet: Sheet) -> tuple[Sheet, dict[str, int]]:
 
 
 def _footers(sheet: Sheet, job: ReadJob) -> Mask:
-    """Rows with nothing but a name that is no file's: it has no letter, or it lacks the extension that all others have."""
+    """Rows with only a name that is no file's: it has no letter, or lacks the extension that all others have."""
     alone = ~sheet.filled(*(name for name in sheet.cells if name != "file"))
     if alone.any():
         names = sheet.cells["file"]

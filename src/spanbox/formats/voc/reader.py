@@ -33,6 +33,7 @@ OBJECT_TAGS = ("name", "bndbox", "difficult", "iscrowd", "robndbox")
 IMAGE_TAGS = ("object", "objects", "size", "filename", "folder", "path")
 # Tools write these in every file, so they say nothing.
 _USUAL = {"pose": "Unspecified", "truncated": 0, "segmented": 0, "source": {"database": "Unknown"}, "depth": 3}
+_NOTHING_NEW = {("pose", "Unspecified"), ("truncated", "0"), ("difficult", "0")}
 _CLASS_LIST = re.compile(r".+_(train|val|trainval|test)")
 
 
@@ -178,6 +179,10 @@ def _objects(element: Element, file: str, number: int, job: ReadJob) -> Iterator
     """An object has a box, or else a polygon or roLabelImg's turned box. Some tools give it several boxes."""
     name, degrees, ring = element.findtext("name"), 0.0, []
     boxes = [[to_float(box.findtext(tag) or "") for tag in CORNER_NAMES[2]] for box in element.findall("bndbox")]
+    said = {(part.tag, part.text) for part in element if part.tag not in ("name", "bndbox")}
+    if said <= _NOTHING_NEW and len(boxes) == 1 and name and not name.isspace():  # nearly all are so
+        yield _Object(name, number, [*boxes[0], False, False, 0.0], ring, None)
+        return
     known: tuple[str, ...] = OBJECT_TAGS
     if (box := element.find("robndbox")) is not None:
         x, y, width, height, angle = (to_float(box.findtext(tag) or "") for tag in ("cx", "cy", "w", "h", "angle"))
