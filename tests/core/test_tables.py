@@ -68,7 +68,7 @@ def triangle(**columns):
 def test_moving_a_region_moves_all_of_it():
     scaled = triangle(area=[4]).scaled(np.array([[2.0, 3]]))
     assert (scaled.polygons.to_lists(), scaled.area.tolist()) == ([[[0, 0, 8, 0, 8, 6]]], [24])
-    assert triangle().transformed(linear(0, 1, 1, 0)).polygons.to_lists() == [[[0, 0, 0, 4, 2, 4]]]
+    assert triangle().transformed(linear(0, 1, 1, 0), np.ones((1, 2))).polygons.to_lists() == [[[0, 0, 0, 4, 2, 4]]]
     assert triangle().clipped(np.array([[3.0, 9]]), np.array([True])).polygons.points.max() == 3
 
 

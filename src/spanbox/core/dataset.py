@@ -107,6 +107,9 @@ class Dataset(Tabular):
     extra: dict[str, Any] | None = None  # what its file says of itself, such as licences, and of its `categories`
     unit: Unit = "natural"
     is_results: bool = False  # its file has a shape that only detections have
+    boxes_from: str = (
+        ""  # the kind of IoU for the shapes that gave these detections their boxes, if their file has none
+    )
     split_aliases: Mapping[str, str] = field(default_factory=dict)  # another name for a split, as when val is test
     unaligned: "Unaligned | None" = None  # of detections that are still in their file's terms
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spanbox.core.arrays import Floats
+from spanbox.core.arrays import Floats, Ints, Mask
 
 UNIT_SQUARE = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
 
@@ -32,3 +32,17 @@ def homography(canvas: Floats, shifts: Floats) -> Floats:
     on_unit = np.concatenate([solved[..., 0], one[:, :1]], 1).reshape(-1, 3, 3)
     width, height = canvas.T
     return np.array(linear(width, 0, 0, height) @ on_unit @ linear(1 / width, 0, 0, 1 / height))
+
+
+def project_each(matrices: Floats, row: Ints, points: Floats) -> Floats:
+    """`(points, 2)`, each through the matrix of its `row`."""
+    x, y = points.T
+    across, down, depth = (own[row, 0] * x + own[row, 1] * y + own[row, 2] for own in matrices.transpose(1, 0, 2))
+    return np.column_stack([across / depth, down / depth])
+
+
+def keeps_angles(matrices: Floats) -> Mask:
+    """Whether each only moves, turns, mirrors and scales evenly."""
+    first, second = matrices[:, :2, 0], matrices[:, :2, 1]
+    as_long = np.isclose(np.hypot(*first.T), np.hypot(*second.T), rtol=1e-9)
+    return np.asarray(as_long & np.isclose((first * second).sum(1), 0) & ~matrices[:, 2, :2].any(1))

@@ -13,11 +13,21 @@ from numpy.typing import ArrayLike
 
 from spanbox.core.arrays import Floats, Ints, Mask, Objects, grouped
 from spanbox.core.errors import Place, SpanboxError, refuse, require
-from spanbox.core.geometry import UNIT_SQUARE, project
+from spanbox.core.geometry import UNIT_SQUARE, keeps_angles, project, project_each
+from spanbox.core.keypoints import Keypoints
+from spanbox.core.masks import Masks
+from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
+from spanbox.core.shapes import Move, Shapes
 from spanbox.core.table import Table, column
 
 COORDINATE_LIMIT = 1e12
+SHAPES: dict[str, type[Shapes]] = {
+    "polygons": Polygons,
+    "masks": Masks,
+    "keypoints": Keypoints,
+    "oriented": OrientedBoxes,
+}
 CORNER_NAMES = {2: ("xmin", "ymin", "xmax", "ymax"), 1: ("start", "end")}  # by the number of axes
 
 
@@ -35,6 +45,9 @@ class Regions(Table):
     area: Floats | None = column(np.float64)  # of the object itself, which decides its size group
     stated_size: Floats | None = column(np.float64)  # as the file gave it: (x + w) - x can differ from w by a bit
     polygons: Polygons | None = column(None)
+    masks: Masks | None = column(None)
+    keypoints: Keypoints | None = column(None)
+    oriented: OrientedBoxes | None = column(None)
     id: Objects | None = column(object, blank=None)  # the user's own
     extra: Objects | None = column(object, blank=None)  # a dict of the fields that spanbox only passes on
     iou: Floats | None = column(np.float64)  # a proposal's IoU with its best truth
@@ -112,47 +125,85 @@ class Regions(Table):
         """The truths that a detector need not find."""
         return self.is_crowd | self.is_difficult
 
+    def has(self, shape: str) -> Mask:
+        """The rows that have one of `SHAPES`."""
+        present: Mask = self._filled(shape).present
+        return present
+
+    def without_shapes(self) -> "Regions":
+        nothing: dict[str, Any] = dict.fromkeys(SHAPES)
+        return replace(self, **nothing)
+
     def moved(self, low: Floats, high: Floats, **columns: Any) -> "Regions":
-        """The same regions at other corners. Whoever moves a box gives its polygons too."""
-        assert self.polygons is None or "polygons" in columns
+        """The same regions at other corners. Whoever moves a box gives its shapes too."""
+        assert all(name in columns for name in SHAPES if getattr(self, name))
         return replace(self, low=low, high=high, stated_size=None, **columns)
 
+    def _mapped_shapes(self, move: Move) -> dict[str, Any]:
+        """Those that consist of points."""
+        shapes = {"polygons": self.polygons, "keypoints": self.keypoints, "oriented": self.oriented}
+        return {name: own and own.mapped(move) for name, own in shapes.items()}
+
     def scaled(self, factors: Floats) -> "Regions":
-        """The same regions in another unit. `factors` has a number for each item, or a row of one for each axis."""
+        """The same regions in another unit. `factors` has a number for each item, or a row of one for each axis.
+
+        Masks are in pixels, whatever the unit.
+        """
         factor = factors[self.item] if factors.ndim == 2 else factors[self.item, None]
-        polygons = self.polygons and self.polygons.mapped(lambda points, row: (points * factor[row]).round(10))
+        shapes = self._mapped_shapes(lambda points, row: (points * factor[row]).round(10))
         area = None if self.area is None else self.area * np.broadcast_to(factor, self.low.shape).prod(1)
-        return self.moved(self.low * factor, self.high * factor, polygons=polygons, area=area)
+        return self.moved(self.low * factor, self.high * factor, area=area, masks=self.masks, **shapes)
 
-    def transformed(self, matrices: Floats, outline: Floats = UNIT_SQUARE) -> "Regions":
-        """Boxes and their polygons, through the 3 x 3 matrix of their item.
+    def transformed(self, matrices: Floats, canvases: Floats, outline: Floats = UNIT_SQUARE) -> "Regions":
+        """Boxes and all their shapes, through the 3 x 3 matrix of their item. Only masks are cut to its canvas.
 
-        A new box is that of its polygons. Without any, it encloses `outline`: points given as shares of the old box.
+        A new box is that of its shape. Without one, it encloses `outline`: points given as shares of the old box.
         """
         matrix, origin, size = matrices[self.item], self.low[:, None], self.size[:, None]
         around = project(matrix, origin + outline * size)
-        low, high = around.min(1), around.max(1)
-        polygons = area = None
-        if self.polygons is not None:
-            polygons = self.polygons.mapped(lambda points, row: project(matrix[row], points[:, None])[:, 0].round(3))
-            low, high = polygons.bounds(low, high)
+        shapes = self._mapped_shapes(lambda points, row: project_each(matrix, row, points).round(3))
+        shapes["masks"] = self.masks and self.masks.transformed(matrix, canvases[self.item])
+        area = None
         if self.area is not None:  # the object grows as its box does, without the slack that turning adds
-            corners = project(matrix, origin + UNIT_SQUARE * size)
-            a, b = corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1]
-            area = (self.area * np.abs(a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2 / self.volume).round(3)
-        return self.moved(low.round(3), high.round(3), polygons=polygons, area=area)
+            growth = OrientedBoxes(project(matrix, origin + UNIT_SQUARE * size)).areas() / self.volume
+            area = (self.area * growth).round(3)
+        low, high = around.min(1), around.max(1)
+        for name in ("oriented", "masks", "polygons"):  # the last is the most exact
+            low, high = shapes[name].bounds(low, high) if shapes[name] else (low, high)
+        if self.oriented:
+            shapes["oriented"] = shapes["oriented"].squared(~keeps_angles(matrices)[self.item])
+        if self.masks and area is not None:
+            area = np.where(self.masks.present, shapes["masks"].area, area)
+        return self.moved(low.round(3), high.round(3), area=area, **shapes)
 
     def clipped(self, limits: Floats, rows: Mask) -> "Regions":
-        """Cut the given rows, with their polygons, to between 0 and each one's row of `limits`."""
+        """Cut the given rows, with their shapes, to between 0 and each one's row of `limits`.
 
-        def cut(points: Floats, row: Ints | slice = slice(None)) -> Floats:
-            return np.where(rows[row, None], points.clip(0, limits[row]), points)
-
-        low, high = cut(self.low), cut(self.high)
+        A box shrinks to what is left of a shape that was cut, and has no size if nothing is.
+        """
+        low, high = (np.where(rows[:, None], corner.clip(0, limits), corner) for corner in (self.low, self.high))
+        area = self.area
+        polygons = self.polygons and self.polygons.clipped(limits, rows)
+        quads = self.oriented and self.oriented.as_polygons()
+        for whole, left in ((quads, quads and quads.clipped(limits, rows)), (self.polygons, polygons)):
+            if whole and left and left is not whole:
+                before, after = whole.areas(), left.areas()
+                cut = (after < before - 1e-6) | (whole.present & ~left.present)
+                least, most = left.bounds(low, low)
+                low, high = np.where(cut[:, None], least, low), np.where(cut[:, None], most, high)
+                if self.area is not None:
+                    area = np.where(cut, (self.area * after / np.maximum(before, 1e-9)).round(3), area)  # type: ignore[arg-type]
         size = np.where(rows[:, None], high - low, self.size)
-        area = None if self.area is None else np.where(rows, np.minimum(self.area, size.prod(1)), self.area)
-        polygons = self.polygons and self.polygons.mapped(cut)
-        return replace(self, low=low, high=high, stated_size=size, polygons=polygons, area=area)
+        return replace(
+            self,
+            low=low,
+            high=high,
+            stated_size=size,
+            area=None if area is None else np.where(rows, np.minimum(area, size.prod(1)), area),
+            polygons=polygons,
+            keypoints=self.keypoints and self.keypoints.clipped(limits, rows),
+            oriented=self.oriented and self.oriented.clipped(limits, rows),
+        )
 
     def by_item(self, items: int) -> tuple["Regions", Ints]:
         """The regions in the order of their items, and the row at which each item's start."""
@@ -167,8 +218,8 @@ class Regions(Table):
         return {"item": self.item, "label": self.label} | corners | single
 
     def _filled(self, name: str) -> Any:
-        if name == "polygons" and self.polygons is None:
-            return Polygons(np.empty((0, 2)), np.empty(0, np.int64), np.zeros(len(self), np.int64))
+        if name in SHAPES:
+            return getattr(self, name) or SHAPES[name].blank(len(self))
         if name == "area":
             return self.object_area
         return self.size if name == "stated_size" else super()._filled(name)

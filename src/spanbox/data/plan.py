@@ -71,7 +71,7 @@ class Plan(Table):
 
 
 def _moved(regions: Regions, matrices: Floats, canvases: Floats, rule: BoxRule) -> Regions:
-    moved = regions.transformed(matrices, UNIT_SQUARE if rule == "corners" else _UNIT_CIRCLE)
+    moved = regions.transformed(matrices, canvases, UNIT_SQUARE if rule == "corners" else _UNIT_CIRCLE)
     extra = regions.extra
     if extra is not None:
         extra = objects({k: v for k, v in (fields or {}).items() if k not in _PIXEL_FIELDS} or None for fields in extra)

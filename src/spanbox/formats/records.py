@@ -26,7 +26,8 @@ CLASS_LIMIT = 1_000_000  # where classes are numbered, and every lower number is
 class ReadJob(ReadOptions):
     """What a reader is told, and where it accounts for all that it does not put into the data set."""
 
-    details: bool = True  # polygons, extra fields and where the pixels are; scoring needs none of them
+    details: bool = True  # shapes, extra fields and where the pixels are; scoring needs none of them
+    shapes: bool = False  # polygons, masks, keypoints and oriented boxes are wanted even without `details`
     detections: bool = False  # the file is expected to hold those
     truth: Dataset | None = None  # a folder of detections names its classes by this
     unnamed: bool = False  # they are proposals, which need neither classes nor scores

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from spanbox.core.polygons import Polygons
+from spanbox.core.shapes import Shapes
 from spanbox.core.table import Table
 
 
@@ -19,7 +19,7 @@ def digest(*inputs: object, salt: str = "") -> str:
     """Of arrays, of tables by all the columns that they have, and of values whose `repr` says all about them."""
     sha = hashlib.sha256(salt.encode())
     for value in inputs:
-        if isinstance(value, Table | Polygons):
+        if isinstance(value, Table | Shapes):
             columns = value.columns() if isinstance(value, Table) else vars(value)
             value = [(name, digest(values)) for name, values in sorted(columns.items())]
         elif isinstance(value, np.ndarray):

@@ -177,7 +177,8 @@ def _telling(fields: dict[str, Any]) -> dict[str, Any] | None:
 
 def _objects(element: Element, file: str, number: int, job: ReadJob) -> Iterator[_Object]:
     """An object has a box, or else a polygon or roLabelImg's turned box. Some tools give it several boxes."""
-    name, degrees, ring = element.findtext("name"), 0.0, []
+    name, degrees = element.findtext("name"), 0.0
+    ring: list[float] = []
     boxes = [[to_float(box.findtext(tag) or "") for tag in CORNER_NAMES[2]] for box in element.findall("bndbox")]
     said = {(part.tag, part.text) for part in element if part.tag not in ("name", "bndbox")}
     if said <= _NOTHING_NEW and len(boxes) == 1 and name and not name.isspace():  # nearly all are so
