@@ -121,6 +121,12 @@ class Masks(Shapes):
         present = self.present[:, None]
         return np.where(present, self.box[:, :2], low), np.where(present, self.box[:, 2:], high)
 
+    def within(self, sides: Floats) -> "Masks":
+        """The pixels whose centres have `a x + b y + c >= 0` for all of their row's `sides`: `(rows, sides, 3)`."""
+        from spanbox.core.raster import cut
+
+        return self.from_text(*cut(self.text, self.extent, self.size, np.array(sides, np.float64)), self.size)
+
     def transformed(self, matrices: Floats, canvases: Floats) -> "Masks":
         """Each mask through its row's matrix, onto its canvas. Only one's box is in pixels at a time."""
         from spanbox.core.raster import warp

@@ -78,8 +78,12 @@ class OrientedBoxes(Shapes):
     def clipped(self, limits: Floats, rows: Mask) -> "OrientedBoxes":
         """The given rows, at the same angle, around what is left of them inside the picture. A corner may stick out."""
         cut = rows & ((self.corners < 0) | (self.corners > limits[:, None])).any((1, 2))
-        own, corners = self[cut], self.corners.copy()
-        corners[cut] = own._around(own.as_polygons().clipped(limits[cut], rows[cut]), 0).corners
+        return self.shrunk(self.as_polygons().clipped(limits, cut), cut)
+
+    def shrunk(self, polygons: Polygons, rows: Mask) -> "OrientedBoxes":
+        """The given rows, at the same angle, around their `polygons`."""
+        corners = self.corners.copy()
+        corners[rows] = self[rows]._around(polygons[rows], 0).corners
         return OrientedBoxes(corners)
 
     def _around(self, polygons: Polygons, side: int) -> "OrientedBoxes":

@@ -147,8 +147,13 @@ def rasterise(points: Floats, ring_starts: Ints, region_starts: Ints, size: Ints
 
 
 @inlined
+def _depth(matrix: Floats, x: float, y: float) -> float:
+    return float(matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2])
+
+
+@inlined
 def _project(matrix: Floats, x: float, y: float) -> tuple[float, float]:
-    depth = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
+    depth = _depth(matrix, x, y)
     across, down = (
         matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2],
         matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2],
@@ -188,6 +193,8 @@ def warp(
         for corner in range(4):
             x, y = _project(matrices[row], margin[corner & 2], margin[1 + 2 * (corner & 1)])
             left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+            if _depth(matrices[row], margin[corner & 2], margin[1 + 2 * (corner & 1)]) <= 0:  # behind the horizon
+                left, top, right, bottom = 0.0, 0.0, float(width), float(height)
         x0, y0 = int(max(left, 0)), int(max(top, 0))
         x1, y1 = int(min(right + 1, width)), int(min(bottom + 1, height))
         columns = np.empty((max(x1 - x0, 0), max(y1 - y0, 0)), np.bool_)
@@ -201,4 +208,41 @@ def warp(
         for at in range(len(own)):
             out[used + at] = own[at]
         used += len(own)
+    return out[:used].copy(), lengths
+
+
+@inlined
+def _rows_within(sides: Floats, column: int, height: int) -> tuple[int, int]:
+    """The first and the end row of a column's pixels that are inside all `sides`."""
+    top, bottom = 0.0, float(height)
+    for side in range(len(sides)):
+        slope, level = sides[side, 1], sides[side, 0] * (column + 0.5) + sides[side, 2]
+        if slope > 0:
+            top = max(top, np.ceil(-level / slope - 0.5))
+        elif slope < 0:
+            bottom = min(bottom, np.floor(-level / slope + 0.5))
+        elif level < 0:
+            bottom = 0.0
+    return int(min(top, height)), int(max(bottom, 0))
+
+
+@kernel
+def cut(text: Pixels, extent: Ints, size: Ints, sides: Floats) -> tuple[Pixels, Ints]:
+    """All masks' texts without what lies outside their `sides`, and the length of each."""
+    out, lengths, used = np.empty(1024, np.uint8), np.zeros(len(size), np.int64), 0
+    for row in range(len(size)):
+        width, height = size[row, 0], size[row, 1]
+        if width == 0:
+            continue
+        edges = edges_of_text(text, extent[row, 0], extent[row, 1])
+        kept, count = np.empty(len(edges) + 2 * width, np.int64), 0
+        for run in range(0, len(edges), 2):
+            for column in range(edges[run] // height, (edges[run + 1] - 1) // height + 1):
+                top, bottom = _rows_within(sides[row], column, height)
+                first, end = max(edges[run], column * height + top), min(edges[run + 1], column * height + bottom)
+                if first < end:
+                    count = toggle(kept, toggle(kept, count, first), end)
+        out = _with_room(out, used, LONGEST_NUMBER * (count + 1))
+        after = encode(kept, count, width * height, out, used)
+        lengths[row], used = after - used, after
     return out[:used].copy(), lengths

@@ -165,7 +165,8 @@ class Regions(Table):
         shapes["masks"] = self.masks and self.masks.transformed(matrix, canvases[self.item])
         area = None
         if self.area is not None:  # the object grows as its box does, without the slack that turning adds
-            growth = OrientedBoxes(project(matrix, origin + UNIT_SQUARE * size)).areas() / self.volume
+            solid = np.where(size > 0, size, 1)  # the box of keypoints may be a line or a point
+            growth = OrientedBoxes(project(matrix, origin + UNIT_SQUARE * solid)).areas() / solid[:, 0].prod(1)
             area = (self.area * growth).round(3)
         low, high = around.min(1), around.max(1)
         for name in ("oriented", "masks", "polygons"):  # the last is the most exact
