@@ -149,6 +149,10 @@ def _write(
     dataset = clipped(dataset, training)
     sources, plan, counts = planned(dataset, training, recipe, seed)
     made = named(plan.labels(sources, recipe.boxes), plan, format)
+    if recipe.makes_pictures:  # only the one warp shows which masks shrink to nothing
+        in_training = sources.in_training_split(subset)[plan.source]
+        labels = made.regions.label[in_training[made.regions.item]]
+        counts[-1] = StepCount.of(counts[-1].step, counts[-1].images, labels)
 
     with output_folder(output, _job_digest(sources, plan, made, format, recipe)) as folder:
         if any(made.items.path):
@@ -198,7 +202,7 @@ def _job_digest(sources: Dataset, plan: Plan, made: Dataset, format: Format, rec
         return ""
     read = stamps(paths), sources.items.path, sources.items.extent
     written = made.items.name, made.items.split, format.name, recipe.quality
-    return digest(*read, plan, *written)
+    return digest(*read, replace(plan, held=None), *written)
 
 
 def _with_pictures(

@@ -1,13 +1,15 @@
 """The recipe steps that change labels and leave pictures alone."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from spanbox.core.arrays import Mask, factorize
+from spanbox.core.arrays import Mask, factorize, ranks_in_groups
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, require, some
 from spanbox.core.regions import Regions
+from spanbox.data.keypoint_layouts import with_one_layout
 from spanbox.data.steps import Count, Positive, Step
 
 
@@ -87,6 +89,7 @@ class RenameClasses(Filter, frozen=True):
 
     def apply(self, dataset: Dataset, training: Mask) -> tuple[Dataset, Mask]:
         _require_classes(list(self.names), dataset)
+        (dataset,) = with_one_layout([dataset], self.names)
         label, classes = factorize([self.names.get(name, name) for name in dataset.classes])
         first = np.unique(label, return_index=True)[1]
         ids = dataset.class_ids and tuple(dataset.class_ids[old] for old in first)
@@ -102,8 +105,21 @@ class DropRepeatedBoxes(Filter, frozen=True):
 
 
 def repeats(regions: Regions) -> Mask:
-    """The rows that equal an earlier one in item, class and corners."""
+    """The rows that equal an earlier one in item, class, corners and shapes. Two sticks that cross share a box."""
     keys = np.column_stack([regions.item, regions.label, regions.is_crowd, regions.corners.round(6) + 0.0])
-    repeated = np.ones(len(regions), bool)
-    repeated[np.unique(keys.view(f"V{keys.shape[1] * 8}").ravel(), return_index=True)[1]] = False
+    _, box, counts = np.unique(keys.view(f"V{keys.shape[1] * 8}").ravel(), return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(counts[box] > 1)
+    alike = regions[rows]
+    traits: list[Iterable[object]] = [box[rows].tolist()]
+    if alike.polygons:
+        traits.append(map(repr, alike.polygons.to_lists()))
+    if alike.masks:
+        traits.append(alike.masks.texts())
+    if alike.keypoints:
+        traits.append(map(bytes, alike.keypoints.points))
+    if alike.oriented:
+        traits.append(map(bytes, alike.oriented.corners))
+    kind, kinds = factorize(list(zip(*traits, strict=True)))
+    repeated = np.zeros(len(regions), bool)
+    repeated[rows] = ranks_in_groups(kind, len(kinds)) > 0
     return repeated

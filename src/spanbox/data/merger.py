@@ -13,6 +13,7 @@ from spanbox.core.options import with_help_of
 from spanbox.core.regions import Regions
 from spanbox.data.builder import Built, write_dataset
 from spanbox.data.duplicates import find_duplicates
+from spanbox.data.keypoint_layouts import with_one_layout
 from spanbox.data.merged_fields import joined_fields, renumbered_licences
 from spanbox.data.output_checks import claimed_for, refuse_losing_pictures
 from spanbox.data.validation import case_twins, inspected
@@ -95,6 +96,7 @@ def _without_leaks(dataset: Dataset, part: Ints, progress: Progress) -> Dataset:
 def merged(parts: Sequence[Dataset]) -> Dataset:
     require(len(parts) >= 2, "a merge needs at least two data sets")
     require(len({part.axes for part in parts}) == 1, "boxes and spans cannot be merged")
+    parts = with_one_layout(parts, {})
     first = parts[0]
     notes = [note for part in parts for note in part.notes]
     classes = tuple(dict.fromkeys(name for part in parts for name in part.classes))

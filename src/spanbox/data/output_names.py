@@ -35,23 +35,28 @@ def named(made: Dataset, plan: Plan, format: Format) -> Dataset:
     safe = dict(zip(splits, unique_stems([*_RESERVED_SPLITS, *splits])[len(_RESERVED_SPLITS) :], strict=True))
     made = made.with_splits([safe.get(split, "") for split in made.items.split])
     names, notes = _picture_names(made, plan, format) if any(made.items.path) else _label_names(made, format)
-    ids = _ids(made.items.id.tolist(), plan.copy.tolist())
+    ids = _ids(made.items.id.tolist(), _endings(plan))
     changed = (
         f"{old} -> {new}"
-        for old, new, copy in zip(made.items.id, ids, plan.copy, strict=True)
-        if old != new and not copy
+        for old, new, is_original in zip(made.items.id, ids, plan.is_original, strict=True)
+        if old != new and is_original
     )
     if made.numbering == "coco":  # other formats' ids are only names
         notes += tally("ids changed, since they clash", changed)
     return replace(made, items=replace(made.items, id=ids, name=objects(names))).noting(notes)
 
 
+def _endings(plan: Plan) -> list[str]:
+    """What each output adds to its source's name."""
+    rows = zip(plan.copy.tolist(), plan.tiles.tolist(), strict=True)
+    return [(f"-aug{copy}" if copy else "") + (f"-tile{tile}" if tile else "") for copy, tile in rows]
+
+
 def _picture_names(made: Dataset, plan: Plan, format: Format) -> tuple[list[str], tuple[Note, ...]]:
     """The pictures go into one flat folder, with extensions that the format's tools look for."""
     items, sought = made.items, format.pictures.split()
     assert items.header is not None
-    copies = zip(items.name, plan.copy.tolist(), strict=True)
-    wanted = [f"{stem(name)}-aug{copy}" if copy else stem(name) for name, copy in copies]
+    wanted = [stem(name) + ending for name, ending in zip(items.name, _endings(plan), strict=True)]
     names, suited = unique_stems(wanted), []
     renamed = [f"{old} -> {new}" for old, new in zip(wanted, names, strict=True) if old != new]
     for row, (name, header, changes) in enumerate(zip(items.name, items.header, plan.changes, strict=True)):
@@ -103,17 +108,17 @@ def _safe_part(name: str) -> str:
     return safe_name(bare) + name[len(bare) :]
 
 
-def _ids(sources: list[Id], copies: Sequence[int]) -> Objects:
-    """Originals keep their ids. Copies and repeats count on from the highest number, or add a suffix to text."""
+def _ids(sources: list[Id], endings: Sequence[str]) -> Objects:
+    """Originals keep their ids. Others and repeats count on from the highest number, or add an ending to text."""
     ids, taken = list(sources), set(sources)
     highest = max((id_ for id_ in sources if isinstance(id_, int)), default=0)
     seen = set()
-    for row, (id_, copy) in enumerate(zip(sources, copies, strict=True)):
-        if copy or id_ in seen:
+    for row, (id_, ending) in enumerate(zip(sources, endings, strict=True)):
+        if ending or id_ in seen:
             if isinstance(id_, int):
                 ids[row] = highest = highest + 1
             while ids[row] in taken:
-                ids[row] = f"{ids[row]}-aug{copy}" if copy else f"{ids[row]}-2"
+                ids[row] = f"{ids[row]}{ending or '-2'}"
             taken.add(ids[row])
         else:
             seen.add(id_)

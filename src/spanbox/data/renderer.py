@@ -1,4 +1,4 @@
-"""Make a plan's pictures: one read and at most one decode for each source, and one warp for each copy."""
+"""Make a plan's pictures: one read and at most one decode for each source, and one warp for each output."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,12 @@ from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError
 from spanbox.data.output_names import is_copied
 from spanbox.data.plan import Plan
+from spanbox.data.windows import sides_of
 from spanbox.formats.registry import Format
 from spanbox.io.names import encoded_suffix
 from spanbox.media.headers import PIXEL_LIMIT, Header, ImageFile, image_files
 from spanbox.media.pixels import decode, encode
-from spanbox.media.warp import SIDE_LIMIT, Edit, edited
+from spanbox.media.warp import SIDE_LIMIT, Edit, Window, edited
 from spanbox.runtime.digests import content_digest
 from spanbox.runtime.outputs import write_whole
 
@@ -37,8 +38,16 @@ class Done(NamedTuple):
 
 
 def edits(plan: Plan) -> list[Edit | None]:
-    rows = zip(plan.changes, plan.matrix, plan.canvas.astype(int).tolist(), plan.light.tolist(), strict=True)
-    return [Edit(matrix, *canvas, *light) if changes else None for changes, matrix, canvas, light in rows]
+    windows: list[Window | None] = [None] * len(plan)
+    if plan.cuts is not None and plan.part is not None:
+        parts = zip(plan.part.tolist(), sides_of(plan.cuts), strict=True)
+        windows = [Window(part, sides) if any(part) else None for part, sides in parts]
+    looks = np.hstack([plan.light, plan.colours]).tolist()
+    rows = zip(plan.changes, plan.matrix, plan.canvas.astype(int).tolist(), windows, looks, strict=True)
+    return [
+        Edit(matrix, width, height, window, *look) if changes else None
+        for changes, matrix, (width, height), window, look in rows
+    ]
 
 
 def jobs(sources: Dataset, plan: Plan, paths: Sequence[str], format: Format, quality: int) -> Iterator[Job]:

@@ -1,20 +1,17 @@
 """The recipe steps that change pictures. Each only adds to the plan, so any number of them cost one warp."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from spanbox.core.arrays import Floats, Ints, ranges
 from spanbox.core.dataset import Dataset
 from spanbox.core.geometry import homography, linear
 from spanbox.data.plan import Plan
-from spanbox.data.steps import Count, Share, Step
+from spanbox.data.steps import Count, Draw, Range, Share, Step, limit
 
-Draw = Callable[[int], Floats]  # the n-th uniform number of each row, for this step
-_Range = float | tuple[float, float]  # checked by `_limit`: msgspec 0.23 crashes on constraints inside such a union
 _Side = Annotated[int, Meta(ge=1, le=32_000)]
 _Copies = Annotated[int, Meta(ge=0, le=1000)]
 
@@ -30,11 +27,11 @@ class Copy(Step, frozen=True):
     most: _Copies = 20
 
     def apply(self, plan: Plan, dataset: Dataset) -> Plan:
-        regions = dataset.regions[np.isin(dataset.regions.item, plan.source)]
-        wanted = np.ceil(self.balance / np.bincount(regions.label)[regions.label]).astype(np.int64) - 1
-        counts: Ints = np.full(len(dataset.items), self.count)
-        np.maximum.at(counts, regions.item, np.minimum(wanted, self.most))
-        counts = counts[plan.source]
+        row, region = plan.contents(dataset)
+        label = dataset.regions.label[region]
+        wanted = np.ceil(self.balance / np.bincount(label)[label]).astype(np.int64) - 1
+        counts: Ints = np.full(len(plan), self.count)
+        np.maximum.at(counts, row, np.minimum(wanted, self.most))
         return replace(plan[np.arange(len(plan)).repeat(counts)], copy=ranges(np.ones_like(counts), counts))
 
 
@@ -47,12 +44,7 @@ class Transform(Step, frozen=True):
         raise NotImplementedError
 
 
-def _limit(name: str, values: float | tuple[float, ...], least: float, most: float) -> None:
-    if not np.size(values) or not least <= np.min(values) <= np.max(values) <= most:
-        raise ValueError(f"`{name}` must be from {least:g} to {most:g}")
-
-
-def _between(bounds: _Range, share: Floats) -> Floats:
+def _between(bounds: Range, share: Floats) -> Floats:
     """Uniform in a range, or in plus or minus a number."""
     low, high = bounds if isinstance(bounds, tuple) else (-bounds, bounds)
     return low + (high - low) * share
@@ -70,10 +62,10 @@ def _stretched(plan: Plan, canvas: Floats) -> Plan:
 
 
 class Rotate(Transform, frozen=True):
-    degrees: _Range = 10
+    degrees: Range = 10
 
     def __post_init__(self) -> None:
-        _limit("degrees", self.degrees, -360, 360)
+        limit("degrees", self.degrees, -360, 360)
 
     def apply(self, plan: Plan, draw: Draw) -> Plan:
         return _rotated(plan, _between(self.degrees, draw(0)))
@@ -85,27 +77,35 @@ class Turn(Transform, frozen=True):
     degrees: tuple[float, ...] = (0, 90, 180, 270)
 
     def __post_init__(self) -> None:
-        _limit("degrees", self.degrees, -360, 360)
+        limit("degrees", self.degrees, -360, 360)
 
     def apply(self, plan: Plan, draw: Draw) -> Plan:
         return _rotated(plan, np.take(self.degrees, (draw(0) * len(self.degrees)).astype(int)))
 
 
 class Flip(Transform, frozen=True):
-    """The chance of a mirror image on each axis."""
+    """The chance of a mirror image on each axis.
+
+    `flip_idx` has each keypoint's mirror image, for all classes or by class, and is empty if nothing swaps.
+    """
 
     horizontal: Share = 0.5
     vertical: Share = 0
+    flip_idx: tuple[int, ...] | dict[str, tuple[int, ...]] | UnsetType = UNSET
+
+    def __repr__(self) -> str:
+        """A study names its stages after this, so a setting that is not given stays out of it."""
+        return super().__repr__().replace(", flip_idx=UNSET", "")
 
     def apply(self, plan: Plan, draw: Draw) -> Plan:
         return plan.then(linear(1 - 2.0 * (draw(0) < self.horizontal), 0, 0, 1 - 2.0 * (draw(1) < self.vertical)))
 
 
 class Scale(Transform, frozen=True):
-    factor: _Range = (0.8, 1.25)
+    factor: Range = (0.8, 1.25)
 
     def __post_init__(self) -> None:
-        _limit("factor", self.factor, 0.01, 16)
+        limit("factor", self.factor, 0.01, 16)
 
     def apply(self, plan: Plan, draw: Draw) -> Plan:
         low, high = self.factor if isinstance(self.factor, tuple) else (self.factor, self.factor)
@@ -129,10 +129,10 @@ class Resize(Transform, frozen=True):
 
 
 class Shear(Transform, frozen=True):
-    degrees: _Range = 10
+    degrees: Range = 10
 
     def __post_init__(self) -> None:
-        _limit("degrees", self.degrees, -40, 40)
+        limit("degrees", self.degrees, -40, 40)
 
     def apply(self, plan: Plan, draw: Draw) -> Plan:
         across, down = (np.tan(np.radians(_between(self.degrees, draw(axis)))) for axis in range(2))
@@ -162,14 +162,29 @@ class BrightnessContrast(Transform, frozen=True):
         return replace(plan, light=np.column_stack(light))
 
 
+class HueSaturation(Transform, frozen=True):
+    """Turn the hue by up to plus or minus `hue` degrees, and scale the saturation by 1 plus or minus `saturation`."""
+
+    hue: Range = 10
+    saturation: Share = 0.3
+
+    def __post_init__(self) -> None:
+        limit("hue", self.hue, -360, 360)
+
+    def apply(self, plan: Plan, draw: Draw) -> Plan:
+        hue, gain = plan.colours.T
+        gain = (1 + gain) * (1 + _between(self.saturation, draw(1))) - 1
+        return replace(plan, colour=np.column_stack([hue + _between(self.hue, draw(0)), gain]))
+
+
 class Blur(Transform, frozen=True):
     """A Gaussian whose sigma, in the output's pixels, lies in a range or is at most a number."""
 
-    sigma: _Range = 1.5
+    sigma: Range = 1.5
     chance: Share = 1
 
     def __post_init__(self) -> None:
-        _limit("sigma", self.sigma, 0, 100)
+        limit("sigma", self.sigma, 0, 100)
 
     def apply(self, plan: Plan, draw: Draw) -> Plan:
         gain, bias, sigma = plan.light.T

@@ -50,8 +50,13 @@ def clipped(dataset: Dataset, within: Mask | None = None) -> Dataset:
     limit = np.where(dataset.items.size > 0, dataset.items.size, np.inf)[regions.item]
     low, high = (np.where(touched[:, None], corner.clip(0, limit), corner) for corner in (regions.low, regions.high))
     cut = np.maximum(low - regions.low, regions.high - high).max(1)
-    empty = touched & (high <= low).any(1)
     flat = touched & (regions.high <= regions.low).any(1)
+    if cut.any():
+        regions = regions.clipped(limit, cut > 0)
+    empty = touched & (regions.high <= regions.low).any(1)  # also where nothing is left of a shape
+    if regions.keypoints:  # the box around keypoints may be a point or a line
+        has_points = regions.keypoints.labelled.any(1) & (dataset.regions.size >= 0).all(1)
+        flat, empty = flat & ~has_points, empty & ~has_points
     outside, slack = ("outside their image", 1.001) if dataset.axes == 2 else ("past their video's end", 0.5)
     notes = (
         *tally(f"{noun} of no size, dropped", names[regions.item[flat]], fault=True),
@@ -59,8 +64,6 @@ def clipped(dataset: Dataset, within: Mask | None = None) -> Dataset:
         *tally(f"{noun} partly {outside}, clipped", names[regions.item[~empty & (cut > slack)]], fault=True),
         *tally(f"{noun} just over the edge, clipped", names[regions.item[~empty & (cut > 0.01) & (cut <= slack)]]),
     )
-    if cut.any():
-        regions = regions.clipped(limit, cut > 0)
     return replace(dataset, regions=regions[~empty] if empty.any() else regions).noting(notes)
 
 
@@ -91,9 +94,13 @@ def case_twins(classes: Sequence[str]) -> tuple[Note, ...]:
     return tally("classes that differ only in letter case, kept apart", (c for c in classes if uses[folded(c)] > 1))
 
 
-def ready(dataset: Dataset, *, skip_bad: bool = False, progress: Progress = silent) -> Dataset:
-    """Boxes that a trainer or a viewer can rely on."""
-    return clipped(inspected(dataset, skip_bad=skip_bad, progress=progress))
+def ready(dataset: Dataset, *, skip_bad: bool = False, progress: Progress = silent, points: bool = False) -> Dataset:
+    """Boxes that a trainer or a viewer can rely on. All have a size, unless `points` keeps those of keypoints."""
+    dataset = clipped(inspected(dataset, skip_bad=skip_bad, progress=progress))
+    if points or not (flat := (dataset.regions.size <= 0).any(1)).any():
+        return dataset
+    names = dataset.items.name[dataset.regions.item[flat]]
+    return dataset.keep_regions(~flat).noting(tally("keypoints whose box has no size, left out", names))
 
 
 def picture_sizes(truth: Dataset, needed: Ints) -> tuple[Floats, tuple[Note, ...]]:
