@@ -110,6 +110,7 @@ class Dataset(Tabular):
     boxes_from: str = (
         ""  # the kind of IoU for the shapes that gave these detections their boxes, if their file has none
     )
+    unread_shapes: tuple[str, ...] = ()  # the kinds of IoU for the shapes that their file has beside its boxes
     split_aliases: Mapping[str, str] = field(default_factory=dict)  # another name for a split, as when val is test
     unaligned: "Unaligned | None" = None  # of detections that are still in their file's terms
 

@@ -1,5 +1,6 @@
 """The polygons of many regions in three flat arrays."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, product
@@ -23,7 +24,7 @@ class Polygons(Shapes):
         """From a list of rings `[x1, y1, x2, y2, ...]` for each region."""
         rings = list(chain.from_iterable(regions))
         return cls(
-            np.fromiter(chain.from_iterable(rings), np.float64).reshape(-1, 2),
+            np.frombuffer(array("d", list(chain.from_iterable(rings)))).reshape(-1, 2),
             np.fromiter(map(len, rings), np.int64) // 2,
             np.fromiter(map(len, regions), np.int64),
         )

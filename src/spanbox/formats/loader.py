@@ -54,13 +54,21 @@ def load(
 
 
 def read_dataset(
-    data: Data, options: ReadOptions, *, details: bool = True, unnamed: bool = False, for_scoring: bool = False
+    data: Data,
+    options: ReadOptions,
+    *,
+    details: bool = True,
+    shapes: bool = False,
+    unnamed: bool = False,
+    for_scoring: bool = False,
 ) -> Dataset:
     """With `unnamed`, the file may hold proposals in place of truth. `for_scoring`, options may be for detections."""
     if isinstance(data, Dataset):
         dataset, of_file = data, []
     else:
-        dataset = _read_labels(existing(data), ReadJob(**vars(options), details=details, unnamed=unnamed))
+        dataset = _read_labels(
+            existing(data), ReadJob(**vars(options), details=details, shapes=shapes, unnamed=unnamed)
+        )
         of_file = ["format", *["columns"] * (dataset.format == "csv")]
     items = dataset.items
     applicable = ["skip_bad", *_FOR_ITEMS[items.kind], *of_file]
@@ -96,11 +104,23 @@ def _with_class_names(dataset: Dataset, file: StrPath) -> Dataset:
 
 
 def read_detections(
-    source: StrPath, options: ReadOptions, pred: PredOptions, truth: Dataset | None = None, *, unnamed: bool = False
+    source: StrPath,
+    options: ReadOptions,
+    pred: PredOptions,
+    truth: Dataset | None = None,
+    *,
+    shapes: bool = True,
+    unnamed: bool = False,
 ) -> Dataset:
     """Detections as their file names them. Only a folder of them needs the `truth`."""
     job = ReadJob(
-        **vars(options), details=False, detections=True, truth=truth, unnamed=unnamed, box_first=bool(pred.pred_boxes)
+        **vars(options),
+        details=False,
+        shapes=shapes,
+        detections=True,
+        truth=truth,
+        unnamed=unnamed,
+        box_first=bool(pred.pred_boxes),
     )
     dataset = _read(existing(source), replace(job, format=pred.pred_format, time_unit=pred.pred_time_unit))
     if Path(source).is_dir():  # Ultralytics puts the pictures that it drew beside the labels

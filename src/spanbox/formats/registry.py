@@ -53,7 +53,14 @@ class Format:
 _ALL = (
     Format("yolo", BOXES, ".yaml .yml .data", "polygons", "images", pictures=_ULTRALYTICS),
     Format("yolo-boxes", BOXES, holds="", images="images", pictures=_ULTRALYTICS, module="yolo", readable=False),
-    Format("coco", BOXES, ".json", "split polygons difficult crowd score id area", "images", ".json"),
+    Format(
+        "coco",
+        BOXES,
+        ".json",
+        "split polygons masks keypoints oriented difficult crowd score id area",
+        "images",
+        ".json",
+    ),
     Format("activitynet", SPANS, ".json", "split difficult crowd score", detections=".json"),
     Format("ssn", SPANS),
     Format("tsv", BOXES, holds="difficult crowd score", detections=".tsv"),

@@ -2,22 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 
-from spanbox.core.arrays import Ints, Mask, Objects, factorize, objects
+from spanbox.core.arrays import Floats, Ints, Mask, Objects, factorize, objects
 from spanbox.core.dataset import Dataset, Id, Items, Unaligned
 from spanbox.core.errors import Place, SpanboxError, some
-from spanbox.core.polygons import Polygons
 from spanbox.core.regions import Regions
 from spanbox.formats.coco.results import Box, from_boxes, read_results
+from spanbox.formats.coco.shapes import SHAPE_FIELDS, Segmentation, boxed_by_shapes, misfits, with_shapes
 from spanbox.formats.records import ReadJob, first_json_key, flags, optional, other_fields, turned
 from spanbox.formats.splits import stated_splits
 from spanbox.io.class_list import class_name
@@ -57,11 +57,14 @@ class _Annotation(msgspec.Struct, gc=False):
     ignore: bool | None = False
 
 
-class _Segmented(_Annotation, gc=False):
-    segmentation: list[list[float] | float] | dict[str, Any] | None = None
+class _Shaped(_Annotation, gc=False):
+    segmentation: Segmentation = None
+    keypoints: list[float] | None = None
+    num_keypoints: Any = None
+    obb: list[float] | None = None
 
 
-class _Plain(_Segmented, gc=False, forbid_unknown_fields=True):
+class _Plain(_Shaped, gc=False, forbid_unknown_fields=True):
     """An annotation with no field to pass on."""
 
 
@@ -69,6 +72,9 @@ class _Category(msgspec.Struct):
     id: Id
     name: str | int
     supercategory: Any = None
+    keypoints: Any = None
+    sigmas: Any = None
+    frequency: Any = None  # LVIS's
 
 
 class _Head(msgspec.Struct):
@@ -82,8 +88,12 @@ class _Whole(_Head):
     annotations: list[_Annotation] = []
 
 
+class _WholeWithShapes(_Head):
+    annotations: list[_Shaped] = []
+
+
 _IMAGE_FIELDS = ("id", "file_name", "width", "height", "split")
-_ANNOTATION_FIELDS = tuple(name for name in _Segmented.__struct_fields__ if name != "ignore")
+_ANNOTATION_FIELDS = tuple(name for name in _Shaped.__struct_fields__ if name != "ignore")
 
 
 def recognise(start: bytes, path: Path) -> bool:
@@ -117,8 +127,16 @@ def read(path: Path, job: ReadJob) -> Dataset:
     if job.detections and rows and all(row.score is None for row in rows):
         raise SpanboxError("is a data set without scores, not detections", path)
     regions = _regions(rows, item, label, extra, job)
+    if extra is not None or job.shapes:
+        regions, bad = with_shapes(regions, rows, place, job)
+        points = [len(own.keypoints) if isinstance(own.keypoints, list) else 0 for own in categories]
+        sizes = np.vstack([items.size, [0, 0]])[item]
+        dropped = dropped | bad | misfits(regions, sizes, np.array([*points, 0])[label], place, job)
     if extra is not None:
-        regions, dropped = _with_shapes(regions, rows, extra, dropped, items.name, place, job)
+        if (lacking := np.isnan(regions.low[:, 0])).any():
+            regions, area = boxed_by_shapes(regions, lacking), cast(Floats, regions.area)
+            regions = replace(regions, area=np.where(np.isnan(area), regions.volume, area))
+        regions = _with_rotations(regions, rows, extra, items.name, job)
     regions = job.usable(regions, place, dropped | (item < 0))
 
     # Some exporters declare a name twice; the ids keep those classes apart.
@@ -128,6 +146,9 @@ def read(path: Path, job: ReadJob) -> Dataset:
     classes = tuple(f"{name} ({id_})" if uses[name] > 1 else name for name, id_ in zip(names, class_ids, strict=True))
     sources = str(path), *(f"{path.parent}/{split}.json" for split in set(items.split) if split)
     about = _about(parts, dict(zip(map(str, class_ids), classes, strict=True)), path) if job.details else None
+    if not job.details:  # what scoring needs of that
+        known = ({key: getattr(own, key) for key in ("keypoints", "sigmas", "frequency")} for own in categories)
+        about = {"categories": dict(zip(classes, known, strict=True))}
     unaligned = Unaligned("xywh") if job.detections else None
     dataset = Dataset(
         items, classes, regions, tuple(class_ids), "coco", sources=sources, extra=about, unaligned=unaligned
@@ -141,7 +162,7 @@ def _parsed(
     """The images and classes; the sound annotations, their other fields and their positions; and the raw parts."""
     if not job.details and b'"rotation"' not in data:
         with suppress(*JSON_ERRORS):
-            whole = decoder(_Whole).decode(data)
+            whole = decoder(_WholeWithShapes if job.shapes else _Whole).decode(data)
             return whole, whole.annotations, None, range(len(whole.annotations)), {}
     head = parse_json(data, _Head, path)
     parts = parse_json(data, dict[str, msgspec.Raw], path)
@@ -152,7 +173,7 @@ def _parsed(
     rows, records, numbers = [], [], []
     for number, record in enumerate(parse_json(annotations, list[Any] | None, path, "annotations") or ()):  # type: ignore[arg-type]
         try:
-            rows.append(msgspec.convert(_with_box(record), _Segmented, strict=False))
+            rows.append(msgspec.convert(_with_box(record), _Shaped, strict=False))
         except msgspec.ValidationError as error:
             cause, _, field = str(error).partition(" - at `$")
             job.bad.add(cause, path, f"annotations[{number}]{field.rstrip('`')}")
@@ -163,11 +184,9 @@ def _parsed(
 
 
 def _with_box(record: Any) -> Any:
-    """An annotation that has only polygons gets their box."""
-    if isinstance(record, dict) and not record.get("bbox") and isinstance(rings := record.get("segmentation"), list):
-        with suppress(TypeError, ValueError):
-            points = np.hstack(rings).astype(np.float64).reshape(-1, 2)
-            return record | {"bbox": [*points.min(0).tolist(), *np.ptp(points, axis=0).tolist()]}
+    """An annotation that has only a shape gets its box later."""
+    if isinstance(record, dict) and not record.get("bbox") and any(map(record.get, SHAPE_FIELDS)):
+        return record | {"bbox": [np.nan] * 4}
     return record
 
 
@@ -217,35 +236,14 @@ def _regions(rows: list[Any], item: Ints, label: Ints, extra: list[Any] | None, 
     )
 
 
-def _with_shapes(
-    regions: Regions,
-    rows: list[Any],
-    extra: list[Any],
-    dropped: Mask,
-    names: Objects,
-    place: Callable[[int], Place],
-    job: ReadJob,
-) -> tuple[Regions, Mask]:
-    """Add the polygons, CVAT's rotations and the other fields. Also give the rows that are `dropped` by now."""
-    if any(row.segmentation for row in rows):
-        polygons, odd, short = [], np.zeros(len(rows), bool), []
-        for index, shape in enumerate(row.segmentation or [] for row in rows):
-            if isinstance(shape, dict):  # a run-length mask
-                extra[index], shape = (extra[index] or {}) | {"segmentation": shape}, []
-            rings = [shape] if shape and isinstance(shape[0], float) else shape
-            odd[index] = any(isinstance(ring, float) or len(ring) % 2 for ring in rings)
-            polygons.append([] if odd[index] else [ring for ring in rings if len(ring) >= 6])
-            if not odd[index] and len(polygons[-1]) < sum(map(bool, rings)):
-                short.append(place(index)[1])
-        job.count("polygons of fewer than three points, left out", short)
-        dropped = dropped | job.bad.among(odd, "a polygon is not a list of x, y pairs", place)
-        regions = replace(regions, polygons=Polygons.from_lists(polygons))
+def _with_rotations(regions: Regions, rows: list[Any], extra: list[Any], names: Objects, job: ReadJob) -> Regions:
+    """Add CVAT's rotations, and the other fields."""
     degrees = np.zeros(len(rows))
     for index in np.flatnonzero(objects(extra)).tolist():
         fields = extra[index]["attributes"] if isinstance(extra[index].get("attributes"), dict) else extra[index]
         if fields.get("rotation") and not rows[index].segmentation and regions.item[index] >= 0:
             degrees[index], fields["rotation"] = to_float(str(fields["rotation"])), 0.0
-    return replace(turned(regions, degrees, names, job), extra=optional(extra)), dropped
+    return replace(turned(regions, degrees, names, job), extra=optional(extra))
 
 
 def _positions(used: list[Id], declared: list[Id], what: str, path: Path) -> Ints:

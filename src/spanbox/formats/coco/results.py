@@ -2,16 +2,19 @@
 
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints, factorize, objects
+from spanbox.core.arrays import Array, Floats, Ints, Mask, factorize, objects
 from spanbox.core.dataset import Dataset, Id, Items, Unaligned
+from spanbox.core.errors import Place
 from spanbox.core.regions import Regions
+from spanbox.formats.coco.shapes import Segmentation, boxed_by_shapes, with_shapes
 from spanbox.formats.records import ReadJob
 from spanbox.io.files import JSON_ERRORS, decoder, parse_json
 from spanbox.io.numbers import gather
@@ -19,6 +22,12 @@ from spanbox.io.numbers import gather
 Box = tuple[float, float, float, float]  # x, y, width and height
 _BETWEEN_RESULTS = re.compile(rb"\}\s*,\s*\{")
 _CHUNK_BYTES = 1 << 17
+_IOU_TYPES = {
+    b"(?:obb|poly)": "obb",
+    b"segmentation": "segm",
+    b"keypoints": "keypoints",
+}  # by the field that they score
+_NO_BOX = [np.nan] * 4
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -33,6 +42,19 @@ class _Named(_Result, gc=False):
     category_name: str | None = None  # as SAHI does
 
 
+class _Shaped(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    score: float
+    bbox: list[float] | None = None
+    segmentation: Segmentation = None
+    keypoints: list[float] | None = None
+    obb: list[float] | None = None
+    poly: list[float] | None = None  # Ultralytics' word for that
+    file_name: str | None = None
+    category_name: str | None = None
+
+
 def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Regions:
     low = np.ascontiguousarray(boxes[:, :2])
     size = np.ascontiguousarray(boxes[:, 2:])
@@ -40,24 +62,64 @@ def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Region
 
 
 def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
-    shape = _Named if re.search(b'"(file|category)_name"', data[:_CHUNK_BYTES]) else _Result
+    """Shapes take longer to read than all the rest, so they are read only if they are wanted or there is no box."""
+    start = data[:_CHUNK_BYTES]
+    kinds = [kind for key, kind in _IOU_TYPES.items() if re.search(b'"%s"\\s*:\\s*[[{]\\s*[^]\\s]' % key, start)]
+    has_boxes = bool(re.search(rb'"bbox"\s*:\s*\[\s*[^]\s]', start))
+    if is_shaped := bool(kinds) and (job.shapes or not has_boxes):
+        shape: Any = _Shaped
+    else:
+        shape = _Named if re.search(b'"(file|category)_name"', start) else _Result
     numbers: Sequence[int] | None = None
+    rows: list[Any] = []
     try:
-        parts = [_result_columns(decoder(list[shape]).decode(chunk)) for chunk in _chunks(data)]  # type: ignore[valid-type]
+        if is_shaped:
+            parts = [_result_columns(rows := decoder(list[shape]).decode(data))]
+        else:
+            parts = [_result_columns(decoder(list[shape]).decode(chunk)) for chunk in _chunks(data)]
     except JSON_ERRORS:  # a fault, or a cut inside a nested value
         rows, numbers = _one_by_one(data, shape, path, job)
         parts = [_result_columns(rows)]
     image_ids, class_ids, boxes, score = map(np.concatenate, zip(*parts, strict=True))
     item, ids = _distinct(image_ids)
     label, classes = _distinct(class_ids)
-    regions = from_boxes(item, label, boxes, score=score)
-    regions = job.usable(regions, lambda row: (path, f"result [{row if numbers is None else numbers[row]}]"))
-    unaligned = Unaligned("xywh", ids_are_numbers=all(isinstance(id_, int) for id_ in ids))
-    names = tuple(map(str, classes))
-    return Dataset(Items.of(ids, 2), names, regions, tuple(classes), "coco", is_results=True, unaligned=unaligned)
+
+    def place(row: int) -> Place:
+        return path, f"result [{row if numbers is None else numbers[row]}]"
+
+    regions, bad = from_boxes(item, label, boxes, score=score), None
+    if is_shaped:
+        regions, bad = _with_shapes(regions, rows, place, job)
+    return Dataset(
+        Items.of(ids, 2),
+        tuple(map(str, classes)),
+        job.usable(regions, place, bad),
+        tuple(classes),
+        "coco",
+        is_results=True,
+        boxes_from="" if has_boxes or not kinds else kinds[0],
+        unread_shapes=() if is_shaped else tuple(kinds),
+        unaligned=Unaligned("xywh", ids_are_numbers=all(isinstance(id_, int) for id_ in ids)),
+    )
 
 
-def _one_by_one(data: bytes, shape: type[_Result], path: Path, job: ReadJob) -> tuple[list[_Result], list[int]]:
+def _with_shapes(
+    regions: Regions, rows: list[_Shaped], place: Callable[[int], Place], job: ReadJob
+) -> tuple[Regions, Mask]:
+    """As in pycocotools, a result's size is that of its box, or else of its mask."""
+    for row in rows:
+        row.obb = row.obb or row.poly
+    regions, bad = with_shapes(regions, rows, place, job)
+    if (lacking := np.isnan(regions.low[:, 0])).any():
+        regions = boxed_by_shapes(regions, lacking)
+        bad |= job.bad.among(np.isnan(regions.low[:, 0]) & ~bad, "needs a `bbox` of four numbers, or a shape", place)
+        if regions.masks:
+            area = np.where(lacking & regions.masks.present, regions.masks.area, regions.volume)
+            regions = replace(regions, area=area)
+    return regions, bad
+
+
+def _one_by_one(data: bytes, shape: Any, path: Path, job: ReadJob) -> tuple[list[Any], list[int]]:
     rows, numbers = [], []
     for number, raw in enumerate(parse_json(data, list[msgspec.Raw], path)):
         with job.bad.one():
@@ -75,10 +137,13 @@ def _chunks(data: bytes) -> Iterator[bytes]:
     yield opening + data[start:]
 
 
-def _result_columns(rows: list[_Result]) -> tuple[Array, Array, Array, Array]:
-    if rows and isinstance(rows[0], _Named):  # names are the more specific
-        image_ids = [cast(_Named, row).file_name or row.image_id for row in rows]
-        class_ids = [cast(_Named, row).category_name or row.category_id for row in rows]
+def _result_columns(rows: list[Any]) -> tuple[Array, Array, Array, Array]:
+    if rows and isinstance(rows[0], _Shaped):
+        for row in rows:
+            row.bbox = row.bbox if row.bbox and len(row.bbox) == 4 else _NO_BOX
+    if rows and isinstance(rows[0], _Named | _Shaped):  # names are the more specific
+        image_ids = [row.file_name or row.image_id for row in rows]
+        class_ids = [row.category_name or row.category_id for row in rows]
     else:
         image_ids, class_ids = [row.image_id for row in rows], [row.category_id for row in rows]
     return _id_array(image_ids), _id_array(class_ids), gather(rows, "bbox", 4), gather(rows, "score")

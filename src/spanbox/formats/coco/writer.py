@@ -10,20 +10,21 @@ import numpy as np
 from spanbox.core.arrays import Objects, objects
 from spanbox.core.dataset import Dataset, Id, Items
 from spanbox.core.errors import Note, StrPath
+from spanbox.formats.coco.shapes import SHAPE_FIELDS, add_shapes
 from spanbox.formats.records import with_other_fields
 from spanbox.io.numbers import tidy
 
 LABELS, IMAGES = "annotations.json", "images"
 _Records = list[dict[str, Any]]
 _OWN_FIELDS = {
-    "region": ("id", "image_id", "category_id", "bbox", "area", "iscrowd", "difficult", "score"),
+    "region": ("id", "image_id", "category_id", "bbox", "area", "iscrowd", "difficult", "score", *SHAPE_FIELDS),
     "item": ("id", "file_name", "width", "height", "split"),
     "file": ("images", "annotations"),
 }
 
 
 def holds_field(level: str, name: str, value: object) -> bool:
-    return name not in _OWN_FIELDS[level] and (name != "segmentation" or isinstance(value, dict))
+    return name not in _OWN_FIELDS[level]
 
 
 def image_ids(dataset: Dataset) -> list[Id]:
@@ -57,6 +58,7 @@ def _region_records(dataset: Dataset, ids: list[Id], class_ids: list[Id]) -> lis
     if regions.score is not None:
         for record, score in zip(records, regions.score.tolist(), strict=True):
             record["score"] = score
+    add_shapes(records, regions)
     return records
 
 
@@ -77,10 +79,6 @@ def _annotation_records(dataset: Dataset, ids: list[Id], class_ids: list[Id]) ->
         record["id"], record["area"], record["iscrowd"] = id_, area, int(crowd)
     for row in np.flatnonzero(regions.is_difficult):
         records[row]["difficult"] = 1
-    if regions.polygons is not None:
-        for record, rings in zip(records, regions.polygons.to_lists(), strict=True):
-            if rings:
-                record["segmentation"] = rings
     return with_other_fields(records, regions.extra)
 
 
