@@ -7,6 +7,10 @@ from .core.dataset import Dataset as Dataset
 from .core.dataset import Items as Items
 from .core.errors import Note as Note
 from .core.errors import SpanboxError as SpanboxError
+from .core.keypoints import Keypoints as Keypoints
+from .core.masks import Masks as Masks
+from .core.oriented_boxes import OrientedBoxes as OrientedBoxes
+from .core.polygons import Polygons as Polygons
 from .core.regions import Regions as Regions
 from .data.alignment import load_detections as load_detections
 from .features.extractor import extract_features as extract_features

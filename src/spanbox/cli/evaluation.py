@@ -46,23 +46,28 @@ def eval_(
 
 
 def _keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The command gives safe thresholds unasked, except beside COCO's summary."""
+    """The command gives safe thresholds unasked, except beside the summary of COCO or LVIS."""
     options: dict[str, Any] = keywords(arguments) | {"progress": BAR}
-    return options if protocol_named(options.get("protocol"), 2).coco_summary else {"confidence": 0.95} | options
+    protocol = protocol_named(options.get("protocol"), 2, options.get("iou_type"))
+    return options if protocol.summary else {"confidence": 0.95} | options
 
 
 def _with_both_read(options: dict[str, Any]) -> dict[str, Any]:
     """The same options with the truth and the detections loaded, side by side."""
     from spanbox.cli.startup import side_by_side
     from spanbox.formats.loader import read_detections
+    from spanbox.io.files import file_start
 
-    reading = ReadOptions.among(options)
-    read = partial(read_detections, options["found"], for_detections(reading), PredOptions.among(options))
+    reading, scoring = ReadOptions.among(options), ScoreOptions.among(options)
+    shapes = scoring.needs_shapes or (not scoring.iou_type and b'"bbox"' not in file_start(options["found"]))
+    read = partial(
+        read_detections, options["found"], for_detections(reading), PredOptions.among(options), shapes=shapes
+    )
 
     def truth_and_kernels() -> object:
         from spanbox.tasks.evaluation import load_kernels, read_truth
 
-        truth = read_truth(options["truth"], reading)
+        truth = read_truth(options["truth"], reading, shapes=shapes)
         load_kernels()
         return truth
 

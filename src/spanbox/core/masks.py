@@ -60,15 +60,16 @@ class Masks(Shapes):
         return cls.from_counts(texts, np.tile([width, height], (len(pixels), 1)))
 
     @classmethod
-    def from_polygons(cls, polygons: Polygons, size: Ints | Floats) -> "Masks":
-        """The very pixels that pycocotools gives each region's rings, in a picture of its `size`."""
+    def from_polygons(cls, polygons: Polygons, size: Ints | Floats, rows: Ints | None = None) -> "Masks":
+        """The very pixels that pycocotools gives the rings of each region, or of `rows`, in a picture of its `size`."""
         from spanbox.core.raster import rasterise
 
-        size = (size * polygons.present[:, None]).astype(np.int64)
-        points = np.array(polygons.points, np.float64)
-        return cls.from_text(
-            *rasterise(points, offsets(polygons.ring_sizes), offsets(polygons.ring_counts), size), size
-        )
+        rows = np.arange(len(polygons)) if rows is None else rows
+        size = (size * polygons.present[rows, None]).astype(np.int64)
+        rings = offsets(polygons.ring_counts)
+        points = np.ascontiguousarray(polygons.points, np.float64).view()
+        points.flags.writeable = False  # or the kernel would compile twice
+        return cls.from_text(*rasterise(points, offsets(polygons.ring_sizes), rings[rows], rings[rows + 1], size), size)
 
     @classmethod
     def blank(cls, rows: int) -> "Masks":

@@ -129,12 +129,12 @@ def _with_room(text: Pixels, used: int, more: int) -> Pixels:
 
 
 @kernel
-def rasterise(points: Floats, ring_starts: Ints, region_starts: Ints, size: Ints) -> tuple[Pixels, Ints]:
+def rasterise(points: Floats, ring_starts: Ints, first_ring: Ints, end_ring: Ints, size: Ints) -> tuple[Pixels, Ints]:
     """All regions' texts, and the length of each."""
     text, lengths, used = np.empty(1024, np.uint8), np.zeros(len(size), np.int64), 0
     work = np.empty((5, 1024), np.int64)
     for row in range(len(size)):
-        width, height, first, end = size[row, 0], size[row, 1], region_starts[row], region_starts[row + 1]
+        width, height, first, end = size[row, 0], size[row, 1], first_ring[row], end_ring[row]
         if width and height:
             room = room_for(points, ring_starts, first, end, width)
             if room > work.shape[1]:

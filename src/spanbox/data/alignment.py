@@ -54,12 +54,18 @@ def load_detections(
     return aligned(data, truth, pred, reading, unnamed=unnamed)
 
 
-def aligned(data: Data, truth: Dataset, pred: PredOptions, reading: ReadOptions, *, unnamed: bool = False) -> Dataset:
+def aligned(
+    data: Data, truth: Dataset, pred: PredOptions, reading: ReadOptions, *, shapes: bool = True, unnamed: bool = False
+) -> Dataset:
     """The detections with the truth's items, and its classes followed by any that only the detections have.
 
     `reading.time_unit` is the truth's.
     """
-    detections = data if isinstance(data, Dataset) else read_detections(data, reading, pred, truth, unnamed=unnamed)
+    detections = (
+        data
+        if isinstance(data, Dataset)
+        else read_detections(data, reading, pred, truth, shapes=shapes, unnamed=unnamed)
+    )
     if not detections.sources:  # made in memory, so no reader has seen it
         checked(detections.regions, lambda row: ("the detections", f"row {row}"))
     if detections.numbering == "ssn":
@@ -98,6 +104,8 @@ def aligned(data: Data, truth: Dataset, pred: PredOptions, reading: ReadOptions,
         detections.sources,
         notes,
         unit=truth.unit,
+        boxes_from=detections.boxes_from,
+        unread_shapes=detections.unread_shapes,
     )
     return in_seconds(result, reading.progress) if taken.time_unit == "frames" else result
 
@@ -105,7 +113,10 @@ def aligned(data: Data, truth: Dataset, pred: PredOptions, reading: ReadOptions,
 def _in_truth_terms(regions: Regions, truth: Dataset, taken: Interpretation) -> tuple[tuple[str, ...], Regions]:
     if taken.layout != taken.usual_layout:
         corners, score = reread(regions, taken.unaligned, taken.layout)
-        regions = regions.moved(*np.hsplit(corners, 2), score=score, area=None, polygons=None)
+        if (taken.layout.shares, taken.layout.score) != (taken.usual_layout.shares, taken.usual_layout.score):
+            regions = regions.without_shapes()  # nothing says what their numbers are
+        low, high = np.hsplit(corners, 2)
+        regions = replace(regions, low=low, high=high, stated_size=None, score=score, area=None)
     classes = tuple(dict.fromkeys([*truth.classes, *taken.class_names]))
     position = {name: label for label, name in enumerate(classes)}
     label_of = np.array([position[name] for name in taken.class_names], np.int64)

@@ -66,7 +66,8 @@ def rival_readings(
     has_unknown_numbers = len(classes) > 1 and bool((classes[0].values < 0).any())
     items = _item_rivals(taken.matcher, taken.way, truth, stated=bool(pred.pred_ids))
     doubted = bool(taken.doubt) or has_unknown_numbers
-    return Rivals(items, classes, _coordinate_rivals(truth, taken, pred), doubted, order)
+    coordinates = _coordinate_rivals(truth, taken, pred)[: 1 if detections.boxes_from else None]
+    return Rivals(items, classes, coordinates, doubted, order)
 
 
 def _item_rivals(matcher: ItemMatcher, way: str, truth: Dataset, *, stated: bool) -> list[Rival]:

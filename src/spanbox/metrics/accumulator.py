@@ -9,12 +9,17 @@ import numpy as np
 from spanbox.core.arrays import Array
 from spanbox.core.dataset import Dataset, Id, Items
 from spanbox.core.errors import SpanboxError, require
-from spanbox.core.regions import Regions, checked
+from spanbox.core.keypoints import Keypoints
+from spanbox.core.masks import Masks
+from spanbox.core.oriented_boxes import OrientedBoxes
+from spanbox.core.regions import SHAPES, Regions, checked
 from spanbox.metrics.evaluation import match_by_options, summarise
 from spanbox.metrics.options import ScoreOptions
+from spanbox.metrics.protocols import protocol_named
 from spanbox.metrics.scores import Scores
 
 Batch = Sequence[Mapping[str, Any]]
+_SHAPE_KEYS = {"segm": "masks", "keypoints": "keypoints", "obb": "oriented"}
 _OPTIONAL = {"iscrowd": "crowd", "difficult": "difficult", "area": "area"}
 
 
@@ -42,13 +47,14 @@ class Accumulator(ScoreOptions):
 
         Both have `labels`, and `boxes` as `x1, y1, x2, y2` or `spans` as `start, end`. Detections have `scores`.
         Truth may have `iscrowd`, `difficult`, `area`, `image_id` and a video's `duration`.
+        With an `iou_type`, both have `masks`, `keypoints` or `oriented`, and their boxes may be left out.
         """
         require(len(truth) == len(found), f"the batch has {len(truth)} truths and {len(found)} results")
         if not len(truth):
             return
-        first = len(self._items)
-        truths = _regions(truth, first, _OPTIONAL)
-        detections = _regions(found, first, {"scores": "score"})
+        first, kind = len(self._items), protocol_named(self.protocol, 2, self.iou_type).iou_type
+        truths = _regions(truth, first, _OPTIONAL, kind)
+        detections = _regions(found, first, {"scores": "score"}, kind)
         require(len({part.axes for part in (truths, detections, *self._truths[:1])}) == 1, "boxes and spans are mixed")
         self._truths.append(truths)
         self._detections.append(detections)
@@ -86,15 +92,48 @@ def _array(values: Any) -> Array:
     return np.asarray(values)
 
 
-def _regions(batch: Batch, first: int, columns: Mapping[str, str]) -> Regions:
+def _shapes(values: Any, iou_type: str) -> Masks | Keypoints | OrientedBoxes:
+    if not len(values):
+        return SHAPES[_SHAPE_KEYS[iou_type]].blank(0)  # type: ignore[return-value]
+    if iou_type == "segm":
+        return _masks(values)
+    table = _array(values).astype(np.float64)
+    require(np.isfinite(table).all(), f"`{_SHAPE_KEYS[iou_type]}` holds NaN or infinity")
+    if iou_type == "keypoints":
+        require(table.ndim == 3 and table.shape[2] in (2, 3), "`keypoints` must have the shape (n, points, 2 or 3)")
+        return Keypoints.from_array(np.pad(table, [(0, 0), (0, 0), (0, 3 - table.shape[2])], constant_values=1))
+    if table.shape[1:] == (5,):
+        return OrientedBoxes.from_angles(table[:, :2], table[:, 2:4], table[:, 4])
+    require(table.shape[1:] in ((8,), (4, 2)), "`oriented` must be four corners each, or cx, cy, w, h and radians")
+    return OrientedBoxes(table.reshape(-1, 4, 2))
+
+
+def _masks(values: Any) -> Masks:
+    """From COCO's run-length dicts, or from flags or probabilities. Only their runs are kept."""
+    if isinstance(values[0], Mapping):
+        masks = Masks.from_counts([own["counts"] for own in values], np.array([own["size"][::-1] for own in values]))
+        require(masks.sound.all(), "a mask's runs do not add up to its size")
+        return masks
+    pixels = _array(values > 0.5 if hasattr(values, "detach") else values)
+    pixels = pixels[:, 0] if pixels.ndim == 4 and pixels.shape[1] == 1 else pixels
+    require(pixels.ndim == 3 and pixels.size, "`masks` must have the shape (n, height, width)")
+    return Masks.from_pixels(pixels > 0.5)
+
+
+def _regions(batch: Batch, first: int, columns: Mapping[str, str], iou_type: str) -> Regions:
     key, width = ("spans", 2) if "spans" in batch[0] else ("boxes", 4)
     parts = []
     for item, entry in enumerate(batch, first):
-        if missing := {key, "labels", *({"scores"} & columns.keys())} - entry.keys():
+        if missing := {_SHAPE_KEYS.get(iou_type, key), "labels", *({"scores"} & columns.keys())} - entry.keys():
             raise SpanboxError(f"item {item} has no `{missing.pop()}`")
-        corners = _array(entry[key])
+        shapes: Any = _shapes(entry[_SHAPE_KEYS[iou_type]], iou_type) if iou_type in _SHAPE_KEYS else None
+        corners = _array(entry[key]) if key in entry else np.hstack(shapes.bounds(*np.zeros((2, len(shapes), 2))))
         require(not corners.size or corners.shape[1:] == (width,), f"`{key}` must have the shape (n, {width})")
         given = {column: _array(entry[name]).ravel() for name, column in columns.items() if name in entry}
+        if shapes:
+            given[_SHAPE_KEYS[iou_type]] = shapes
+        if isinstance(shapes, Masks):
+            given.setdefault("area", shapes.area)
         corners = corners.reshape(-1, width)
         parts.append(Regions.unchecked(np.full(len(corners), item), _array(entry["labels"]).ravel(), corners, **given))
     regions = Regions.join(parts)  # a copy, so the caller may reuse its buffers

@@ -10,22 +10,20 @@ from spanbox.core.arrays import Floats, Ints, grouped, pieces
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, require, some, tally
 from spanbox.metrics.average_precision import average_precision, mean_of_known
+from spanbox.metrics.comparable import comparable
 from spanbox.metrics.curve import Curve, pooled_curves
 from spanbox.metrics.federated import with_unchecked_excused
 from spanbox.metrics.matcher import Matching, match
 from spanbox.metrics.mistakes import break_down
 from spanbox.metrics.options import ScoreOptions
-from spanbox.metrics.protocols import SIZE_GROUPS, protocol_named
+from spanbox.metrics.protocols import SIZE_GROUPS
 from spanbox.metrics.safe_threshold import safe_points
-from spanbox.metrics.scores import CocoSummary, Point, PrecisionTable, Row, Scores
+from spanbox.metrics.scores import CocoSummary, KeypointSummary, LvisSummary, Point, PrecisionTable, Row, Scores
 from spanbox.runtime.workers import together
 
 
 def match_by_options(truth: Dataset, detections: Dataset, scoring: ScoreOptions) -> Matching:
     """Match aligned detections, after the checks that keep a mismatched pair from scoring 0 silently."""
-    protocol = protocol_named(scoring.protocol, truth.axes)
-    sizes = scoring.sizes or protocol.coco_summary
-    require(truth.axes == 2 or not sizes, "sizes and `coco` are for boxes")
     if detections.regions.score is None:
         raise SpanboxError("the detections have no scores; does the truth come first?", detections.source)
     if truth.regions.ignored.all():
@@ -36,11 +34,14 @@ def match_by_options(truth: Dataset, detections: Dataset, scoring: ScoreOptions)
             f"and the truth has {some(truth.classes)}",
             detections.source,
         )
+    truth, detections, protocol = comparable(truth, detections, scoring)
+    sizes = scoring.sizes or bool(protocol.summary)
+    require(truth.axes == 2 or not sizes, "sizes and `coco` are for boxes")
     return match(truth, with_unchecked_excused(truth, detections), protocol, scoring.ious or protocol.ious, sizes=sizes)
 
 
 def summarise(matching: Matching, scoring: ScoreOptions) -> Scores:
-    truth, detections = matching.truth, matching.detections
+    truth, detections, protocol = matching.truth, matching.detections, matching.protocol
     durations = truth.items.size[:, 0]
     hours = float(durations.sum() / 3600) if truth.axes == 1 and durations.all() else None
     cut = partial(_points, scoring=scoring, weights=np.ones(len(truth.items), np.int64), hours=hours)
@@ -70,14 +71,16 @@ def summarise(matching: Matching, scoring: ScoreOptions) -> Scores:
         overall.objects,
         overall.map,
         rows,
-        protocol=matching.protocol.name,
+        protocol=protocol.name,
         confidence=scoring.confidence,
         hours=hours,
         class_objects={name: count for name, count in zip(detections.classes, objects, strict=True) if count},
         sizes=dict(zip(SIZE_GROUPS, by_size, strict=False)),
-        coco=_coco_summary(matching, ap, recall) if matching.protocol.coco_summary else None,
+        iou_type=protocol.iou_type,
+        coco=_coco_summary(matching, ap, recall) if protocol.summary in ("coco", "keypoints") else None,
+        lvis=_lvis_summary(matching, ap, recall) if protocol.summary == "lvis" else None,
         mistakes=break_down(matching).summary if scoring.mistakes else None,
-        table_alone=matching.protocol.table_alone and scoring.confidence is None,
+        table_alone=protocol.table_alone and scoring.confidence is None and protocol.iou_type == "bbox",
         notes=notes,
     )
 
@@ -120,9 +123,14 @@ def _table(matching: Matching, group: int, ap: Floats, points: list[tuple[Point,
     return PrecisionTable(int(matching.truth_counts[group].sum()), mean_of_known(ap), rows)
 
 
-def _coco_summary(matching: Matching, ap: Floats, recall: Floats) -> CocoSummary:
+def _coco_summary(matching: Matching, ap: Floats, recall: Floats) -> CocoSummary | KeypointSummary:
     objects = matching.objects_per_class()
     ious = np.array(matching.ious)
+    if matching.protocol.summary == "keypoints":
+        figures = (
+            own for kind in (ap, recall) for own in (kind[0], kind[0, ious == 0.5], kind[0, ious == 0.75], *kind[2:])
+        )
+        return KeypointSummary(*map(mean_of_known, figures))
     label = np.repeat(np.arange(len(objects)), np.diff(matching.class_starts))
     share_of_ious = np.bitwise_count(matching.true_positive[0]) / len(ious)
 
@@ -132,3 +140,13 @@ def _coco_summary(matching: Matching, ap: Floats, recall: Floats) -> CocoSummary
 
     values = ap[0], ap[0, ious == 0.5], ap[0, ious == 0.75], *ap[1:], recall_within(1), recall_within(10), *recall
     return CocoSummary(*map(mean_of_known, values))
+
+
+def _lvis_summary(matching: Matching, ap: Floats, recall: Floats) -> LvisSummary:
+    ious, about = np.array(matching.ious), (matching.truth.extra or {}).get("categories", {})
+    frequency = np.array([str((about.get(name) or {}).get("frequency")) for name in matching.detections.classes])
+    figures = {"AP": ap[0], "AP50": ap[0, ious == 0.5], "AP75": ap[0, ious == 0.75]}
+    figures |= {f"AP{size}": own for size, own in zip("sml", ap[1:], strict=True)}
+    figures |= {f"AP{group}": ap[0][:, frequency == group] for group in "rcf"}
+    figures |= {f"AR{size}@{matching.protocol.item_cap}": own for size, own in zip(("", *"sml"), recall, strict=True)}
+    return LvisSummary({name: mean_of_known(values) for name, values in figures.items()})

@@ -8,11 +8,17 @@ from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note
 
 
+def is_federated(truth: Dataset) -> bool:
+    extra = truth.items.extra
+    return bool(extra is not None and truth.class_ids and any(own and "neg_category_ids" in own for own in extra))
+
+
 def with_unchecked_excused(truth: Dataset, detections: Dataset) -> Dataset:
     """The same detections, unless the truth is such a data set."""
-    extra = truth.items.extra
-    if extra is None or not truth.class_ids or not any(fields and "neg_category_ids" in fields for fields in extra):
+    if not is_federated(truth):
         return detections
+    extra = truth.items.extra
+    assert extra is not None and truth.class_ids
     label_of, classes = {str(id_): label for label, id_ in enumerate(truth.class_ids)}, len(detections.classes)
 
     def cells(key: str) -> list[int]:
@@ -25,5 +31,5 @@ def with_unchecked_excused(truth: Dataset, detections: Dataset) -> Dataset:
     checked_there = np.isin(cell, present) | np.isin(cell, cells("neg_category_ids"))
     excused = ~checked_there | np.isin(cell, cells("not_exhaustive_category_ids"))
     text = "the truth is LVIS, so detections of a class that was not fully checked in their image are never false"
-    note = Note(f"{text} (its cap of 300 an image is not applied)", int(excused.sum()))
+    note = Note(text, int(excused.sum()))
     return replace(detections, regions=replace(regions, excused=excused)).noting([note])

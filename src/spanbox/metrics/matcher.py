@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbox.core.arrays import Array, Floats, Ints, Mask, by_falling_score, grouped
+from spanbox.core.arrays import Array, Floats, Ints, Mask, by_falling_score, grouped, ranks_in_groups
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.iou import Pairs, overlapping_pairs
 from spanbox.core.jit import kernel
 from spanbox.core.regions import Regions
+from spanbox.metrics.iou_types import pairs_of
 from spanbox.metrics.protocols import SIZE_GROUPS, Protocol
 from spanbox.runtime.workers import together
 
-IOU_TYPES = {"bbox": overlapping_pairs}  # how each kind of IoU finds the pairs that overlap
 Bits = NDArray[np.uint8]  # a bit for each size group; group 0 is all sizes
 _CANDIDATE = 128  # beside those bits while ranking
 
@@ -76,16 +76,22 @@ def match(
     ignored = truths.ignored
     if protocol.ignored == "ambiguous":
         ignored |= np.array([name.lower() == "ambiguous" for name in truth.classes], bool)[truths.label]
+    void = _void(regions, truths, protocol.item_cap) if protocol.item_cap else None
+    unwanted = ignored if void is None else ignored | void[1]
+    if protocol.iou_type == "keypoints" and truths.keypoints:  # such a truth excuses one detection, and a crowd all
+        unwanted = unwanted | ~truths.keypoints.labelled.any(1)
 
     def rank() -> tuple[Ints, Bits]:
         counts = _size_bits(regions, protocol, sizes)
         if regions.excused is not None:
             counts[regions.excused] = 0
+        if void is not None:
+            counts[void[0]] = 0
         if protocol.ignored == "ambiguous":
             counts[overlapping_pairs(regions, truths[ignored]).query] = 0
         return _ranked(regions, truth.items, protocol), counts
 
-    (ranked, counts), (pairs, reach) = together(rank, lambda: _pairs(regions, truths, ignored, protocol, ious))
+    (ranked, counts), (pairs, reach) = together(rank, lambda: _pairs(regions, truths, ignored, protocol, ious, void))
     counts[pairs.query] |= _CANDIDATE
     first_of_class, class_item, class_counts, ranked_counts, position, rank_, rank_in_cell, class_rank = _by_class(
         ranked, regions.item, regions.label, counts, len(detections.classes), len(truth.items), protocol.cap
@@ -97,7 +103,7 @@ def match(
     order = _offers(candidate, pairs, protocol)
     groups = 1 + sizes * len(SIZE_GROUPS)
     in_group = _size_bits(truths, protocol, sizes) >> np.arange(groups, dtype=np.uint8)[:, None] & 1 > 0
-    truth_counts = in_group & ~ignored
+    truth_counts = in_group & ~unwanted
     true_positive, matched = np.zeros((2, groups, len(rank_)), np.int64)
     taken = np.zeros((groups, len(truths)), np.int64)
     offers, granted = Pairs(pairs.query[order], pairs.target[order], pairs.iou[order]), np.zeros(len(order), np.int64)
@@ -133,6 +139,16 @@ def match(
         offers=offers,
         granted=granted,
     )
+
+
+def _void(regions: Regions, truths: Regions, cap: int) -> tuple[Mask, Mask]:
+    """The detections and the truths that LVIS leaves out: those without an area, and all past the cap of their item."""
+    assert regions.score is not None
+    void, per_item = regions.object_area <= 0, np.bincount(regions.item)
+    crowded = np.flatnonzero((per_item > cap)[regions.item])
+    crowded = crowded[by_falling_score(regions.score[crowded])]
+    void[crowded[ranks_in_groups(regions.item[crowded], len(per_item)) >= cap]] = True
+    return void, truths.object_area <= 0
 
 
 def _offers(candidate: Ints, pairs: Pairs, protocol: Protocol) -> Ints:
@@ -180,13 +196,20 @@ def _size_bits(regions: Regions, protocol: Protocol, sizes: bool) -> Bits:
 
 
 def _pairs(
-    regions: Regions, truths: Regions, ignored: Mask, protocol: Protocol, ious: Sequence[float]
+    regions: Regions,
+    truths: Regions,
+    ignored: Mask,
+    protocol: Protocol,
+    ious: Sequence[float],
+    void: tuple[Mask, Mask] | None,
 ) -> tuple[Pairs, Ints]:
     """The pairs that can match, best first, and the IoUs that each reaches."""
     limits = [iou if protocol.strict else min(iou, 1 - 1e-10) for iou in ious]
     crowd = ignored if protocol.ignored == "crowd" else None
-    pairs = IOU_TYPES[protocol.iou_type](regions, truths, floor=min(limits), same_class=True, crowd=crowd)
+    pairs = pairs_of(regions, truths, protocol, floor=min(limits), same_class=True, crowd=crowd)
     order = _stable_order(pairs.target)
+    if void is not None:
+        order = order[~void[0][pairs.query[order]] & ~void[1][pairs.target[order]]]
     if protocol.ignored == "crowd":  # of truths with equal IoU, COCO takes the last
         order = order[::-1]
     elif protocol.ignored != "absorb":

@@ -12,7 +12,8 @@ from spanbox.core.arrays import Ints, Mask
 from spanbox.core.regions import Regions
 from spanbox.metrics.average_precision import average_precision, mean_of_known
 from spanbox.metrics.curve import Curve, pooled_curves
-from spanbox.metrics.matcher import IOU_TYPES, Matching, match
+from spanbox.metrics.iou_types import pairs_of
+from spanbox.metrics.matcher import Matching, match
 from spanbox.metrics.scores import MISTAKE_KINDS, Breakdown, Mistake
 
 WRONG_CLASS, LOOSE, DUPLICATE, BACKGROUND, MISSED = range(len(MISTAKE_KINDS))
@@ -40,9 +41,9 @@ def break_down(matching: Matching) -> Mistakes:
     wanted = matching.truth_counts[0]
     rows, targets = curve.row[~curve.true_positive], np.flatnonzero(wanted)
 
-    iou_type = IOU_TYPES[matching.protocol.iou_type]
-    own, own_iou = iou_type(regions[rows], truths[targets], same_class=True).best(len(rows))
-    any_, any_iou = iou_type(regions[rows], truths[targets]).best(len(rows))
+    sides = regions[rows], truths[targets], matching.protocol
+    own, own_iou = pairs_of(*sides, same_class=True).best(len(rows))
+    any_, any_iou = pairs_of(*sides).best(len(rows))
     own_reaches, any_reaches = (v > iou if matching.protocol.strict else v >= iou for v in (own_iou, any_iou))
     kinds = np.select([own_reaches, any_reaches, own_iou >= _NEAR], [DUPLICATE, WRONG_CLASS, LOOSE], BACKGROUND)
     aim = targets[np.where(kinds == WRONG_CLASS, any_, own)]  # meaningless for the background
@@ -107,7 +108,9 @@ def _map_after(matching: Matching, iou: float, moved: Ints, onto: Ints, gone: In
     source = np.arange(len(regions))
     source[moved] = len(regions) + onto
     kept = np.delete(np.arange(len(regions)), gone)
-    mended = Regions.join([regions, replace(truths, id=None, extra=None, polygons=None)])[source[kept]]
+    mended = Regions.join([replace(regions, polygons=None), replace(truths, id=None, extra=None, polygons=None)])[
+        source[kept]
+    ]
     detections = replace(matching.detections, regions=replace(mended, score=matching.scores[kept]))
     ap = average_precision(match(matching.truth.keep_regions(~gone_truths), detections, matching.protocol, [iou]))[0][0]
     # A class whose every truth was missed has nothing left to miss.

@@ -1,7 +1,7 @@
 """A protocol is a handful of choices for the one matcher and the one curve. `--help` imports this, so no NumPy."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from spanbox.core.errors import choose
@@ -20,8 +20,10 @@ class Protocol:
     ties_by_item: bool = False  # equal scores fall by the item's id, before file order
     cap: int = 0  # detections that count in an item and class; 0 for all
     ignored: Literal["absorb", "crowd", "ambiguous", "drop"] = "absorb"  # what difficult truths and crowds do
-    iou_type: str = "bbox"  # a key of the matcher's `IOU_TYPES`; a span is a box with one axis
-    coco_summary: bool = False  # its result is COCO's twelve numbers, which need the size groups
+    item_cap: int = 0  # the same in an item, over all classes; regions without an area then count for nothing too
+    iou_type: str = "bbox"  # a key of `IOU_TYPES`; a span is a box with one axis
+    sigmas: tuple[tuple[float, ...], ...] = ()  # of each class's keypoints
+    summary: Literal["", "coco", "keypoints", "lvis"] = ""  # the usual figures, which need the size groups
     table_alone: bool = False  # its result is the precision table, with no line below it
 
 
@@ -48,8 +50,21 @@ PROTOCOLS = {
             ties_by_item=True,
             cap=100,
             ignored="crowd",
-            coco_summary=True,
+            summary="coco",
         ),
+        Protocol(
+            "lvis",
+            _HALF_TO_95,
+            "free",
+            strict=False,
+            envelope=True,
+            recall_points=_HUNDRED_AND_ONE,
+            ties_by_item=True,
+            item_cap=300,
+            ignored="crowd",
+            summary="lvis",
+        ),
+        Protocol("dota", (0.5,), "best", strict=True, envelope=True, recall_points=_ELEVEN, iou_type="obb"),
         Protocol("activitynet", _HALF_TO_95, "free", strict=False, envelope=True, ignored="drop"),
         Protocol(
             "thumos",
@@ -63,9 +78,16 @@ PROTOCOLS = {
     )
 }
 
+IOU_TYPES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "obb": "oriented boxes"}
+_USUAL_FOR = {"bbox": "deteval", "segm": "coco", "keypoints": "coco", "obb": "dota"}
 SIZE_GROUPS = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}
 
 
-def protocol_named(name: str | None, axes: int) -> Protocol:
-    """The named protocol, or the default for boxes or spans."""
-    return PROTOCOLS[choose(name or ("deteval" if axes == 2 else "activitynet"), PROTOCOLS, "protocol")]
+def protocol_named(name: str | None, axes: int, iou_type: str | None = None) -> Protocol:
+    """The named protocol, or the default for spans or for the kind of IoU."""
+    iou_type = iou_type and choose(iou_type, IOU_TYPES, "--iou-type")
+    usual = _USUAL_FOR[iou_type or "bbox"] if axes == 2 else "activitynet"
+    protocol = PROTOCOLS[choose(name or usual, PROTOCOLS, "protocol")]
+    if iou_type == "keypoints" and protocol.summary == "coco":
+        protocol = replace(protocol, cap=20, summary="keypoints")
+    return replace(protocol, iou_type=iou_type) if iou_type else protocol

@@ -10,6 +10,7 @@ import msgspec
 from spanbox.core.errors import Note
 from spanbox.core.results import Result, markdown_table, rounded
 from spanbox.metrics.matches import Matches
+from spanbox.metrics.protocols import IOU_TYPES
 
 MISTAKE_KINDS = ("wrong class", "loose region", "duplicate", "background", "missed")
 
@@ -35,6 +36,33 @@ class CocoSummary(NamedTuple):
 
     def cells(self) -> tuple[Sequence[str], list[list[str]]]:
         return self._fields, [list(map(rounded, self))]
+
+
+class KeypointSummary(NamedTuple):
+    """COCO's ten numbers for keypoints."""
+
+    AP: float | None
+    AP50: float | None
+    AP75: float | None
+    APm: float | None
+    APl: float | None
+    AR: float | None
+    AR50: float | None
+    AR75: float | None
+    ARm: float | None
+    ARl: float | None
+
+    __getitem__ = CocoSummary.__getitem__  # type: ignore[misc]
+
+    def cells(self) -> tuple[Sequence[str], list[list[str]]]:
+        return self._fields, [list(map(rounded, self))]
+
+
+class LvisSummary(dict[str, float | None]):
+    """The figures of lvis-api, under its keys."""
+
+    def cells(self) -> tuple[Sequence[str], list[list[str]]]:
+        return list(self), [list(map(rounded, self.values()))]
 
 
 @dataclass(frozen=True)
@@ -118,7 +146,9 @@ class Scores(PrecisionTable, Result):
     hours: float | None = None
     class_objects: dict[str, int] = field(default_factory=dict)
     sizes: dict[str, PrecisionTable] = field(default_factory=dict)
-    coco: CocoSummary | None = None
+    iou_type: str = "bbox"
+    coco: CocoSummary | KeypointSummary | None = None
+    lvis: LvisSummary | None = None
     mistakes: Breakdown | None = None
     matches: Matches | None = field(default=None, compare=False)
     table_alone: bool = False  # the text has no line below the tables
@@ -154,10 +184,12 @@ class Scores(PrecisionTable, Result):
                     parts.append(self._safe_table("Class", list(row.class_points.items())))
         if self.mistakes:
             parts.append(str(self.mistakes))
-        if self.coco:
-            parts.append("COCO summary\n" + markdown_table(*self.coco.cells()))
+        for name, summary in (("COCO", self.coco), ("LVIS", self.lvis)):
+            if summary:
+                parts.append(f"{name} summary\n{markdown_table(*summary.cells())}")
         if not self.table_alone:
-            parts.append(f"Protocol {self.protocol}; mean MAP {rounded(self.map)} {self.over_ious}")
+            shapes = f" on {IOU_TYPES[self.iou_type]}" * (self.iou_type != "bbox")
+            parts.append(f"Protocol {self.protocol}{shapes}; mean MAP {rounded(self.map)} {self.over_ious}")
         return "\n\n".join(parts)
 
     @property
@@ -165,9 +197,10 @@ class Scores(PrecisionTable, Result):
         """A mean is easily taken for COCO's AP, so it is never shown without this."""
         ious = [rounded(row.iou) for row in self.rows]
         steps = {round(b.iou - a.iou, 9) for a, b in pairwise(self.rows)}
+        measure = "OKS" if self.iou_type == "keypoints" else "IoU"
         if len(ious) > 5 and len(steps) == 1:
-            return f"over IoU {ious[0]} to {ious[-1]} in steps of {steps.pop():g}"
-        return f"{'over' if len(ious) > 1 else 'at'} IoU {', '.join(ious)}"
+            return f"over {measure} {ious[0]} to {ious[-1]} in steps of {steps.pop():g}"
+        return f"{'over' if len(ious) > 1 else 'at'} {measure} {', '.join(ious)}"
 
     @property
     def points_by_iou(self) -> list[tuple[str, tuple[Point, ...]]]:

@@ -41,6 +41,8 @@ def evaluate(
     *,
     matches: bool | StrPath = False,
     protocol: str | None = None,
+    iou_type: str | None = None,
+    sigmas: Numbers | None = None,
     iou: Numbers | None = None,
     precision: Numbers = ScoreOptions.precision,
     confidence: float | None = None,
@@ -111,6 +113,8 @@ def compare(
     resamples: int = 1000,
     seed: int = 0,
     protocol: str | None = None,
+    iou_type: str | None = None,
+    sigmas: Numbers | None = None,
     iou: Numbers | None = None,
     precision: Numbers = ScoreOptions.precision,
     confidence: float | None = None,
@@ -155,8 +159,9 @@ def _option_groups(arguments: Mapping[str, Any]) -> tuple[ScoreOptions, PredOpti
     return ScoreOptions.among(arguments), PredOptions.among(arguments), ReadOptions.among(arguments)
 
 
-def read_truth(truth: Data, reading: ReadOptions, *, with_pixels: bool = False) -> Dataset:
-    dataset = read_dataset(truth, reading, details=with_pixels or reading.media is not None, for_scoring=True)
+def read_truth(truth: Data, reading: ReadOptions, *, shapes: bool = False, with_pixels: bool = False) -> Dataset:
+    details = with_pixels or reading.media is not None
+    dataset = read_dataset(truth, reading, details=details, shapes=shapes, for_scoring=True)
     dataset = measured(dataset, reading.progress) if reading.videos else dataset
     if dataset.axes == 1:
         refuse_frames_as_seconds(dataset)
@@ -176,8 +181,13 @@ def _matched(
 ) -> Iterator[list[Matching]]:
     """Load the truth and each detector's detections, align them, claim the outputs, and match in the wanted split."""
     in_folders = any(not isinstance(source, Dataset) and Path(source).is_dir() for source in sources)
-    labels = read_truth(truth, reading, with_pixels=html is not None or in_folders or bool(pred.pred_boxes))
-    detectors = [aligned(source, labels, pred, for_detections(reading)) for source in sources]
+    shapes, with_pixels = scoring.needs_shapes, html is not None or in_folders or bool(pred.pred_boxes)
+    labels = read_truth(truth, reading, shapes=shapes, with_pixels=with_pixels)
+    detectors = [aligned(source, labels, pred, for_detections(reading), shapes=shapes) for source in sources]
+    if not scoring.iou_type and len({detections.boxes_from for detections in detectors}) > 1:
+        raise SpanboxError("only some of the detectors have boxes; choose what to compare with --iou-type")
+    if not (shapes or with_pixels or scoring.iou_type) and detectors[0].boxes_from:
+        labels = read_truth(truth, reading, shapes=True)
     for detections in detectors:
         _refuse_as_own_truth(detections, labels)
     files = [file for detections in detectors for file in detections.sources]

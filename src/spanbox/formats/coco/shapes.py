@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from typing import Annotated, Any
 
 import msgspec
@@ -54,9 +54,9 @@ def with_shapes(
             [() if skip else own for own, skip in zip(points, odd, strict=True)]
         )
     if any(corners := [row.obb for row in rows]):
-        refuse(np.array([bool(own) and len(own) != 8 for own in corners]), "an oriented box needs eight numbers")
-        table = np.array([own if own and len(own) == 8 else [np.nan] * 8 for own in corners], np.float64)
-        columns["oriented"] = OrientedBoxes(table.reshape(-1, 4, 2))
+        odd = np.array([bool(own) and len(own) not in (5, 8) for own in corners])
+        refuse(odd, "an oriented box needs its four corners, or cx, cy, w, h and radians")
+        columns["oriented"] = _oriented([own or () for own in corners])
     return replace(regions, **columns), bad
 
 
@@ -80,6 +80,14 @@ def _masks(shapes: list[Rle | None], refuse: Callable[..., None]) -> Masks:
     masks = Masks.from_counts([own.counts if own else "" for own in shapes], sizes.reshape(-1, 2)[:, ::-1])
     refuse(~masks.sound, lambda row: "the mask's runs do not add up to its {} x {} pixels".format(*masks.size[row]))
     return masks
+
+
+def _oriented(rows: list[Sequence[float]]) -> OrientedBoxes:
+    corners, lengths = OrientedBoxes.blank(len(rows)).corners, np.fromiter(map(len, rows), np.int64, len(rows))
+    whole, turned = (np.fromiter(chain.from_iterable(compress(rows, lengths == n)), np.float64) for n in (8, 5))
+    corners[lengths == 8], turned = whole.reshape(-1, 4, 2), turned.reshape(-1, 5)
+    corners[lengths == 5] = OrientedBoxes.from_angles(turned[:, :2], turned[:, 2:4], turned[:, 4]).corners
+    return OrientedBoxes(corners)
 
 
 def misfits(regions: Regions, sizes: Floats, points: Ints, place: Callable[[int], Place], job: ReadJob) -> Mask:

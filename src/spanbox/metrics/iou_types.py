@@ -1,0 +1,80 @@
+"""How each kind of IoU finds the pairs of regions that overlap."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from spanbox.core.arrays import Floats, Ints, Mask, grouped, owners, ranges
+from spanbox.core.iou import Pairs, overlapping_pairs
+from spanbox.core.regions import Regions
+from spanbox.metrics.protocols import Protocol
+from spanbox.runtime.workers import in_shares
+
+_PAIRS_FOR_A_THREAD = 2000
+
+
+def pairs_of(
+    queries: Regions,
+    targets: Regions,
+    protocol: Protocol,
+    *,
+    floor: float = 0.0,
+    same_class: bool = False,
+    crowd: Mask | None = None,
+) -> Pairs:
+    """`overlapping_pairs` by the protocol's kind of IoU. Every region has the shape for it; see `comparable`."""
+    if protocol.iou_type == "bbox":
+        return overlapping_pairs(queries, targets, floor=floor, same_class=same_class, crowd=crowd)
+    from spanbox.core import shape_iou
+
+    crowd = np.zeros(len(targets), bool) if crowd is None else crowd
+    kernel: Callable[..., None]
+    arguments: list[Any]
+    if protocol.iou_type == "segm":
+        assert queries.masks and targets.masks
+        query, target = _touching(queries, targets, queries.masks, targets.masks, same_class)
+        arguments = [(own.text, own.extent, own.area, own.box) for own in (queries.masks, targets.masks)]
+        kernel, arguments = shape_iou.mask_ious, [*arguments, crowd]
+    elif protocol.iou_type == "obb":
+        assert queries.oriented and targets.oriented
+        query, target = _touching(queries, targets, queries.oriented, targets.oriented, same_class)
+        kernel, arguments = shape_iou.oriented_ious, [queries.oriented.corners, targets.oriented.corners, crowd]
+    else:
+        assert queries.keypoints and targets.keypoints
+        query, target = _in_one_item(queries, targets, same_class)
+        truths = targets.keypoints.points, targets.keypoints.counts, targets.object_area, targets.corners, targets.label
+        kernel, arguments = (
+            shape_iou.keypoint_similarities,
+            [queries.keypoints.points, truths, np.array(protocol.sigmas)],
+        )
+    iou: Floats = np.zeros(len(query))
+
+    def measure(start: int, end: int) -> None:
+        own = [query[start:end], target[start:end], *arguments, float(floor), iou[start:end]]
+        kernel(*own)
+
+    in_shares(measure, len(query), _PAIRS_FOR_A_THREAD)
+    kept = np.flatnonzero((iou > 0) & (iou >= floor))
+    return Pairs(query[kept], target[kept], iou[kept])
+
+
+def _touching(
+    queries: Regions, targets: Regions, shapes: Any, target_shapes: Any, same_class: bool
+) -> tuple[Ints, Ints]:
+    """The pairs whose shapes' own boxes overlap. The boxes that a file states may be anything."""
+    asked, offered = (
+        Regions(side.item, side.label, *own.bounds(side.low, side.high))
+        for side, own in ((queries, shapes), (targets, target_shapes))
+    )
+    pairs = overlapping_pairs(asked, offered, same_class=same_class)
+    return pairs.query, pairs.target
+
+
+def _in_one_item(queries: Regions, targets: Regions, same_class: bool) -> tuple[Ints, Ints]:
+    order, starts = grouped(targets.item, int(max(queries.item.max(initial=0), targets.item.max(initial=0))) + 1)
+    counts = np.diff(starts)[queries.item]
+    query, target = owners(counts), order[ranges(starts[queries.item], counts)]
+    if same_class and not (alike := queries.label[query] == targets.label[target]).all():
+        return query[alike], target[alike]
+    return query, target
