@@ -1,4 +1,4 @@
-"""Masks, keypoints, LVIS and oriented boxes beside hotcoco and vernier. Real truth is repeated, with simulated results."""
+"""Masks, keypoints, LVIS and oriented boxes beside hotcoco and vernier. The truth is real, and repeated."""
 
 import contextlib
 import io
@@ -32,6 +32,8 @@ def result_like(truth, image, kind, random):
         "category_id": truth["category_id"],
         "score": round(random.random() ** (1 + 20 * noise), 4),
     }
+    size = np.array([width, height]) * scale
+    result["bbox"] = np.hstack([centre + shift - size / 2, size]).round(2).tolist()
     if kind == "keypoints":
         points = np.reshape(truth["keypoints"], (-1, 3)).astype(float)
         points = np.where(points[:, 2:] > 0, points[:, :2], centre) + random.normal(0, noise, (len(points), 2)) * (
@@ -39,8 +41,6 @@ def result_like(truth, image, kind, random):
             height,
         )
         return result | {"keypoints": np.column_stack([points, np.ones(len(points))]).round(2).ravel().tolist()}
-    size = np.array([width, height]) * scale
-    result["bbox"] = np.hstack([centre + shift - size / 2, size]).round(2).tolist()
     if kind == "obb":
         return result | {"obb": [*(centre + shift).round(2), *size.round(2), truth["obb"][4] + random.normal(0, noise)]}
     rings = [
@@ -109,12 +109,12 @@ def hotcoco_scorer(kind, truth, found):
     return score
 
 
-def vernier_scorer(kind, truth, found):
-    """It takes the results as JSON, which is its quickest way in, and so parses them each time."""
+def vernier_scorer(kind, truth, found, parsed=bytes):
+    """It keeps no results of its own, so each run takes them in: as JSON, or as the dicts of `parsed=json.loads`."""
     from vernier import instance
 
     read = instance.CocoDataset.from_lvis_json if kind == "lvis" else instance.CocoDataset.from_json
-    known, results = read(Path(truth).read_bytes()), Path(found).read_bytes()
+    known, results = read(Path(truth).read_bytes()), parsed(Path(found).read_bytes())
     evaluator = instance.Evaluator(
         iou=instance.Keypoints() if kind == "keypoints" else instance.Segm(), parity_mode="strict"
     )
@@ -137,6 +137,8 @@ def main():
         options = {"protocol": "lvis", "iou_type": "segm"} if kind == "lvis" else {"protocol": "coco", "iou_type": kind}
         ours = partial(spanbox.evaluate, truth, spanbox.load_detections(files[1], truth), **options)
         theirs = {name: scorer(kind, *files) for name, scorer in PEERS.items() if (name, kind) != ("vernier", "obb")}
+        if "vernier" in theirs:
+            theirs["vernier, from dicts"] = vernier_scorer(kind, *files, json.loads)
         assert abs(ours().map - theirs["hotcoco"]()[0]) < 1e-6, (ours().map, theirs["hotcoco"]())
         race(f"{kind}, 5,000 images, in memory", {"spanbox": ours} | theirs, 5)
     for images in (5000, 20_000):

@@ -51,7 +51,7 @@ def pairs_of(
     iou: Floats = np.zeros(len(query))
 
     def measure(start: int, end: int) -> None:
-        own = [query[start:end], target[start:end], *arguments, float(floor), iou[start:end]]
+        own: list[Any] = [query[start:end], target[start:end], *arguments, float(floor), iou[start:end]]
         kernel(*own)
 
     in_shares(measure, len(query), _PAIRS_FOR_A_THREAD)

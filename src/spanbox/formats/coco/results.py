@@ -64,7 +64,7 @@ def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Region
 def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
     """Shapes take longer to read than all the rest, so they are read only if they are wanted or there is no box."""
     start = data[:_CHUNK_BYTES]
-    kinds = [kind for key, kind in _IOU_TYPES.items() if re.search(b'"%s"\\s*:\\s*[[{]\\s*[^]\\s]' % key, start)]
+    kinds = [kind for key, kind in _IOU_TYPES.items() if re.search(rb'"%s"\s*:\s*[\[{]\s*[^]\s]' % key, start)]
     has_boxes = bool(re.search(rb'"bbox"\s*:\s*\[\s*[^]\s]', start))
     if is_shaped := bool(kinds) and (job.shapes or not has_boxes):
         shape: Any = _Shaped
