@@ -1,4 +1,4 @@
-"""`rotate10-turns` beside albumentations, and label conversion beside supervision."""
+"""Builds with boxes and with masks beside albumentations, and label conversion beside supervision."""
 
 import json
 import multiprocessing
@@ -54,6 +54,76 @@ def with_albumentations(labels):
         Path("out/labels.json").write_text(json.dumps(pool.map(_augmented, jobs, 8)))
 
 
+def _augmented_masks(job):
+    import albumentations
+    import cv2
+    import numpy as np
+    from pycocotools import mask as rle
+
+    global pipeline
+    if "pipeline" not in globals():
+        cv2.setNumThreads(1)
+        turn = albumentations.Affine(rotate=(-10, 10), fit_output=True, p=1)
+        pipeline = albumentations.Compose([turn, albumentations.HorizontalFlip()])
+    path, annotations = job
+    picture, rows = cv2.imread(path), []
+    masks = np.ascontiguousarray(rle.decode([a["segmentation"] for a in annotations]).transpose(2, 0, 1))
+    for copy in range(3):
+        made, name = pipeline(image=picture, masks=masks), f"{Path(path).stem}-{copy}.jpg"
+        cv2.imwrite(f"out/{name}", made["image"], [cv2.IMWRITE_JPEG_QUALITY, 95])
+        for annotation, mask in zip(annotations, made["masks"], strict=True):
+            runs = rle.encode(cv2.transpose(mask).T)  # several times as fast as `asfortranarray`
+            box, area = rle.toBbox(runs).tolist(), int(rle.area(runs))
+            rows.append((name, annotation["category_id"], box, area, runs["size"], runs["counts"].decode()))
+    return rows
+
+
+def masks_with_albumentations(labels):
+    import albumentations  # noqa: F401  # once, before the fork
+
+    content, by_image = json.loads(Path(labels).read_text()), {}
+    for annotation in content["annotations"]:
+        by_image.setdefault(annotation["image_id"], []).append(annotation)
+    jobs = [(str(Path(labels).parent / image["file_name"]), by_image[image["id"]]) for image in content["images"]]
+    Path("out").mkdir()
+    with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
+        Path("out/labels.json").write_text(json.dumps(pool.map(_augmented_masks, jobs, 4)))
+
+
+def as_masks(source, name, repeats=1):
+    """A COCO set with every outline as a run-length mask, and each picture `repeats` times."""
+    from dataclasses import replace
+
+    import numpy as np
+
+    import spanbox
+    from spanbox.core.masks import Masks
+
+    data = spanbox.load(source)
+    data = data.keep_regions(data.regions.has("polygons"))
+    masks = Masks.from_polygons(data.regions.polygons, data.items.size[data.regions.item])
+    data = replace(data, regions=replace(data.regions, polygons=None, masks=masks))
+    data = data.take_items(np.tile(np.flatnonzero(data.regions_per_item()), repeats))
+    spanbox.data.convert(data.with_splits(["train"] * len(data.items)), WORK / name, to="coco", force=True)
+    return WORK / name / "train.json"
+
+
+def clear():
+    shutil.rmtree(WORK / "out", ignore_errors=True)
+
+
+def race_masks():
+    WORK.mkdir(exist_ok=True)
+    (WORK / "masks.toml").write_text('steps = [{step = "copy"}, {step = "rotate"}, {step = "flip"}]')
+    for name, source, repeats in (("aerial", "aerial/train.json", 1), ("COCO", "coco16", 20)):
+        labels = as_masks(SHARED / source, f"{name}-masks", repeats)
+        rivals = {
+            "spanbox": partial(process, *SPANBOX, "data", "build", labels, "-o", "out", "--recipe", "masks.toml"),
+            "albumentations": partial(peer, "building", "masks_with_albumentations", labels),
+        }
+        race(f"three turned and flipped copies with masks, on {name}", rivals, before=clear)
+
+
 def with_supervision(labels, images, to):
     import supervision
 
@@ -98,9 +168,6 @@ def many_labels(count):
 def main():
     import spanbox
 
-    def clear():
-        shutil.rmtree(WORK / "out", ignore_errors=True)
-
     spanbox.data.convert(SHARED / "bccd", WORK / "bccd", to="coco", force=True)
     for name, labels in (("logos", SHARED / "logos/train.json"), ("BCCD", WORK / "bccd/train.json")):
         rivals = {
@@ -108,6 +175,7 @@ def main():
             "albumentations": partial(peer, "building", "with_albumentations", labels),
         }
         race(f"rotate10-turns on {name}", rivals, before=clear)
+    race_masks()
     labels, images = many_labels(100_000)
     for to in ("coco", "yolo"):
         rivals = {

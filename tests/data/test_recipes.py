@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from inputs import boxes_of, coco, contents, pets, photo, read_json, write
@@ -125,3 +126,19 @@ def test_the_same_seed_gives_the_same_bytes_with_any_workers(to):
     for name, workers, seed in (("one", 1, 3), ("many", 5, 3), ("other", 5, 4)):
         build(source, name, "rotate10-turns", to=to, workers=workers, seed=seed)
     assert contents("one") == contents("many") != contents("other")
+
+
+def test_hue_and_saturation_change_as_stated_at_any_depth():
+    orange = np.full((8, 8, 4), (40, 120, 200, 77), np.uint8)
+    source = coco(
+        "in", {"a.png": Image.new("RGB", (8, 8)), "b.png": photo(0, (8, 8)), "c.png": Image.new("L", (8, 8), 9)}, []
+    )
+    cv2.imwrite("in/images/a.png", orange)
+    cv2.imwrite("in/images/b.png", orange[..., :3] * np.uint16(257))
+    build(source, "hue", {"steps": [{"step": "hue-saturation", "hue": [-60, -60], "saturation": 0}] * 2})
+    alpha, deep, grey = (cv2.imread(path, cv2.IMREAD_UNCHANGED)[0, 0].tolist() for path in load("hue").items.path)
+    assert (alpha, deep, grey) == ([200, 40, 120, 77], [200 * 257, 40 * 257, 120 * 257], 9)
+    build(source, "pale", copies({"step": "hue-saturation", "hue": 0, "saturation": 0.2}, count=20))
+    blue, green, red = np.array([cv2.imread(path)[0, 0] for path in load("pale").items.path[:20]], float).T
+    assert (red == 200).all() and green == pytest.approx((blue + red) / 2, abs=1)
+    assert 8 <= blue.min() < 24 and 56 < blue.max() <= 72

@@ -23,7 +23,13 @@ from spanbox.data.windows import BoxRule
 from spanbox.io.toml import converted, read_toml
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.toml"))}
-_KINDS: tuple[Any, ...] = (*Filter.__subclasses__(), Copy, *Transform.__subclasses__(), *Cut.__subclasses__(), AddOriginals)
+_KINDS: tuple[Any, ...] = (
+    *Filter.__subclasses__(),
+    Copy,
+    *Transform.__subclasses__(),
+    *Cut.__subclasses__(),
+    AddOriginals,
+)
 STEPS: dict[Any, type[Step]] = {kind.__struct_config__.tag: kind for kind in _KINDS}
 
 

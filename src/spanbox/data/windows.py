@@ -1,7 +1,7 @@
 """What is left of regions when pictures are cut.
 
-A cut is the matrix that takes what it keeps of a source onto the unit square. Between other steps that can be any convex
-quadrilateral. So regions are cut where they lie in the source, and then need only the one matrix that the pixels get.
+A cut is the matrix that takes what it keeps of a source onto the unit square. After other steps, that can be any
+convex quadrilateral. So regions are cut where they lie in the source, and then need only the pixels' one matrix.
 """
 
 from dataclasses import replace
@@ -113,6 +113,9 @@ def _moved_parts(
 
     # Masks are cut last, so that they end at the very pixels where their picture does.
     masks, area = made.masks and made.masks.within(sides @ np.linalg.inv(matrix)), made.area
+    if regions.area is not None and regions.polygons and made.polygons:  # a perspective grows each part differently
+        growth = made.polygons.areas() / np.maximum(regions.polygons.areas(), 1e-9)
+        area = np.where(made.polygons.present, (regions.area * growth).round(3), area)  # type: ignore[arg-type]
     if masks and area is not None:
         area = np.where(masks.present, masks.area, area)
     low, high = _through(outlines, matrix).bounds(made.low, made.high)
