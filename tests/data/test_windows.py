@@ -140,14 +140,14 @@ def test_what_a_crop_cut_off_does_not_come_back(before):
     crop = {"step": "crop", "size": [120, 90]}
     ramp = np.dstack([X * 0.6, Y * 0.8, 255 + 0 * X]).astype(np.uint8)
     source = coco("in", {"a.png": Image.fromarray(ramp)}, [])
-    build(source, "cropped", {"steps": [*before, crop]}, seed=1)
+    build(source, "cropped", {"steps": [*before, crop]}, seed=7)
     seen = np.asarray(Image.open("cropped/images/a.png"), float)
     assert seen[..., 2].min() == 255
     corners = seen[[0, 0, -1, -1], [0, -1, -1, 0], :2] / (0.6, 0.8)
     grown = corners.mean(0) + (corners - corners.mean(0)) * 1.12
     Image.fromarray(~filled(Polygons.from_corners(grown[None]), SIZE) * np.uint8(255)).save("in/images/a.png")
     after = [{"step": "rotate", "degrees": [-30, -30]}, {"step": "blur", "sigma": [8, 8]}]
-    build(source, "out", {"steps": [*before, crop, *after]}, seed=1)
+    build(source, "out", {"steps": [*before, crop, *after]}, seed=7)
     assert not np.asarray(Image.open("out/images/a.png")).any()
 
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Pixels
+from spanbox.core.arrays import Array, Floats, Ints, Mask, Pixels
 from spanbox.core.jit import inlined, kernel
 from spanbox.core.rle import LONGEST_NUMBER, edges_of_text, encode, painted, text_of_pixels, toggle
 
 _FINE = 5  # COCO walks a polygon's sides on a grid that is this much finer than the pixels
 _FAR = 1e8  # a point further off is taken to be there
+_BLOCK = 8  # the side of the squares that a warp settles at once
 
 
 @inlined
@@ -177,6 +178,57 @@ def _covers(columns: Pixels, x: float, y: float) -> bool:
     return bool(share > 0.5 + 1e-9 or (share > 0.5 - 1e-9 and a))
 
 
+@inlined
+def _image_of(matrix: Floats, x0: float, y0: float, x1: float, y1: float) -> tuple[float, float, float, float]:
+    """The corners around what becomes of a rectangle. One that passes the horizon reaches everywhere."""
+    left, top, right, bottom = _FAR, _FAR, -_FAR, -_FAR
+    for corner_x, corner_y in ((x0, y0), (x1, y0), (x0, y1), (x1, y1)):
+        if _depth(matrix, corner_x, corner_y) <= 0:
+            return -_FAR, -_FAR, _FAR, _FAR
+        x, y = _project(matrix, corner_x, corner_y)
+        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+    return left, top, right, bottom
+
+
+@kernel
+def _summed(columns: Pixels) -> Array:
+    """How many pixels are set to the left of and above each corner."""
+    sums = np.zeros((columns.shape[0] + 1, columns.shape[1] + 1), np.int32)
+    for i in range(columns.shape[0]):
+        column, before, own, total = columns[i], sums[i, 1:], sums[i + 1, 1:], 0
+        for j in range(len(column)):
+            total += column[j]
+            own[j] = before[j] + total
+    return sums
+
+
+@kernel
+def _resampled(
+    source: Pixels, inverse: Floats, origin_x: float, origin_y: float, x0: int, y0: int, x1: int, y1: int
+) -> Mask:
+    """The canvas's columns from (x0, y0) to (x1, y1). Only blocks that the mask's edge crosses go pixel by pixel."""
+    columns, sums, (width, height) = np.zeros((x1 - x0, y1 - y0), np.bool_), _summed(source), source.shape
+    for first_x in range(x0, x1, _BLOCK):
+        for first_y in range(y0, y1, _BLOCK):
+            end_x, end_y = min(first_x + _BLOCK, x1), min(first_y + _BLOCK, y1)
+            left, top, right, bottom = _image_of(inverse, first_x + 0.5, first_y + 0.5, end_x - 0.5, end_y - 0.5)
+            i0, i1 = int(min(max(left - origin_x, 0), width)), int(min(max(right - origin_x + 2, 0), width))
+            j0, j1 = int(min(max(top - origin_y, 0), height)), int(min(max(bottom - origin_y + 2, 0), height))
+            count = sums[i1, j1] - sums[i0, j1] - sums[i1, j0] + sums[i0, j0]
+            if count == 0:
+                continue
+            is_full = count == (i1 - i0) * (j1 - j0)  # never at the source's blank margin
+            for column in range(first_x, end_x):
+                own = columns[column - x0, first_y - y0 : end_y - y0]
+                if is_full:
+                    own[:] = True
+                    continue
+                for at in range(len(own)):
+                    x, y = _project(inverse, column + 0.5, first_y + at + 0.5)
+                    own[at] = _covers(source, x - origin_x, y - origin_y)
+    return columns
+
+
 @kernel
 def warp(
     text: Pixels, extent: Ints, size: Ints, box: Ints, matrices: Floats, inverses: Floats, canvas: Ints
@@ -189,20 +241,10 @@ def warp(
             continue
         margin = np.array([box[row, 0] - 1, box[row, 1] - 1, box[row, 2] + 1, box[row, 3] + 1])
         source = painted(edges_of_text(text, extent[row, 0], extent[row, 1]), size[row, 1], margin)
-        left, top, right, bottom = float(width), float(height), 0.0, 0.0
-        for corner in range(4):
-            x, y = _project(matrices[row], margin[corner & 2], margin[1 + 2 * (corner & 1)])
-            left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
-            if _depth(matrices[row], margin[corner & 2], margin[1 + 2 * (corner & 1)]) <= 0:  # behind the horizon
-                left, top, right, bottom = 0.0, 0.0, float(width), float(height)
-        x0, y0 = int(max(left, 0)), int(max(top, 0))
-        x1, y1 = int(min(right + 1, width)), int(min(bottom + 1, height))
-        columns = np.empty((max(x1 - x0, 0), max(y1 - y0, 0)), np.bool_)
-        inverse, origin_x, origin_y = inverses[row], margin[0] + 0.5, margin[1] + 0.5
-        for i in range(columns.shape[0]):
-            for j in range(columns.shape[1]):
-                x, y = _project(inverse, x0 + i + 0.5, y0 + j + 0.5)
-                columns[i, j] = _covers(source, x - origin_x, y - origin_y)
+        left, top, right, bottom = _image_of(matrices[row], margin[0], margin[1], margin[2], margin[3])
+        x0, y0 = int(min(max(left, 0), width)), int(min(max(top, 0), height))
+        x1, y1 = int(max(min(right + 1, width), x0)), int(max(min(bottom + 1, height), y0))
+        columns = _resampled(source, inverses[row], margin[0] + 0.5, margin[1] + 0.5, x0, y0, x1, y1)
         own = text_of_pixels(columns, x0, y0, width, height)
         out, lengths[row] = _with_room(out, used, len(own)), len(own)
         for at in range(len(own)):
