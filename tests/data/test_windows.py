@@ -85,7 +85,9 @@ def test_polygons_lie_on_their_paint(steps):
 
 @every_recipe
 def test_masks_lie_on_their_paint(steps):
-    for paint, region in built(RING, [70, 10, 280, 280], {"segmentation": as_rle(RING), "area": int(RING.sum())}, steps):
+    for paint, region in built(
+        RING, [70, 10, 280, 280], {"segmentation": as_rle(RING), "area": int(RING.sum())}, steps
+    ):
         mask = whole(region.masks, 0)
         assert iou(mask, paint > 0.5) >= 0.98 and region.area[0] == mask.sum()
         assert_tight(region, mask, slack=0)
@@ -181,3 +183,24 @@ def test_shapes_outside_the_source_do_not_land_on_the_fill():
     regions = load("out").regions
     assert regions.keypoints.points[0, :, 2].tolist() == [0, 1, 0]
     assert regions.polygons.areas()[0] == pytest.approx(5000, abs=1)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_steps_in_any_order_keep_labels_off_the_fill_and_the_counts_true(seed):
+    choices = [step for steps in RECIPES.values() for step in steps if step.get("factor") != 6] + [CROP] * 3
+    steps = [choices[number] for number in np.random.default_rng(seed).integers(len(choices), size=5)]
+    everything = np.ones(SIZE[::-1], bool)
+    shapes = [{"segmentation": as_rle(everything)}, {"segmentation": [[0, 0, 400, 0, 400, 300, 0, 300]]}, {}]
+    source = coco(
+        "in", {"a.png": Image.fromarray(everything * np.uint8(255))}, [(1, 1, [0, 0, *SIZE], s) for s in shapes]
+    )
+    steps = [step | {"visible": 0} if "visible" in step else step for step in steps]
+    result = build(source, "out", {"steps": steps}, seed=seed)
+    made = load("out")
+    assert (result.steps[-1].images, result.steps[-1].boxes) == (len(made.items), len(made.regions))
+    for item, path in enumerate(made.items.path):
+        paint, regions = np.asarray(Image.open(path)) > 127, made.regions[made.regions.item == item]
+        if paint.sum() > 1000:
+            assert iou(whole(regions.masks, 0), paint) > 0.97
+            assert iou(filled(regions.polygons[1:2], paint.shape[::-1]), paint) > 0.95
+            assert regions.corners[2] == pytest.approx(regions.corners[1], abs=0.01)

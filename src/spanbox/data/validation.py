@@ -97,7 +97,8 @@ def case_twins(classes: Sequence[str]) -> tuple[Note, ...]:
 def ready(dataset: Dataset, *, skip_bad: bool = False, progress: Progress = silent, points: bool = False) -> Dataset:
     """Boxes that a trainer or a viewer can rely on. All have a size, unless `points` keeps those of keypoints."""
     dataset = clipped(inspected(dataset, skip_bad=skip_bad, progress=progress))
-    if points or not (flat := (dataset.regions.size <= 0).any(1)).any():
+    flat = np.asarray((dataset.regions.size <= 0).any(1))
+    if points or not flat.any():
         return dataset
     names = dataset.items.name[dataset.regions.item[flat]]
     return dataset.keep_regions(~flat).noting(tally("keypoints whose box has no size, left out", names))

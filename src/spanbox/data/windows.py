@@ -18,7 +18,8 @@ from spanbox.core.regions import Regions
 BoxRule = Literal["corners", "ellipse", "oriented"]
 _UNIT_CIRCLE = (1 + np.column_stack([np.cos(turn := np.arange(64) * np.pi / 32), np.sin(turn)])) / 2
 _SIDES_OF_SQUARE = np.array([[1.0, 0, 0], [0, 1, 0], [-1, 0, 1], [0, -1, 1]])
-_NOISE = 1e-9  # as a share: of a window's side, or of a region
+_NOISE = 1e-9  # as a share of a window's side
+_TRACE = 1e-6  # a share of a region that only rounding gives
 _FINE = 1e7  # polygons are cut on a square of this side, since their crossings are rounded
 _HAIR = 1e-5  # pixels on each side of a point or a line, so that shares of it can be told
 
@@ -52,7 +53,7 @@ def enough_left(regions: Regions, cuts: Floats, least: float, rule: BoxRule) -> 
     regions, cuts = regions[touched], cuts[touched]
     amounts = {count: _amount(regions, cuts[:, :count], rule) for count in {1, cuts.shape[1] - 1, cuts.shape[1]}}
     whole, before, after = amounts[1], amounts[cuts.shape[1] - 1], amounts[cuts.shape[1]]
-    anything[touched] = after > 1e-6 * whole
+    anything[touched] = after > _TRACE * whole
     enough[touched] = (after >= np.minimum(least * whole, before) * (1 - 1e-4)) | regions.is_crowd
     return anything, anything & enough
 
@@ -81,8 +82,8 @@ def interleaved(first: Regions, second: Regions, is_second: Mask) -> Regions:
 def reach(regions: Regions) -> tuple[Floats, Floats]:
     """The corners around each region's box and all its shapes, which need not lie inside the box."""
     low, high = regions.low, regions.high
-    for shapes in filter(None, (regions.polygons, regions.masks, regions.oriented)):
-        least, most = shapes.bounds(low, high)
+    for shapes in (regions.polygons, regions.masks, regions.oriented):
+        least, most = shapes.bounds(low, high) if shapes else (low, high)
         low, high = np.minimum(low, least), np.maximum(high, most)
     if regions.keypoints:
         places, placed = regions.keypoints.points[..., :2], regions.keypoints.points.any(2, keepdims=True)
@@ -94,10 +95,12 @@ def reach(regions: Regions) -> tuple[Floats, Floats]:
 def _moved_parts(
     regions: Regions, cuts: Floats, matrices: Floats, canvases: Floats, rule: BoxRule
 ) -> tuple[Regions, Mask]:
+    """A box is cut as a polygon, and bounded only at the end, so that it stays tight around what is left."""
     cuts, matrix = cuts[regions.item], matrices[regions.item]
     sides, whole = sides_of(cuts), _outlines(regions, rule)
     outlines = cut_polygons(whole, cuts)
     share = outlines.areas() / np.maximum(whole.areas(), 1e-300)
+    oriented = regions.oriented and regions.oriented.shrunk(outlines, regions.oriented.present & (share < 1 - _TRACE))
     polygons = regions.polygons and cut_polygons(regions.polygons, cuts)
     if regions.polygons and polygons:
         share = np.where(regions.polygons.present, polygons.areas() / np.maximum(regions.polygons.areas(), 1e-9), share)
@@ -105,11 +108,10 @@ def _moved_parts(
     if keypoints:
         outside = _outside(keypoints.points[..., :2], sides)
         keypoints = replace(keypoints, points=np.where(outside[..., None], 0, keypoints.points))
-    oriented = regions.oriented and regions.oriented.shrunk(outlines, regions.oriented.present & (share < 1 - 1e-6))
     area = None if regions.area is None else regions.area * share
+    low, high = outlines.bounds(regions.low, regions.high)
     shapes = {"polygons": polygons, "masks": regions.masks, "keypoints": keypoints, "oriented": oriented}
-    made = regions.moved(*outlines.bounds(regions.low, regions.high), area=area, **shapes)
-    made = made.transformed(matrices, canvases)
+    made = regions.moved(low, high, area=area, **shapes).transformed(matrices, canvases)
 
     # Masks are cut last, so that they end at the very pixels where their picture does.
     masks, area = made.masks and made.masks.within(sides @ np.linalg.inv(matrix)), made.area
@@ -119,9 +121,9 @@ def _moved_parts(
     if masks and area is not None:
         area = np.where(masks.present, masks.area, area)
     low, high = _through(outlines, matrix).bounds(made.low, made.high)
-    for finer in filter(None, (masks, made.polygons)):
-        low, high = finer.bounds(low, high)
-    left = (share > 1e-6) | (regions.has("masks") & ~regions.has("polygons"))
+    for finer in (masks, made.polygons):
+        low, high = finer.bounds(low, high) if finer else (low, high)
+    left = (share > _TRACE) | (regions.has("masks") & ~regions.has("polygons"))
     return replace(made, low=low.round(3), high=high.round(3), masks=masks, area=area), left
 
 

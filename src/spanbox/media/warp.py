@@ -105,7 +105,7 @@ def _blurred(pixels: Array, sigma: float, cut_off: Mask | None) -> Array:
 
 def _recoloured(pixels: Array, hue: float, saturation: float, white: int) -> Array:
     """In floats, since eight bits of hue would band."""
-    hsv = cv2.cvtColor(pixels[..., :3] * np.float32(1 / white), cv2.COLOR_BGR2HSV)
+    hsv: Array = cv2.cvtColor(pixels[..., :3] * np.float32(1 / white), cv2.COLOR_BGR2HSV)
     hsv[..., 0] += hue % 360
     hsv[..., 0] -= np.float32(360) * (hsv[..., 0] >= 360)
     hsv[..., 1] = np.minimum(hsv[..., 1] * (1 + saturation), 1)
