@@ -67,11 +67,21 @@ def _with_both_read(options: dict[str, Any]) -> dict[str, Any]:
     def truth_and_kernels() -> object:
         from spanbox.tasks.evaluation import load_kernels, read_truth
 
-        truth = read_truth(options["truth"], reading, shapes=shapes)
+        truth = read_truth(options["truth"], reading)
         load_kernels()
         return truth
 
-    detections, truth = side_by_side(read, truth_and_kernels)
+    def truth_with_shapes() -> object:
+        from spanbox.metrics.comparable import rasterised
+        from spanbox.tasks.evaluation import read_truth
+
+        truth = read_truth(options["truth"], reading, shapes=True)
+        return rasterised(truth) if scoring.iou_type == "segm" else truth
+
+    if shapes:  # the child hands back the smaller of the two
+        truth, detections = side_by_side(truth_with_shapes, read)
+    else:
+        detections, truth = side_by_side(read, truth_and_kernels)
     spent = ("format", "pred_format", "columns", "images", "videos", "durations")
     return {name: value for name, value in options.items() if name not in spent} | {"truth": truth, "found": detections}
 

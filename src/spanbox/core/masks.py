@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -43,9 +44,13 @@ class Masks(Shapes):
                 return own.encode(errors="replace") if isinstance(own, str) else own
             return text_of_runs(np.array(own, np.int64).clip(-1, 1 << 40)).tobytes()
 
-        texts = list(map(as_text, counts))
+        texts: Sequence[Any] = counts
+        if set(map(type, texts)) == {str} and (joined := "".join(texts)).isascii():
+            text = bytearray(joined, "ascii")
+        else:
+            text = bytearray().join(texts := list(map(as_text, counts)))
         lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-        return cls.from_text(np.frombuffer(b"".join(texts), np.uint8), lengths, size)
+        return cls.from_text(np.frombuffer(text, np.uint8), lengths, size)
 
     @classmethod
     def from_pixels(cls, pixels: Array, size: Sequence[int] | None = None, origin: Sequence[int] = (0, 0)) -> "Masks":
@@ -78,11 +83,17 @@ class Masks(Shapes):
 
     @classmethod
     def join(cls, parts: Sequence["Masks"]) -> "Masks":
-        texts = {id(part.text): part.text for part in parts}
+        texts = {id(part.text): part.text for part in parts if len(part.text)} or {0: parts[0].text}
         start = dict(zip(texts, offsets(list(map(len, texts.values()))), strict=False))
-        moved = [replace(part, extent=part.extent + start[id(part.text)]) for part in parts]
+        moved = [replace(part, extent=part.extent + start.get(id(part.text), 0)) for part in parts]
         columns = (np.concatenate([getattr(part, name) for part in moved]) for name in _ROW_COLUMNS)
-        return cls(parts[0].text if len(texts) == 1 else np.concatenate(list(texts.values())), *columns)
+        first, *others = texts.values()
+        return cls(np.concatenate([first, *others]) if others else first, *columns)
+
+    def stored_in(self, room: Pixels, start: int) -> "Masks":
+        """The same masks with their text in `room`. Masks that share one are joined without a copy."""
+        room[start : start + len(self.text)] = self.text
+        return replace(self, text=room, extent=self.extent + start)
 
     def __len__(self) -> int:
         return len(self.area)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -63,8 +64,8 @@ class OrientedBoxes(Shapes):
 
     def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """Each one's upright box, and the given corners for regions without one."""
-        corners = self.filled(low, high).corners
-        return corners.min(1), corners.max(1)
+        corners = self.filled(low, high).corners.transpose(1, 0, 2)
+        return reduce(np.minimum, corners), reduce(np.maximum, corners)
 
     def squared(self, rows: Mask) -> "OrientedBoxes":
         """The given rows as rectangles again, as after a shear: the smallest that has one of their sides."""

@@ -1,6 +1,6 @@
 """The polygons of many regions in three flat arrays."""
 
-from array import array
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, product
@@ -24,7 +24,7 @@ class Polygons(Shapes):
         """From a list of rings `[x1, y1, x2, y2, ...]` for each region."""
         rings = list(chain.from_iterable(regions))
         return cls(
-            np.frombuffer(array("d", list(chain.from_iterable(rings)))).reshape(-1, 2),
+            np.frombuffer(b"".join([struct.pack(f"{len(ring)}d", *ring) for ring in rings])).reshape(-1, 2),
             np.fromiter(map(len, rings), np.int64) // 2,
             np.fromiter(map(len, regions), np.int64),
         )

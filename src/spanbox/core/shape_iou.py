@@ -115,29 +115,56 @@ def _area_inside(subject: Floats, window: Floats, sides: int, kept: Floats, cut:
     return _signed_area(kept, count)
 
 
+@inlined
+def _reach(quad: Floats, axis: int) -> tuple[float, float]:
+    a, b, c, d = quad[0, axis], quad[1, axis], quad[2, axis], quad[3, axis]
+    return min(a, b, c, d), max(a, b, c, d)
+
+
+@kernel
+def quad_measures(quads: Floats) -> tuple[Floats, Floats, Floats]:
+    """The corners of each one's upright box, and its own area."""
+    low, high, area = np.empty((len(quads), 2)), np.empty((len(quads), 2)), np.empty(len(quads))
+    for row in range(len(quads)):
+        low[row, 0], high[row, 0] = _reach(quads[row], 0)
+        low[row, 1], high[row, 1] = _reach(quads[row], 1)
+        area[row] = abs(_signed_area(quads[row], 4))
+    return low, high, area
+
+
+@inlined
+def _oriented_iou(
+    subject: Floats, window: Floats, is_crowd: bool, floor: float, kept: Floats, cut: Floats, triangle: Floats
+) -> float:
+    """A `window` that is not convex is two triangles, each with the sign of its area."""
+    signed, window_signed = _signed_area(subject, 4), _signed_area(window, 4)
+    area, window_area, in_both_boxes = abs(signed), abs(window_signed), 1.0
+    for axis in range(2):
+        (start, end), (window_start, window_end) = _reach(subject, axis), _reach(window, axis)
+        in_both_boxes *= min(end, window_end) - max(start, window_start)
+    if not _can_reach(floor, in_both_boxes, area, window_area, is_crowd):
+        return 0.0
+    if _is_convex(window):
+        shared = abs(_area_inside(subject, window, 4, kept, cut))
+    else:
+        shared = 0.0
+        for half in range(2):
+            for axis in range(2):
+                triangle[0, axis], triangle[1, axis] = window[0, axis], window[half + 1, axis]
+                triangle[2, axis] = window[half + 2, axis]
+            sign = np.sign(_signed_area(triangle, 3)) * np.sign(signed) * np.sign(window_signed)
+            shared += sign * _area_inside(subject, triangle, 3, kept, cut)
+    return min(shared / (area if is_crowd else area + window_area - shared), 1)
+
+
 @kernel
 def oriented_ious(
     query: Ints, target: Ints, quads: Floats, target_quads: Floats, crowd: Mask, floor: float, iou: Floats
 ) -> None:
-    """A target that is not convex is two triangles, each with the sign of its area."""
-    kept, cut, triangle = np.empty((65, 2)), np.empty((65, 2)), np.empty((3, 2))
+    kept, cut, triangle = np.empty((65, 2)), np.empty((65, 2)), np.empty((3, 2))  # a cut at most doubles the corners
     for pair in range(len(query)):
-        subject, window, is_crowd = quads[query[pair]], target_quads[target[pair]], crowd[target[pair]]
-        signed, target_signed = _signed_area(subject, 4), _signed_area(window, 4)
-        area, target_area = abs(signed), abs(target_signed)
-        if not _can_reach(floor, area, area, target_area, is_crowd):
-            continue
-        if _is_convex(window):
-            shared = abs(_area_inside(subject, window, 4, kept, cut))
-        else:
-            shared = 0.0
-            for half in range(2):
-                for axis in range(2):
-                    triangle[0, axis], triangle[1, axis] = window[0, axis], window[half + 1, axis]
-                    triangle[2, axis] = window[half + 2, axis]
-                sign = np.sign(_signed_area(triangle, 3)) * np.sign(signed) * np.sign(target_signed)
-                shared += sign * _area_inside(subject, triangle, 3, kept, cut)
-        iou[pair] = min(shared / (area if is_crowd else area + target_area - shared), 1)
+        q, t = query[pair], target[pair]
+        iou[pair] = _oriented_iou(quads[q], target_quads[t], crowd[t], floor, kept, cut, triangle)
 
 
 @kernel
@@ -146,36 +173,38 @@ def keypoint_similarities(
     target: Ints,
     points: Floats,
     truths: tuple[Floats, Ints, Floats, Floats, Ints],
-    sigmas: Floats,
+    weights: Floats,
     floor: float,
     iou: Floats,
 ) -> None:
-    """`truths` are the targets' points, counts, areas, corners and classes. `sigmas` has a row for each class.
+    """`truths` are their points, counts, areas, corners and classes. `weights` are `1 / (8 sigma²)` by class.
 
     Where no point is labelled, COCO measures how far the points lie outside a box of three times the size.
     """
     true_points, counts, areas, corners, label = truths
+    errors = np.empty(true_points.shape[1] + 1)
     for pair in range(len(query)):
-        q, t = query[pair], target[pair]
-        count, labelled = min(counts[t], points.shape[1]), 0
+        q, t = np.uint64(query[pair]), np.uint64(target[pair])
+        count, own, per_area = np.uint64(min(counts[t], points.shape[1])), np.uint64(label[t]), 1 / (areas[t] + _TINY)
+        measured = np.uint64(0)
         for point in range(count):
-            labelled += true_points[t, point, 2] > 0
-        width, height = corners[t, 2] - corners[t, 0], corners[t, 3] - corners[t, 1]
-        measured = labelled or count
-        total, spare = 0.0, measured * (1 - floor + 1e-9)  # how much the points may fall short in all
-        for point in range(count):
-            x, y = points[q, point, 0], points[q, point, 1]
-            if not labelled:
+            across, down = (
+                points[q, point, 0] - true_points[t, point, 0],
+                points[q, point, 1] - true_points[t, point, 1],
+            )
+            errors[measured] = (across**2 + down**2) * weights[own, point] * per_area
+            measured += np.uint64(true_points[t, point, 2] > 0)
+        if not measured:
+            measured, width, height = count, corners[t, 2] - corners[t, 0], corners[t, 3] - corners[t, 1]
+            for point in range(count):
+                x, y = points[q, point, 0], points[q, point, 1]
                 across = max(corners[t, 0] - width - x, 0) + max(x - corners[t, 2] - width, 0)
                 down = max(corners[t, 1] - height - y, 0) + max(y - corners[t, 3] - height, 0)
-            elif true_points[t, point, 2] > 0:
-                across, down = x - true_points[t, point, 0], y - true_points[t, point, 1]
-            else:
-                continue
-            error = (across**2 + down**2) / ((2 * sigmas[label[t], point]) ** 2 * (areas[t] + _TINY) * 2)
-            similarity = math.exp(-error) if error < 40 else 0.0
-            total, spare = total + similarity, spare - (1 - similarity)
-            if spare < 0:
-                total = 0.0
-                break
+                errors[point] = (across**2 + down**2) * weights[own, point] * per_area
+        at_most = total = 0.0  # exp(-error) is slow, and never above this fraction
+        for point in range(measured):
+            at_most += 1 / (1 + errors[point] * (1 + errors[point] / 2))
+        if at_most >= (floor - 1e-9) * measured:
+            for point in range(measured):
+                total += math.exp(-errors[point]) if errors[point] < 40 else 0.0
         iou[pair] = total / max(measured, 1)

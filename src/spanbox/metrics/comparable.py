@@ -54,6 +54,14 @@ def comparable(truth: Dataset, detections: Dataset, scoring: ScoreOptions) -> tu
     return _with_keypoints(truth, detections, protocol, scoring.sigma_values)
 
 
+def rasterised(truth: Dataset) -> Dataset:
+    """The same truth with masks in place of its polygons, if nothing that the detections say is needed for that."""
+    if not truth.regions.polygons or not truth.items.size.all():
+        return truth
+    truth = _with_masks(truth, truth.items.size.astype(np.int64))
+    return replace(truth, regions=replace(truth.regions, polygons=None))
+
+
 def _protocol(truth: Dataset, detections: Dataset, scoring: ScoreOptions) -> Protocol:
     kind, name = scoring.iou_type or detections.boxes_from, scoring.protocol
     if not kind and name and protocol_named(name, truth.axes).iou_type == "obb":
@@ -131,13 +139,19 @@ def _with_oriented(dataset: Dataset) -> Dataset:
 
 
 def _with_upright_ones(dataset: Dataset) -> Dataset:
+    """Every region gets an oriented box, and the upright box around that."""
     regions = dataset.regions
     oriented = regions.oriented or OrientedBoxes.blank(len(regions))
     if not oriented.present.all():
         dataset = _boxes_in_place_of("an oriented box", dataset, ~oriented.present)
         oriented = oriented.filled(regions.low, regions.high)
-    area = oriented.areas() if regions.area is None else regions.area
-    return replace(dataset, regions=replace(regions, oriented=oriented, area=area))
+    from spanbox.core.shape_iou import quad_measures
+
+    low, high, area = quad_measures(oriented.corners)
+    area = area if regions.area is None else regions.area
+    return replace(
+        dataset, regions=replace(regions, low=low, high=high, stated_size=None, oriented=oriented, area=area)
+    )
 
 
 def _with_keypoints(

@@ -10,7 +10,9 @@ from spanbox.core.errors import Note
 
 def is_federated(truth: Dataset) -> bool:
     extra = truth.items.extra
-    return bool(extra is not None and truth.class_ids and any(own and "neg_category_ids" in own for own in extra))
+    return bool(
+        extra is not None and truth.class_ids and any("neg_category_ids" in own for own in filter(None, extra[:100]))
+    )
 
 
 def with_unchecked_excused(truth: Dataset, detections: Dataset) -> Dataset:

@@ -33,12 +33,13 @@ def pairs_of(
     arguments: list[Any]
     if protocol.iou_type == "segm":
         assert queries.masks and targets.masks
-        query, target = _touching(queries, targets, queries.masks, targets.masks, same_class)
+        tight = (Regions.unchecked(side.item, side.label, side.masks.box) for side in (queries, targets) if side.masks)
+        query, target = _touching(next(tight), next(tight), same_class)  # the boxes that a file states may be anything
         arguments = [(own.text, own.extent, own.area, own.box) for own in (queries.masks, targets.masks)]
         kernel, arguments = shape_iou.mask_ious, [*arguments, crowd]
     elif protocol.iou_type == "obb":
         assert queries.oriented and targets.oriented
-        query, target = _touching(queries, targets, queries.oriented, targets.oriented, same_class)
+        query, target = _touching(queries, targets, same_class)
         kernel, arguments = shape_iou.oriented_ious, [queries.oriented.corners, targets.oriented.corners, crowd]
     else:
         assert queries.keypoints and targets.keypoints
@@ -46,7 +47,7 @@ def pairs_of(
         truths = targets.keypoints.points, targets.keypoints.counts, targets.object_area, targets.corners, targets.label
         kernel, arguments = (
             shape_iou.keypoint_similarities,
-            [queries.keypoints.points, truths, np.array(protocol.sigmas)],
+            [queries.keypoints.points, truths, 1 / (8 * np.square(protocol.sigmas))],
         )
     iou: Floats = np.zeros(len(query))
 
@@ -59,15 +60,8 @@ def pairs_of(
     return Pairs(query[kept], target[kept], iou[kept])
 
 
-def _touching(
-    queries: Regions, targets: Regions, shapes: Any, target_shapes: Any, same_class: bool
-) -> tuple[Ints, Ints]:
-    """The pairs whose shapes' own boxes overlap. The boxes that a file states may be anything."""
-    asked, offered = (
-        Regions(side.item, side.label, *own.bounds(side.low, side.high))
-        for side, own in ((queries, shapes), (targets, target_shapes))
-    )
-    pairs = overlapping_pairs(asked, offered, same_class=same_class)
+def _touching(queries: Regions, targets: Regions, same_class: bool) -> tuple[Ints, Ints]:
+    pairs = overlapping_pairs(queries, targets, same_class=same_class)
     return pairs.query, pairs.target
 
 

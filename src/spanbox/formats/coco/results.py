@@ -2,10 +2,10 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -55,6 +55,16 @@ class _Shaped(msgspec.Struct, gc=False):
     category_name: str | None = None
 
 
+class _Part(NamedTuple):
+    """The columns of some results."""
+
+    image_ids: Array
+    class_ids: Array
+    boxes: Floats
+    score: Floats
+    shaped: tuple[Regions, Mask] | None = None  # them with their shapes, and the bad ones
+
+
 def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Regions:
     low = np.ascontiguousarray(boxes[:, :2])
     size = np.ascontiguousarray(boxes[:, 2:])
@@ -71,25 +81,26 @@ def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
     else:
         shape = _Named if re.search(b'"(file|category)_name"', start) else _Result
     numbers: Sequence[int] | None = None
-    rows: list[Any] = []
-    try:
-        if is_shaped:
-            parts = [_result_columns(rows := decoder(list[shape]).decode(data))]
-        else:
-            parts = [_result_columns(decoder(list[shape]).decode(chunk)) for chunk in _chunks(data)]
-    except JSON_ERRORS:  # a fault, or a cut inside a nested value
-        rows, numbers = _one_by_one(data, shape, path, job)
-        parts = [_result_columns(rows)]
-    image_ids, class_ids, boxes, score = map(np.concatenate, zip(*parts, strict=True))
-    item, ids = _distinct(image_ids)
-    label, classes = _distinct(class_ids)
 
     def place(row: int) -> Place:
         return path, f"result [{row if numbers is None else numbers[row]}]"
 
-    regions, bad = from_boxes(item, label, boxes, score=score), None
+    def parts_of(batches: Iterable[list[Any]]) -> list[_Part]:
+        return list(_shaped_parts(batches, len(data), place, job) if is_shaped else map(_part, batches))
+
+    try:
+        parts = parts_of(map(decoder(list[shape]).decode, _chunks(data, _CHUNK_BYTES << 4 * is_shaped)))
+    except JSON_ERRORS:  # a fault, or a cut inside a nested value
+        rows, numbers = _one_by_one(data, shape, path, job)
+        parts = parts_of([rows])
+    item, ids = _distinct(np.concatenate([part.image_ids for part in parts]))
+    label, classes = _distinct(np.concatenate([part.class_ids for part in parts]))
+    score, bad = np.concatenate([part.score for part in parts]), None
     if is_shaped:
-        regions, bad = _with_shapes(regions, rows, place, job)
+        shaped, faulty = zip(*(cast(tuple[Regions, Mask], part.shaped) for part in parts), strict=True)
+        regions, bad = replace(Regions.join(shaped), item=item, label=label, score=score), np.concatenate(faulty)
+    else:
+        regions = from_boxes(item, label, np.concatenate([part.boxes for part in parts]), score=score)
     return Dataset(
         Items.of(ids, 2),
         tuple(map(str, classes)),
@@ -103,20 +114,40 @@ def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
     )
 
 
-def _with_shapes(
-    regions: Regions, rows: list[_Shaped], place: Callable[[int], Place], job: ReadJob
-) -> tuple[Regions, Mask]:
+def _shaped_parts(
+    batches: Iterable[list[_Shaped]], file_bytes: int, place: Callable[[int], Place], job: ReadJob
+) -> Iterator[_Part]:
+    """Masks are most of a file, so each batch's go straight to one array. Its unused end never takes memory."""
+    room, used, done = np.empty(file_bytes, np.uint8), 0, 0
+    for rows in batches:
+        part, regions, bad = _shaped_part(rows, done, place, job)
+        if (masks := regions.masks) and used + len(masks.text) <= len(room):
+            regions = replace(regions, masks=masks.stored_in(room, used))
+            used += len(masks.text)
+        done += len(rows)
+        yield part._replace(shaped=(regions, bad))
+
+
+def _shaped_part(
+    rows: list[_Shaped], first: int, place: Callable[[int], Place], job: ReadJob
+) -> tuple[_Part, Regions, Mask]:
     """As in pycocotools, a result's size is that of its box, or else of its mask."""
     for row in rows:
-        row.obb = row.obb or row.poly
-    regions, bad = with_shapes(regions, rows, place, job)
+        row.obb, row.bbox = row.obb or row.poly, row.bbox if row.bbox and len(row.bbox) == 4 else _NO_BOX
+
+    def own_place(row: int) -> Place:
+        return place(first + row)
+
+    part, unknown = _part(rows), np.zeros(len(rows), np.int64)
+    regions, bad = with_shapes(from_boxes(unknown, unknown, part.boxes), rows, own_place, job)
     if (lacking := np.isnan(regions.low[:, 0])).any():
         regions = boxed_by_shapes(regions, lacking)
-        bad |= job.bad.among(np.isnan(regions.low[:, 0]) & ~bad, "needs a `bbox` of four numbers, or a shape", place)
-        if regions.masks:
-            area = np.where(lacking & regions.masks.present, regions.masks.area, regions.volume)
-            regions = replace(regions, area=area)
-    return regions, bad
+        bad |= job.bad.among(
+            np.isnan(regions.low[:, 0]) & ~bad, "needs a `bbox` of four numbers, or a shape", own_place
+        )
+        if masks := regions.masks:
+            regions = replace(regions, area=np.where(lacking & masks.present, masks.area, regions.volume))
+    return part, regions, bad
 
 
 def _one_by_one(data: bytes, shape: Any, path: Path, job: ReadJob) -> tuple[list[Any], list[int]]:
@@ -128,25 +159,22 @@ def _one_by_one(data: bytes, shape: Any, path: Path, job: ReadJob) -> tuple[list
     return rows, numbers
 
 
-def _chunks(data: bytes) -> Iterator[bytes]:
+def _chunks(data: bytes, size: int) -> Iterator[bytes]:
     """The list as several short lists, so that the parsed objects stay in the cache and never pile up."""
     start, opening = 0, b""
-    while cut := _BETWEEN_RESULTS.search(data, start + _CHUNK_BYTES):
+    while cut := _BETWEEN_RESULTS.search(data, start + size):
         yield b"".join([opening, memoryview(data)[start : cut.start() + 1], b"]"])
         start, opening = cut.end() - 1, b"["
     yield opening + data[start:]
 
 
-def _result_columns(rows: list[Any]) -> tuple[Array, Array, Array, Array]:
-    if rows and isinstance(rows[0], _Shaped):
-        for row in rows:
-            row.bbox = row.bbox if row.bbox and len(row.bbox) == 4 else _NO_BOX
+def _part(rows: list[Any]) -> _Part:
     if rows and isinstance(rows[0], _Named | _Shaped):  # names are the more specific
         image_ids = [row.file_name or row.image_id for row in rows]
         class_ids = [row.category_name or row.category_id for row in rows]
     else:
         image_ids, class_ids = [row.image_id for row in rows], [row.category_id for row in rows]
-    return _id_array(image_ids), _id_array(class_ids), gather(rows, "bbox", 4), gather(rows, "score")
+    return _Part(_id_array(image_ids), _id_array(class_ids), gather(rows, "bbox", 4), gather(rows, "score"))
 
 
 def _id_array(ids: list[Id]) -> Array:
