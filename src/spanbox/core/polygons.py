@@ -70,6 +70,10 @@ class Polygons(Shapes):
         """The same polygons at `move(points, the region of each point)`."""
         return replace(self, points=move(self.points, self.region_of_point))
 
+    def sides(self) -> Floats:
+        """The step from each point to the next of its ring."""
+        return np.asarray(self.points[_following(self.ring_sizes)] - self.points)
+
     def ring_areas(self) -> Floats:
         ring = owners(self.ring_sizes)
         (x, y), (next_x, next_y) = self.points.T, self.points[_following(self.ring_sizes)].T
