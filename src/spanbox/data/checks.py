@@ -11,9 +11,9 @@ from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, tally
 from spanbox.core.options import with_help_of
 from spanbox.core.results import Checkup
-from spanbox.data.doubtful_regions import doubles, specks, touching
+from spanbox.data.doubtful_regions import doubles, repeats, specks, touching
+from spanbox.data.doubtful_shapes import misplaced_shapes, shape_findings
 from spanbox.data.duplicates import find_duplicates
-from spanbox.data.filters import repeats
 from spanbox.data.validation import backgrounds, case_twins, clipped, inspected
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
@@ -55,6 +55,7 @@ def check(
             findings += tally("images declared as 0 x 0", dataset.items.name[~dataset.items.size.all(1)])
         dataset = inspected(dataset, skip_bad=True, progress=progress)
         findings += _image_findings(dataset)
+    findings += misplaced_shapes(dataset)
     findings += _copy_findings(dataset, progress)
     try:
         dataset = clipped(dataset)
@@ -70,6 +71,7 @@ def _label_findings(dataset: Dataset) -> Iterator[Note]:
     repeated = repeats(regions)
     yield from tally(f"repeated {noun}", items.name[regions.item[repeated]], fault=True)
     yield from _doubtful_regions(dataset.keep_regions(~repeated & ~regions.is_crowd))
+    yield from shape_findings(dataset)
     yield from backgrounds(dataset)
     yield from tally(f"classes without {noun}", np.array(dataset.classes, object)[dataset.regions_per_class() == 0])
     yield from case_twins(dataset.classes)

@@ -1,13 +1,39 @@
 """Regions that are valid, but likely slips of the hand. Plain NumPy, so that `check` need not start Numba."""
 
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import product
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, Mask
-from spanbox.core.regions import Regions
+from spanbox.core.arrays import Ints, Mask, factorize
+from spanbox.core.regions import SHAPES, Regions
 
 _FEW = 32  # boxes of one item and class that are simply all compared
+
+
+def repeats(regions: Regions) -> Mask:
+    """The rows that equal an earlier one in item, class, corners and shapes."""
+    keys = np.column_stack([regions.item, regions.label, regions.is_crowd, regions.corners.round(6) + 0.0])
+    _, first, kind = np.unique(keys.view(f"V{keys.shape[1] * 8}").ravel(), return_index=True, return_inverse=True)
+    if any(getattr(regions, name) for name in SHAPES):  # they are compared only where boxes are equal
+        rows = np.flatnonzero(np.bincount(kind)[kind] > 1)
+        kind[rows] = len(first) + factorize(list(zip(kind[rows].tolist(), *_shape_keys(regions[rows]), strict=True)))[0]
+        _, first = np.unique(kind, return_index=True)
+    repeated = np.ones(len(regions), bool)
+    repeated[first] = False
+    return repeated
+
+
+def _shape_keys(regions: Regions) -> Iterator[Iterable[Hashable]]:
+    """For each kind of shape, a value for each row that is equal where the shapes are."""
+    if regions.polygons:
+        yield (tuple(map(tuple, rings)) for rings in regions.polygons.to_lists())
+    if regions.masks:
+        yield regions.masks.texts()
+    if regions.keypoints:
+        yield map(np.ndarray.tobytes, regions.keypoints.points)
+    if regions.oriented:
+        yield map(np.ndarray.tobytes, np.nan_to_num(regions.oriented.corners))
 
 
 def specks(boxes: Regions) -> Mask:

@@ -1,7 +1,7 @@
-"""Counts for each class, size and split."""
+"""Counts for each class, size, split and kind of shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from spanbox.core.arrays import distinct
 from spanbox.core.errors import Note, StrPath
 from spanbox.core.options import with_help_of
+from spanbox.core.regions import SHAPES
 from spanbox.core.results import Result, counted, markdown_table
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
@@ -37,9 +38,12 @@ class Stats(Counts, Result):
     splits: dict[str, Counts]
     classes: dict[str, ClassCounts]
     notes: tuple[Note, ...] = ()
+    shapes: dict[str, int] = field(default_factory=dict)  # the regions with each kind that occurs
+    labelled_keypoints: int = 0
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in super().to_json().items() if key != "nouns"}
+        occurs = {"nouns": False, "shapes": self.shapes, "labelled_keypoints": "keypoints" in self.shapes}
+        return {key: value for key, value in super().to_json().items() if occurs.get(key, True)}
 
     def records(self) -> list[dict[str, Any]]:
         items, regions = self.nouns
@@ -57,8 +61,18 @@ class Stats(Counts, Result):
         return (
             f"{markdown_table(['Split', *header], splits)}\n\n"
             f"{markdown_table(['Class', *header, *self.splits], classes)}\n\n"
-            f"{counted({'classes': len(self.classes)})}; {empty} without {self.nouns[1]}"
+            f"{counted({'classes': len(self.classes)})}; {empty} without {self.nouns[1]}{self._shapes_line()}"
         )
+
+    def _shapes_line(self) -> str:
+        words = {
+            "polygons": "polygons",
+            "masks": "a mask",
+            "keypoints": f"keypoints ({counted({'points': self.labelled_keypoints})} labelled)",
+            "oriented": "an oriented box",
+        }
+        counts = ", ".join(f"{count:,} with {words[name]}" for name, count in self.shapes.items())
+        return counts and f"\nOf {counted({self.nouns[1]: self.regions})}: {counts}"
 
 
 @with_help_of(ReadOptions)
@@ -101,6 +115,16 @@ def stats(
         for c, name in enumerate(dataset.classes)
     }
     empty = int((dataset.regions_per_item() == 0).sum())
+    shapes = {name: int(regions.has(name).sum()) for name in SHAPES if getattr(regions, name)}
     return Stats(
-        len(dataset.items), len(regions), by_size(cells.sum(0)), dataset.nouns, empty, splits, by_class, dataset.notes
+        len(dataset.items),
+        len(regions),
+        by_size(cells.sum(0)),
+        dataset.nouns,
+        empty,
+        splits,
+        by_class,
+        dataset.notes,
+        shapes={name: count for name, count in shapes.items() if count},
+        labelled_keypoints=int(regions.keypoints.labelled.sum()) if regions.keypoints else 0,
     )
