@@ -13,7 +13,7 @@ from spanbox.core.arrays import Array, Floats
 from spanbox.core.dataset import Dataset
 from spanbox.metrics.curve import Curve
 from spanbox.metrics.scores import Point
-from spanbox.report.pictures import colour_of
+from spanbox.report.marks import colour_of
 
 # Users' names are text, not TeX; and equal results give equal files.
 _STYLE: Any = {

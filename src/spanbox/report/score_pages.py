@@ -1,6 +1,7 @@
 """The pages of `eval` and `compare`."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -19,10 +20,11 @@ from spanbox.metrics.matcher import Matching
 from spanbox.metrics.mistakes import Mistakes
 from spanbox.metrics.scores import MISTAKE_KINDS, Scores, precision_cells
 from spanbox.report.charts import precision_recall
+from spanbox.report.marks import Mark, marks_of
 from spanbox.report.page import Bar, Card, Page, Section
-from spanbox.report.pictures import Mark, close_up, encoded
+from spanbox.report.pictures import close_up, encoded
 
-_SHOWN = 24
+_SHOWN, _NEIGHBOURS = 24, 7
 _DETECTION_COLOUR, _TRUTH_COLOUR = "#e6194b", "#2e9e44"
 
 
@@ -91,6 +93,7 @@ def _cards(
 ) -> Iterator[Card]:
     truth = matching.truth
     detections = matching.detections
+    named = replace(detections, extra=truth.extra)  # only the truth has skeletons
     files = image_files(matching.truth.items[shown.item])
     pixels_of = lru_cache(2)(load_pixels)
     for row, (item, corners, file) in enumerate(zip(shown.item, shown.corners, files, strict=True)):
@@ -102,11 +105,13 @@ def _cards(
         score = "" if are_truths or shown.score is None else f" {shown.score[row]:.3g}"
         name = detections.classes[shown.label[row]] + score
         own, other = (_TRUTH_COLOUR, _DETECTION_COLOUR) if are_truths else (_DETECTION_COLOUR, _TRUTH_COLOUR)
-        touching = ((others.low < shown.high[row]) & (others.high > shown.low[row])).all(1)
-        near = others[touching] if truth.axes == 2 else others
+        near = _most_overlapping(others, shown[row]) if truth.axes == 2 else others
         marks = [
-            Mark(corners, name, own),
-            *(Mark(box, detections.classes[c], other) for box, c in zip(near.corners, near.label, strict=True)),
+            marks_of(shown[row], named)[0]._replace(text=name, colour=own),
+            *(
+                mark._replace(text=detections.classes[label], colour=other)
+                for mark, label in zip(marks_of(near, named), near.label, strict=True)
+            ),
         ]
         place = " to ".join(f"{value:.1f} s" for value in corners) if truth.axes == 1 else ""
         title = f"{name}: {MISTAKE_KINDS[kinds[row]]}"
@@ -115,10 +120,18 @@ def _cards(
             yield Card(title, text, bars=_bars(marks, are_truths))
             continue
         try:
-            picture = close_up(pixels_of(file), [marks[0]._replace(text=""), *marks[1:8]], 170)
+            picture = close_up(pixels_of(file), [marks[0]._replace(text=""), *marks[1:]], 170)
             yield Card(title, text, embedded(encoded(picture), "jpeg"))
         except SpanboxError:
             yield Card(title, f"{text} at {', '.join(f'{value:.0f}' for value in corners)}")
+
+
+def _most_overlapping(others: Regions, one: Regions) -> Regions:
+    """The few whose boxes fit best, so that in a throng the one that explains the mistake is drawn."""
+    shared = (np.minimum(others.high, one.high) - np.maximum(others.low, one.low)).clip(0).prod(1)
+    touching = np.flatnonzero(((others.low < one.high) & (others.high > one.low)).all(1))
+    iou = shared / np.maximum(others.volume + one.volume - shared, 1e-9)
+    return others[touching[np.argsort(-iou[touching], kind="stable")[:_NEIGHBOURS]]]
 
 
 def _bars(marks: list[Mark], first_is_truth: bool) -> list[Bar]:

@@ -53,7 +53,7 @@ def preview(
     skip_bad: bool = False,
     progress: Progress = silent,
 ) -> Written:
-    """Draw a sample of the images with their boxes, as `recipe` would make them; or of the videos as timelines."""
+    """Draw a sample of the images with their regions, as `recipe` would make them; or of the videos as timelines."""
     reading = ReadOptions.among(locals())
     dataset, encoding = read_dataset(data, reading), _picture_format(output)
     count = (8 if dataset.items.are_videos else 20) if count is None else count
