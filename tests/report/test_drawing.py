@@ -92,3 +92,12 @@ def test_a_detected_keypoint_is_filled_whatever_its_confidence():
 def test_sides_are_read_from_names():
     names = ("left_eye", "leftear", "LHip", "paw_L", "lknee", "rknee", "R wrist", "frontRight", "lip", "rear", "")
     assert sides_of(names) == [*"lllllrrr", "", "", ""]
+
+
+def test_a_name_is_not_repeated_over_another_region():
+    def names_over_the_first(second):
+        data = dataset([(0, "a", 100, 60, 180, 140), (0, second, 120, 100, 160, 130)])
+        return marked(BLACK, marks_of(data.regions, data)).crop((110, 70, 170, 99)).getbbox() is not None
+
+    assert names_over_the_first("b") and not names_over_the_first("a")
+    assert marked(BLACK, []).getbbox() is None

@@ -59,8 +59,7 @@ def marked(
             _tint(picture, *_mask_patch(mark.masks, view), mark.colour, line // 2)
     for mark in marks:
         _draw_sides(pen, mark, view, line)
-    for mark in marks[:_NAMED]:
-        _draw_name(pen, mark, view, font(5 * line + 1))
+    _draw_names(pen, marks, view, font(5 * line + 1))
     for mark in marks:
         if mark.pose:
             _draw_pose(pen, mark.pose, mark.colour, view, line)
@@ -113,13 +112,24 @@ def _draw_sides(pen: ImageDraw.ImageDraw, mark: Mark, view: _View, line: int) ->
         pen.rectangle((x1, y1, max(x2 - 1, x1), max(y2 - 1, y1)), outline=mark.colour, width=width)
 
 
-def _draw_name(pen: ImageDraw.ImageDraw, mark: Mark, view: _View, letters: Any) -> None:
-    if text := " ".join(mark.text.split())[:40]:
+def _draw_names(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], view: _View, letters: Any) -> None:
+    """A name that has been shown in its colour is not repeated over another region."""
+    boxes = view.placed(np.reshape([mark.box for mark in marks], (-1, 2, 2)))
+    shown: list[tuple[str, str]] = []
+    for number, mark in enumerate(marks):
+        text = " ".join(mark.text.split())[:40]
+        if not text or len(shown) == _NAMED:
+            continue
         corner = mark.box[:2] if mark.oriented is None else mark.oriented[mark.oriented[:, 1].argmin()]
         x, y = view.placed(corner).tolist()
         place = max(min(x, view.size[0] - pen.textlength(text, letters)), 0), max(y - letters.size - 2, 0)
-        pen.rectangle(pen.textbbox(place, text, letters), mark.colour)
-        pen.text(place, text, "white", letters)
+        plate = pen.textbbox(place, text, letters)
+        covered = ((boxes[:, 0] < plate[2:]) & (boxes[:, 1] > plate[:2])).all(1)
+        covered[number] = False
+        if not (covered.any() and (text, mark.colour) in shown):
+            pen.rectangle(plate, mark.colour)
+            pen.text(place, text, "white", letters)
+            shown.append((text, mark.colour))
 
 
 def _draw_pose(pen: ImageDraw.ImageDraw, pose: Pose, colour: str, view: _View, line: int) -> None:
