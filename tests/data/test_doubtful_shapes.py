@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from inputs import dataset
 
+from spanbox import load
 from spanbox.core.keypoints import Keypoints
 from spanbox.core.masks import Masks
 from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
 from spanbox.core.regions import Regions
 from spanbox.data import check
-from spanbox.data.doubtful_shapes import self_crossing
+from spanbox.data.doubtful_shapes import misplaced_shapes, self_crossing, shape_findings
 
 BOX = (20, 20, 60, 60)
 
@@ -105,3 +106,17 @@ def test_an_overshoot_and_a_hole_behind_a_cut_are_no_crossings():
     overshoot = [0, 1, 50, 1, 50, 50, 1, 50, 1, 0]
     keyhole = [0, 0, 9, 0, 9, 9, 0, 9, 0, 0, 3, 3, 3, 6, 6, 6, 6, 3, 3, 3]
     assert not self_crossing(Polygons.from_lists([[overshoot], [keyhole]])).any()
+
+
+@pytest.mark.parametrize(
+    "name", ["masks/gt.json", "keypoints/coco4.gt.json", "keypoints/mini_train.gt.json", "mouse", "aerial", "coco16"]
+)
+def test_real_shapes_raise_no_alarm(shared, name):
+    data = load(shared / name)
+    assert data.regions.polygons or data.regions.keypoints
+    assert [*shape_findings(data), *misplaced_shapes(data)] == []
+
+
+def test_check_finds_the_lvis_polygons_that_lie_elsewhere_than_their_boxes(shared):
+    (fault,) = check(shared / "lvis/gt.json", labels_only=True).faults
+    assert (fault.text, fault.count, len(fault.examples)) == ("polygons that reach well outside their box", 13, 3)

@@ -3,15 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from inputs import dataset
-from PIL import ImageColor
+from PIL import Image, ImageColor
 
 from spanbox.core.keypoints import Keypoints
 from spanbox.core.masks import Masks
 from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
+from spanbox.report.annotated_images import save_drawn
 from spanbox.report.drawing import SIDE_COLOURS, marked
 from spanbox.report.marks import PALETTE, marks_of, sides_of
 from spanbox.report.pictures import close_up
+from spanbox.runtime.progress import silent
 
 BLACK = np.zeros((200, 300, 3), np.uint8)
 RED, LEFT, RIGHT = map(ImageColor.getrgb, (PALETTE[0], SIDE_COLOURS["l"], SIDE_COLOURS["r"]))
@@ -101,3 +103,10 @@ def test_a_name_is_not_repeated_over_another_region():
 
     assert names_over_the_first("b") and not names_over_the_first("a")
     assert marked(BLACK, []).getbbox() is None
+
+
+def test_drawn_detections_show_their_masks():
+    detections = dataset([(0, "a", 100, 60, 180, 140, 0.9)], masks=frame())
+    save_drawn(detections, [BLACK], "drawn", 0.5, silent)
+    picture = Image.open("drawn/0.jpg")
+    assert np.allclose([picture.getpixel((x, 100)) for x in (110, 140)], [TINT, NOTHING], atol=8)

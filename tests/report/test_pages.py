@@ -1,11 +1,17 @@
 """The HTML pages, in a real browser."""
 
+import base64
+import io
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from inputs import coco, needs, photo, write
+from PIL import Image
+
+from spanbox.core.masks import Masks
 
 pytestmark = needs("chromium")
 HOSTILE = "<img src=x onerror=document.title=1>$\\frac$"
@@ -59,3 +65,42 @@ def test_span_pages_show_timelines_and_comparisons_a_verdict(shared, command, pa
     command("compare", *files, files[1], "--html", "compare.html", "--resamples", 100)
     page.goto(Path("compare.html").absolute().as_uri())
     assert page.locator(".lead").inner_text().startswith("No clear difference")
+
+
+def tinted(picture, x, y):
+    """The strongest colour at a place of a card: 0 for red, 1 for green, and None for black."""
+    colour = picture.getpixel((x, y))
+    return colour.index(max(colour)) if max(colour) > 25 else None
+
+
+def test_a_card_shows_both_masks_in_their_places(command, page):
+    upper = {"segmentation": [[200, 100, 300, 100, 200, 200]], "area": 5000}
+    truth = coco("t", {"a.png": Image.new("RGB", (400, 300))}, [(1, 1, [200, 100, 100, 100], upper)])
+    flags = np.tri(100, dtype=bool)[None, :, ::-1]
+    lower = {"size": [300, 400], "counts": Masks.from_pixels(flags, (400, 300), (200, 100)).texts()[0]}
+    found = write("p.json", json.dumps([{"image_id": 1, "category_id": 1, "segmentation": lower, "score": 0.9}]))
+    command("eval", truth, found, "--html", "scores.html")
+    page.goto(Path("scores.html").absolute().as_uri())
+    assert page.locator(".lead").inner_text().endswith("protocol coco on masks.")
+    source = page.locator("figure img").first.get_attribute("src")
+    card = Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))
+    assert [tinted(card, at, at) for at in (55, 115, 160)] == [1, 0, None]
+
+
+@pytest.mark.parametrize(
+    ("truth", "found", "iou_type", "method", "title", "figures"),
+    [
+        ("keypoints/coco4.gt.json", "keypoints/coco4.dt.json", "keypoints", "coco on keypoints", "COCO summary", 10),
+        ("lvis/gt.json", "lvis/simulated.dt.json", "segm", "lvis on masks", "LVIS summary", 13),
+    ],
+)
+def test_pages_name_what_was_compared_and_show_its_summary(
+    shared, command, page, truth, found, iou_type, method, title, figures
+):
+    files, options = (shared / truth, shared / found), ("--iou-type", iou_type, "--html")
+    command("eval", *files, *options, "scores.html")
+    command("compare", *files, files[1], *options, "compare.html", "--resamples", 100)
+    for name in ("scores.html", "compare.html"):
+        page.goto(Path(name).absolute().as_uri())
+        assert f"protocol {method}" in " ".join(page.locator("h1, .lead").all_inner_texts())
+        assert page.locator("section", has_text=title).first.locator("td").count() == figures

@@ -55,7 +55,7 @@ def marked(
     for mark in marks:
         if mark.polygons:
             _tint(picture, *_polygon_patch(mark.polygons, view), mark.colour, line // 2)
-        if mark.masks:
+        elif mark.masks:  # beside polygons, a mask is only their pixels
             _tint(picture, *_mask_patch(mark.masks, view), mark.colour, line // 2)
     for mark in marks:
         _draw_sides(pen, mark, view, line)
@@ -125,8 +125,7 @@ def _draw_names(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], view: _View, le
         place = max(min(x, view.size[0] - pen.textlength(text, letters)), 0), max(y - letters.size - 2, 0)
         plate = pen.textbbox(place, text, letters)
         covered = ((boxes[:, 0] < plate[2:]) & (boxes[:, 1] > plate[:2])).all(1)
-        covered[number] = False
-        if not (covered.any() and (text, mark.colour) in shown):
+        if not (np.delete(covered, number).any() and (text, mark.colour) in shown):
             pen.rectangle(plate, mark.colour)
             pen.text(place, text, "white", letters)
             shown.append((text, mark.colour))

@@ -15,13 +15,13 @@ _TILE, _CAPTION, _GAP, _COLUMNS = 300, 20, 8, 5
 
 
 def close_up(pixels: Pixels, marks: Sequence[Mark], side: int = 160) -> Image.Image:
-    """The surroundings of the first mark."""
+    """The surroundings of the first mark, which is drawn on top."""
     box, size = marks[0].box, np.array(pixels.shape[1::-1])
     reach = max((box[2:] - box[:2]).max() * 0.7, 16)
     centre = (box[:2] + box[2:]) / 2
     low = np.clip(centre - reach, 0, size - 1).astype(int)
     high = np.clip(centre + reach, low + 1, size).astype(int)
-    return marked(pixels[low[1] : high[1], low[0] : high[0]], marks, side, low)
+    return marked(pixels[low[1] : high[1], low[0] : high[0]], marks[::-1], side, low)
 
 
 def tiles_of(dataset: Dataset, pictures: Iterable[Pixels]) -> list[tuple[Image.Image, str]]:
@@ -47,5 +47,5 @@ def contact_sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int = _COLU
 
 
 def encoded(picture: Image.Image, format: str = "jpeg") -> bytes:
-    picture.save(buffer := io.BytesIO(), format, quality=88)
+    picture.save(buffer := io.BytesIO(), format, quality=88, subsampling=0)  # keeps the colour of thin lines
     return buffer.getvalue()
