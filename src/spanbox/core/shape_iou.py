@@ -207,4 +207,4 @@ def keypoint_similarities(
         if at_most >= (floor - 1e-9) * measured:
             for point in range(measured):
                 total += math.exp(-errors[point]) if errors[point] < 40 else 0.0
-        iou[pair] = total / max(measured, 1)
+        iou[pair] = total / max(int(measured), 1)

@@ -1,7 +1,7 @@
 """How each kind of IoU finds the pairs of regions that overlap."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,8 +33,7 @@ def pairs_of(
     arguments: list[Any]
     if protocol.iou_type == "segm":
         assert queries.masks and targets.masks
-        tight = (Regions.unchecked(side.item, side.label, side.masks.box) for side in (queries, targets) if side.masks)
-        query, target = _touching(next(tight), next(tight), same_class)  # the boxes that a file states may be anything
+        query, target = _touching(_boxed_tightly(queries), _boxed_tightly(targets), same_class)
         arguments = [(own.text, own.extent, own.area, own.box) for own in (queries.masks, targets.masks)]
         kernel, arguments = shape_iou.mask_ious, [*arguments, crowd]
     elif protocol.iou_type == "obb":
@@ -58,6 +57,12 @@ def pairs_of(
     in_shares(measure, len(query), _PAIRS_FOR_A_THREAD)
     kept = np.flatnonzero((iou > 0) & (iou >= floor))
     return Pairs(query[kept], target[kept], iou[kept])
+
+
+def _boxed_tightly(regions: Regions) -> Regions:
+    """By their masks, since the boxes that a file states may be anything."""
+    assert regions.masks
+    return Regions.unchecked(regions.item, regions.label, cast(Floats, regions.masks.box))
 
 
 def _touching(queries: Regions, targets: Regions, same_class: bool) -> tuple[Ints, Ints]:
