@@ -1,7 +1,7 @@
 """How each kind of IoU finds the pairs of regions that overlap."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,12 +33,12 @@ def pairs_of(
     arguments: list[Any]
     if protocol.iou_type == "segm":
         assert queries.masks and targets.masks
-        query, target = _touching(queries, targets, queries.masks, targets.masks, same_class)
+        query, target = _touching(_boxed_tightly(queries), _boxed_tightly(targets), same_class)
         arguments = [(own.text, own.extent, own.area, own.box) for own in (queries.masks, targets.masks)]
         kernel, arguments = shape_iou.mask_ious, [*arguments, crowd]
     elif protocol.iou_type == "obb":
         assert queries.oriented and targets.oriented
-        query, target = _touching(queries, targets, queries.oriented, targets.oriented, same_class)
+        query, target = _touching(queries, targets, same_class)
         kernel, arguments = shape_iou.oriented_ious, [queries.oriented.corners, targets.oriented.corners, crowd]
     else:
         assert queries.keypoints and targets.keypoints
@@ -46,7 +46,7 @@ def pairs_of(
         truths = targets.keypoints.points, targets.keypoints.counts, targets.object_area, targets.corners, targets.label
         kernel, arguments = (
             shape_iou.keypoint_similarities,
-            [queries.keypoints.points, truths, np.array(protocol.sigmas)],
+            [queries.keypoints.points, truths, 1 / (8 * np.square(protocol.sigmas))],
         )
     iou: Floats = np.zeros(len(query))
 
@@ -59,15 +59,14 @@ def pairs_of(
     return Pairs(query[kept], target[kept], iou[kept])
 
 
-def _touching(
-    queries: Regions, targets: Regions, shapes: Any, target_shapes: Any, same_class: bool
-) -> tuple[Ints, Ints]:
-    """The pairs whose shapes' own boxes overlap. The boxes that a file states may be anything."""
-    asked, offered = (
-        Regions(side.item, side.label, *own.bounds(side.low, side.high))
-        for side, own in ((queries, shapes), (targets, target_shapes))
-    )
-    pairs = overlapping_pairs(asked, offered, same_class=same_class)
+def _boxed_tightly(regions: Regions) -> Regions:
+    """By their masks, since the boxes that a file states may be anything."""
+    assert regions.masks
+    return Regions.unchecked(regions.item, regions.label, cast(Floats, regions.masks.box))
+
+
+def _touching(queries: Regions, targets: Regions, same_class: bool) -> tuple[Ints, Ints]:
+    pairs = overlapping_pairs(queries, targets, same_class=same_class)
     return pairs.query, pairs.target
 
 
