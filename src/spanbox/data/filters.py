@@ -1,14 +1,13 @@
 """The recipe steps that change labels and leave pictures alone."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from spanbox.core.arrays import Mask, factorize, ranks_in_groups
+from spanbox.core.arrays import Mask, factorize
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, require, some
-from spanbox.core.regions import Regions
+from spanbox.data.doubtful_regions import repeats
 from spanbox.data.keypoint_layouts import with_one_layout
 from spanbox.data.steps import Count, Positive, Step
 
@@ -102,24 +101,3 @@ class DropRepeatedBoxes(Filter, frozen=True):
 
     def apply(self, dataset: Dataset, training: Mask) -> tuple[Dataset, Mask]:
         return dataset.keep_regions(~(repeats(dataset.regions) & training[dataset.regions.item])), training
-
-
-def repeats(regions: Regions) -> Mask:
-    """The rows that equal an earlier one in item, class, corners and shapes. Two sticks that cross share a box."""
-    keys = np.column_stack([regions.item, regions.label, regions.is_crowd, regions.corners.round(6) + 0.0])
-    _, box, counts = np.unique(keys.view(f"V{keys.shape[1] * 8}").ravel(), return_inverse=True, return_counts=True)
-    rows = np.flatnonzero(counts[box] > 1)
-    alike = regions[rows]
-    traits: list[Iterable[object]] = [box[rows].tolist()]
-    if alike.polygons:
-        traits.append(map(repr, alike.polygons.to_lists()))
-    if alike.masks:
-        traits.append(alike.masks.texts())
-    if alike.keypoints:
-        traits.append(map(bytes, alike.keypoints.points))
-    if alike.oriented:
-        traits.append(map(bytes, alike.oriented.corners))
-    kind, kinds = factorize(list(zip(*traits, strict=True)))
-    repeated = np.zeros(len(regions), bool)
-    repeated[rows] = ranks_in_groups(kind, len(kinds)) > 0
-    return repeated

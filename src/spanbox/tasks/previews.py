@@ -99,7 +99,7 @@ def sample_sheet(
         dataset = dataset.keep_items(dataset.in_training_split())
     else:  # no filter needs the other images
         dataset = dataset.take_items(_some(np.arange(len(dataset.items)), count, seed))
-    dataset = ready(dataset, skip_bad=skip_bad, progress=progress)
+    dataset = ready(dataset, skip_bad=skip_bad, points=True, progress=progress)
     require(len(dataset.items), "no usable image is left")
     sources, plan, _ = planned(dataset, np.ones(len(dataset.items), bool), recipe, seed)
     plan = plan[_some(np.arange(len(plan)), count, seed)]
