@@ -3,18 +3,21 @@
 import contextlib
 import copy
 import io
+import json
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inputs import coco_json, files, notes_of, read_json
+from inputs import coco_json, files, notes_of, read_json, write
 from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import spanbox
 from spanbox import Accumulator, Dataset, Items, Masks, OrientedBoxes, Polygons, Regions, SpanboxError, evaluate
+from spanbox.formats.loader import read_dataset
+from spanbox.formats.options import ReadOptions
 from spanbox.metrics.iou_types import pairs_of
 from spanbox.metrics.protocols import protocol_named
 
@@ -259,3 +262,21 @@ def test_thresholds_mistakes_matches_comparisons_and_the_accumulator_serve_every
     for batch in as_batches(truth, spanbox.load_detections("p.json", truth), kind):
         scorer.update(*batch)
     assert scorer.result().map == pytest.approx(scores.map, abs=1e-12)
+
+
+@given(
+    st.lists(st.sampled_from([0, 7, -3.25, 0.1, 640.07, 1e-7, 0.1 + 0.2, 123456789.012345, -0.0]), max_size=14),
+    st.integers(0, 9),
+)
+def test_the_quick_reader_of_polygons_agrees_with_the_thorough_one(numbers, cut):
+    shapes = [[numbers], [numbers[:cut], numbers[cut:]], numbers, None, [[1, 1, 9, 1.5, 4, 9]]]
+    write(
+        "t.json",
+        json.dumps(
+            coco_json("a", [(1, 1, [1, 1, 9, 9], {"segmentation": own}) for own in shapes]), indent=cut % 2 or None
+        ),
+    )
+    quick, thorough = (
+        read_dataset("t.json", ReadOptions(skip_bad=True), details=details, shapes=True) for details in (False, True)
+    )
+    assert quick.regions.polygons.to_lists() == thorough.regions.polygons.to_lists() and quick.notes == thorough.notes

@@ -90,11 +90,6 @@ class Masks(Shapes):
         first, *others = texts.values()
         return cls(np.concatenate([first, *others]) if others else first, *columns)
 
-    def stored_in(self, room: Pixels, start: int) -> "Masks":
-        """The same masks with their text in `room`. Masks that share one are joined without a copy."""
-        room[start : start + len(self.text)] = self.text
-        return replace(self, text=room, extent=self.extent + start)
-
     def __len__(self) -> int:
         return len(self.area)
 

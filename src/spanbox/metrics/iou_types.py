@@ -34,6 +34,8 @@ def pairs_of(
     if protocol.iou_type == "segm":
         assert queries.masks and targets.masks
         query, target = _touching(_boxed_tightly(queries), _boxed_tightly(targets), same_class)
+        by_target = grouped(target, len(targets))[0]  # a truth mostly has more partners than a detection
+        query, target = query[by_target], target[by_target]
         arguments = [(own.text, own.extent, own.area, own.box) for own in (queries.masks, targets.masks)]
         kernel, arguments = shape_iou.mask_ious, [*arguments, crowd]
     elif protocol.iou_type == "obb":
@@ -56,6 +58,7 @@ def pairs_of(
 
     in_shares(measure, len(query), _PAIRS_FOR_A_THREAD)
     kept = np.flatnonzero((iou > 0) & (iou >= floor))
+    kept = kept[np.argsort(query[kept], kind="stable")] if protocol.iou_type == "segm" else kept
     return Pairs(query[kept], target[kept], iou[kept])
 
 

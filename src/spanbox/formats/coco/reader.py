@@ -15,6 +15,7 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints, Mask, Objects, factorize, objects
 from spanbox.core.dataset import Dataset, Id, Items, Unaligned
 from spanbox.core.errors import Place, SpanboxError, some
+from spanbox.core.polygons import Polygons
 from spanbox.core.regions import Regions
 from spanbox.formats.coco.results import Box, from_boxes, read_results
 from spanbox.formats.coco.shapes import SHAPE_FIELDS, Segmentation, boxed_by_shapes, misfits, with_shapes
@@ -88,8 +89,13 @@ class _Whole(_Head):
     annotations: list[_Annotation] = []
 
 
+class _Unparsed(_Shaped, gc=False):
+    segmentation: msgspec.Raw = msgspec.Raw(b"[]")  # type: ignore[assignment]
+
+
 class _WholeWithShapes(_Head):
-    annotations: list[_Shaped] = []
+    annotations: list[_Unparsed] = []
+    polygons: Any = None  # the plain ones, once they are parsed
 
 
 _IMAGE_FIELDS = ("id", "file_name", "width", "height", "split")
@@ -129,6 +135,11 @@ def read(path: Path, job: ReadJob) -> Dataset:
     regions = _regions(rows, item, label, extra, job)
     if extra is not None or job.shapes:
         regions, bad = with_shapes(regions, rows, place, job)
+        if isinstance(file, _WholeWithShapes) and (plain := file.polygons).present.any():
+            source = np.arange(len(rows)) + len(rows) * regions.has("polygons")
+            regions = replace(
+                regions, polygons=Polygons.join([plain, regions.polygons])[source] if regions.polygons else plain
+            )
         points = [len(own.keypoints) if isinstance(own.keypoints, list) else 0 for own in categories]
         sizes = np.vstack([items.size, [0, 0]])[item]
         dropped = dropped | bad | misfits(regions, sizes, np.array([*points, 0])[label], place, job)
@@ -162,7 +173,7 @@ def _parsed(
     """The images and classes; the sound annotations, their other fields and their positions; and the raw parts."""
     if not job.details and b'"rotation"' not in data:
         with suppress(*JSON_ERRORS):
-            whole = decoder(_WholeWithShapes if job.shapes else _Whole).decode(data)
+            whole = _with_plain_polygons(data) if job.shapes else decoder(_Whole).decode(data)
             return whole, whole.annotations, None, range(len(whole.annotations)), {}
     head = parse_json(data, _Head, path)
     parts = parse_json(data, dict[str, msgspec.Raw], path)
@@ -181,6 +192,17 @@ def _parsed(
             records.append(record)
             numbers.append(number)
     return head, rows, other_fields(records, _ANNOTATION_FIELDS), numbers, parts
+
+
+def _with_plain_polygons(data: bytes) -> _WholeWithShapes:
+    """The annotations are left with only their other segmentations."""
+    from spanbox.formats.coco.plain_polygons import plain_polygons  # it starts Numba
+
+    whole: _WholeWithShapes = decoder(_WholeWithShapes).decode(data)
+    whole.polygons, others = plain_polygons([row.segmentation for row in whole.annotations])
+    for row, is_other in zip(whole.annotations, others.tolist(), strict=True):
+        row.segmentation = decoder(Segmentation).decode(row.segmentation) if is_other else None  # type: ignore[assignment]
+    return whole
 
 
 def _with_box(record: Any) -> Any:

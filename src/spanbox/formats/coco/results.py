@@ -18,6 +18,7 @@ from spanbox.formats.coco.shapes import Segmentation, boxed_by_shapes, with_shap
 from spanbox.formats.records import ReadJob
 from spanbox.io.files import JSON_ERRORS, decoder, parse_json
 from spanbox.io.numbers import gather
+from spanbox.runtime.workers import pool
 
 Box = tuple[float, float, float, float]  # x, y, width and height
 _BETWEEN_RESULTS = re.compile(rb"\}\s*,\s*\{")
@@ -86,10 +87,14 @@ def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
         return path, f"result [{row if numbers is None else numbers[row]}]"
 
     def parts_of(batches: Iterable[list[Any]]) -> list[_Part]:
-        return list(_shaped_parts(batches, len(data), place, job) if is_shaped else map(_part, batches))
+        return list(_shaped_parts(batches, place, job) if is_shaped else map(_part, batches))
 
     try:
-        parts = parts_of(map(decoder(list[shape]).decode, _chunks(data, _CHUNK_BYTES << 4 * is_shaped)))
+        if is_shaped:
+            with pool(1) as parser:  # it works ahead while a kernel measures the masks
+                parts = parts_of(parser.map(decoder(list[shape]).decode, _chunks(data, 16 * _CHUNK_BYTES)))
+        else:
+            parts = parts_of(map(decoder(list[shape]).decode, _chunks(data, _CHUNK_BYTES)))
     except JSON_ERRORS:  # a fault, or a cut inside a nested value
         rows, numbers = _one_by_one(data, shape, path, job)
         parts = parts_of([rows])
@@ -114,18 +119,21 @@ def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
     )
 
 
-def _shaped_parts(
-    batches: Iterable[list[_Shaped]], file_bytes: int, place: Callable[[int], Place], job: ReadJob
-) -> Iterator[_Part]:
-    """Masks are most of a file, so each batch's go straight to one array. Its unused end never takes memory."""
-    room, used, done = np.empty(file_bytes, np.uint8), 0, 0
+def _shaped_parts(batches: Iterable[list[_Shaped]], place: Callable[[int], Place], job: ReadJob) -> Iterator[_Part]:
+    """Masks are most of a file, so each batch's text goes straight to the end of one buffer."""
+    text, done, read = bytearray(), 0, []
     for rows in batches:
         part, regions, bad = _shaped_part(rows, done, place, job)
-        if (masks := regions.masks) and used + len(masks.text) <= len(room):
-            regions = replace(regions, masks=masks.stored_in(room, used))
-            used += len(masks.text)
+        if masks := regions.masks:
+            regions = replace(
+                regions, masks=replace(masks, text=masks.text[:0].copy(), extent=masks.extent + len(text))
+            )
+            text += masks.text.data
         done += len(rows)
-        yield part._replace(shaped=(regions, bad))
+        read.append((part, regions, bad))
+    shared = np.frombuffer(text, np.uint8)
+    for part, regions, bad in read:
+        yield part._replace(shaped=(replace(regions, masks=regions.masks and replace(regions.masks, text=shared)), bad))
 
 
 def _shaped_part(

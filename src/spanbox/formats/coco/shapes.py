@@ -16,7 +16,7 @@ from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
 from spanbox.core.regions import Regions
 from spanbox.formats.records import ReadJob
-from spanbox.io.numbers import tidy
+from spanbox.io.numbers import gather, tidy
 
 SHAPE_FIELDS = ("segmentation", "keypoints", "num_keypoints", "obb")
 _Side = Annotated[int, msgspec.Meta(gt=0, lt=1 << 20)]
@@ -76,8 +76,12 @@ def _polygons(shapes: list[Any], refuse: Callable[..., None], place: Callable[[i
 
 
 def _masks(shapes: list[Rle | None], refuse: Callable[..., None]) -> Masks:
-    sizes = np.fromiter(chain.from_iterable([own.size if own else (0, 0) for own in shapes]), np.int64)
-    masks = Masks.from_counts([own.counts if own else "" for own in shapes], sizes.reshape(-1, 2)[:, ::-1])
+    own = [shape for shape in shapes if shape is not None]
+    sizes = gather(own, "size", 2, np.int64)[:, ::-1]
+    masks = Masks.from_counts([shape.counts for shape in own], sizes)
+    if len(own) < len(shapes):
+        present = np.array([shape is not None for shape in shapes])
+        masks = Masks.join([Masks.blank(1), masks])[np.cumsum(present) * present]
     refuse(~masks.sound, lambda row: "the mask's runs do not add up to its {} x {} pixels".format(*masks.size[row]))
     return masks
 
