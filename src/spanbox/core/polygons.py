@@ -71,6 +71,14 @@ class Polygons(Shapes):
         """The same polygons at `move(points, the region of each point)`."""
         return replace(self, points=move(self.points, self.region_of_point))
 
+    def quadrilaterals(self) -> Floats:
+        """`(rows, 4, 2)`: the corners of each region that is one ring of four points, and NaN for the others."""
+        starts = offsets(self.ring_sizes)[offsets(self.ring_counts)]
+        rows = (self.ring_counts == 1) & (np.diff(starts) == 4)
+        corners = np.full((len(self), 4, 2), np.nan)
+        corners[rows] = self.points[starts[:-1][rows, None] + np.arange(4)]
+        return corners
+
     def ring_areas(self) -> Floats:
         ring = owners(self.ring_sizes)
         (x, y), (next_x, next_y) = self.points.T, self.points[_following(self.ring_sizes)].T

@@ -125,6 +125,10 @@ class Regions(Table):
         """The truths that a detector need not find."""
         return self.is_crowd | self.is_difficult
 
+    @property
+    def oriented_or_upright(self) -> OrientedBoxes:
+        return (self.oriented or OrientedBoxes.blank(len(self))).filled(self.low, self.high)
+
     def has(self, shape: str) -> Mask:
         """The rows that have one of `SHAPES`."""
         present: Mask = self._filled(shape).present

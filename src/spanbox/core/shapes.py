@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Self
 
+import numpy as np
+
 from spanbox.core.arrays import Array, Floats, Ints, Mask
 
 Move = Callable[[Floats, Ints], Floats]  # new places for points `(n, 2)`, given the region of each
@@ -29,6 +31,10 @@ class Shapes:
 
     def __getitem__(self, rows: Array | slice) -> Self:
         raise NotImplementedError
+
+    def replaced(self, rows: Mask, others: Self) -> Self:
+        """With `others`, in their order, in place of the given rows."""
+        return self.join([self, others])[np.where(rows, len(self) + rows.cumsum() - 1, np.arange(len(self)))]
 
     def __bool__(self) -> bool:
         return True  # also without rows, so that `polygons and ...` asks whether there is such a column
