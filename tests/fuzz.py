@@ -28,7 +28,7 @@ def fuzz(name, seconds):
                 importlib.import_module(module.name)
     import parsers
 
-    (corpus := WORK / name / "corpus").mkdir(parents=True, exist_ok=True)
+    (corpus := WORK / name.replace("/", "-") / "corpus").mkdir(parents=True, exist_ok=True)
     os.chdir(corpus.parent)
     (scratch := Path("scratch")).mkdir(exist_ok=True)
     os.chdir(scratch)

@@ -1,5 +1,6 @@
 """A small valid file for each parser, and what a user would do with it. The damage test and the fuzzer share these."""
 
+import io
 import json
 import struct
 from functools import cache
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from inputs import photo, write
+from PIL import Image
 
 import spanbox
 from spanbox.boost.bin_file import ROUND
@@ -15,6 +17,13 @@ from spanbox.io.model_file import read_model_file, write_model_file
 
 STORED = Path(__file__).with_name("stored")
 BOX = '"image_id": 1, "category_id": 1, "bbox": [1, 2, 30, 40]'
+
+
+def png(values):
+    Image.fromarray(np.array(values, np.uint8)).save(file := io.BytesIO(), "png")
+    return file.getvalue()
+
+
 SAMPLES = {
     "a.json": f'{{"images": [{{"id": 1, "file_name": "a.png", "width": 96, "height": 64}}], "categories": [{{"id": 1, '
     f'"name": "x"}}], "annotations": [{{{BOX}, "area": 5, "segmentation": [[1, 2, 9, 2, 9, 9]]}}]}}',
@@ -22,6 +31,16 @@ SAMPLES = {
     "found.tsv": 'a\t[{"class": "x", "rect": [1, 2, 30, 40], "conf": 0.5}]\n',
     "found.json": f'[{{{BOX}, "score": 0.5}}]',
     "a.txt": "1 .5 .5 .2 .2\n0 .1 .1 .4 .1 .4 .4\n",
+    "pose/a.txt": "0 .5 .5 .2 .2 .4 .4 2 .6 .6 1\n",
+    "pose/a.yaml": "val: .\nnames: [x]\nkpt_shape: [2, 3]\nflip_idx: [1, 0]\nkpt_names: {0: [left, right]}\n",
+    "obb/a.txt": "0 .5 .1 .7 .4 .5 .7 .3 .4\n",
+    "obb/a.yaml": "val: .\nnames: [x]\n",
+    "found-pose/a.txt": "0 .5 .5 .2 .2 .4 .4 .9 .6 .6 .1 .8\n",
+    "found-obb/a.txt": "0 .5 .1 .7 .4 .5 .7 .3 .4 .8\n",
+    "labelTxt/a.txt": "gsd:0.1\n20 10 30 20 20 30 10 20 x 0\n",
+    "found-dota/Task1_x.txt": "a 0.5 20 10 30 20 20 30 10 20\n",
+    "masks/a.png": png([[0, 1, 1], [2, 2, 255]]),
+    "masks/instances.csv": "mask,value,class,iscrowd\na.png,1,x,0\na.png,2,y,1\n",
     "a.csv": "filename,width,height,class,xmin,ymin,xmax,ymax,split\na.png,96,64,x,1,2,30,40,train\n",
     "a.xml": "<a><size><width>96</width><height>64</height></size><object><name>x</name><bndbox><xmin>1</xmin>"
     "<ymin>2</ymin><xmax>30</xmax><ymax>40</ymax></bndbox></object></a>",
@@ -32,6 +51,14 @@ SAMPLES = {
     "a.vec": bytes([2, 2, 1, 2, 3, 4, 255, 5, 6, 7, 8, 1]),
     "m.bin": b"\1\0\0\0" + np.array([((0, 1), (1, 0), 0.5, 1, 0, 0.5, 0.5)], ROUND).tobytes(),
 }
+# The sets of shapes, each with its labels and a format that must approximate them. They are hidden from the others.
+SHAPE_SETS = {
+    "pose": ("a.yaml", "yolo-pose"),
+    "obb": ("a.yaml", "masks"),
+    "labelTxt": ("", "dota"),
+    "masks": ("", "dota"),
+}
+TRUTHS = {"found-pose": "pose/a.yaml", "found-obb": "obb/a.yaml", "found-dota": "labelTxt"}
 # The models' header lengths are put right after the damage, which lets it reach past the safetensors library.
 MODELS = ("classifier.safetensors", "cascade.safetensors")
 NETWORKS = ("dense.settings", "ssn.settings")  # the settings alone, over sound weights
@@ -47,11 +74,17 @@ def sample(name):
     return SAMPLES[name] if isinstance(SAMPLES[name], bytes) else SAMPLES[name].encode()
 
 
+def _place(name):
+    return f".shapes/{name}" if "/" in name else name
+
+
 def prepare():
     """Write every sample into the working folder, since some are only read with others."""
     photo(0).save("a.png")
     for name in SAMPLES:
-        write(name, sample(name))
+        write(_place(name), sample(name))
+    for folder in ("pose", "obb"):
+        photo(0).save(f".shapes/{folder}/a.png")
     np.savez("features.npz", v=np.random.default_rng(0).random((50, 3)))
 
 
@@ -72,10 +105,17 @@ def use(name, data):
     if name in MODELS:
         header, _, arrays = data.partition(b"\n")
         data = struct.pack("<Q", len(header)) + header + arrays
-    if name == "a.yaml":  # its paths must not lead out of the working folder
+    if name.endswith(".yaml"):  # its paths must not lead out of the working folder
         data = data.translate(None, b"/\\").replace(b"..", b".")
-    write(name, data)
-    if name in NETWORKS:
+    write(_place(name), data)
+    folder = name.rpartition("/")[0]
+    if folder in SHAPE_SETS:
+        labels, to = SHAPE_SETS[folder]
+        spanbox.data.convert(f".shapes/{folder}/{labels}", ".out", force=True, to=to)
+    elif folder in TRUTHS:
+        shapes = {"iou_type": "keypoints", "sigmas": [0.1, 0.1]} if folder == "found-pose" else {}
+        spanbox.evaluate(f".shapes/{TRUTHS[folder]}", f".shapes/{folder}", **shapes)
+    elif name in NETWORKS:
         sound = _network(name)
         write_model_file(name, sound.kind, parse_json(data, object, name), sound.arrays)
         spanbox.detect(name, "a.png" if sound.kind == "dense" else "features.npz")

@@ -17,6 +17,9 @@ from inputs import boxes_of, coco_json, files, notes_of, pictures, read_json, sp
 import spanbox
 from spanbox import Dataset, Items, Regions, SpanboxError, load
 from spanbox.core.arrays import objects
+from spanbox.core.keypoints import Keypoints
+from spanbox.core.masks import Masks
+from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
 from spanbox.data import build, check, convert
 from spanbox.formats import registry
@@ -27,6 +30,7 @@ PAIRS = [
     for axes in (1, 2)
     for first, second in product([name for name, format in WRITABLE.items() if axes in format.axes], repeat=2)
 ]
+DIAMOND = np.array([[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]])
 
 
 def random_set(seed, axes):
@@ -51,7 +55,14 @@ def random_set(seed, axes):
     if axes == 2:
         columns["area"] = np.full(count, 3.0)
         columns["polygons"] = Polygons.from_lists([[box[[0, 1, 2, 1, 2, 3]].tolist()] for box in corners])
+        columns["masks"] = Masks.from_polygons(columns["polygons"], np.tile([100, 80], (count, 1)))
+        diamonds = corners[:, None, :2] + DIAMOND * (corners[:, None, 2:] - corners[:, None, :2])
+        columns["oriented"] = OrientedBoxes(diamonds)
     columns = {name: values for name, values in columns.items() if random.random() < 0.6}
+    if axes == 2:
+        if "masks" in columns:  # an outline is one or the other
+            columns.pop("polygons", None)
+        columns["keypoints"] = Keypoints.from_array(np.dstack([diamonds, random.integers(1, 3, (count, 4))]))
     regions = Regions.from_corners(random.integers(0, 3, count), np.arange(count) % 2, corners, **columns)
     paths = [f"in/{name}" for name in names]
     if axes == 2:
@@ -84,8 +95,14 @@ def facts(data):
         own = {"": True, "difficult": regions.ignored[row], "crowds": regions.is_crowd[row]}
         own["scores"] = regions.score is not None and regions.score[row]
         own["areas"] = regions.area is not None and regions.area[row] == 3
-        own["outlines"] = regions.polygons is not None and regions.polygons.ring_counts[row]
+        own["outlines"] = regions.has("polygons")[row] and regions.polygons.areas()[row].round()
+        own["masks"] = regions.has("masks")[row] and regions.masks.texts()[row]
+        own["oriented"] = regions.has("oriented")[row] and regions.oriented.areas()[row].round()
         fields = (regions.extra is not None and regions.extra[row]) or {}
+        points = regions.keypoints.points[row] if regions.has("keypoints")[row] else fields.get("keypoints", ())
+        own["keypoints"] = np.any(points) and tuple(np.ravel(points).round(2).tolist())
+        if own["oriented"] == own["outlines"] or own["oriented"] == regions.volume[row].round():
+            own["oriented"] = False  # it says nothing new
         own |= {key: as_text(value) for key, value in fields.items() if key.startswith("regional")}
         as_crowd = ["crowds"] * bool(regions.is_crowd[row])
         said |= {((*filter(None, [word]), *as_crowd), (word, *place), value) for word, value in own.items() if value}
@@ -104,6 +121,10 @@ def test_each_field_arrives_or_is_counted(axes, first, second, seed):
     source = random_set(seed, axes)
     for to, folder in ((first, "first"), (second, "second")):
         shutil.rmtree(folder, ignore_errors=True)
+        if to == "yolo-pose" and not any(fact[0][:1] == ("keypoints",) for fact in facts(source)):
+            with pytest.raises(SpanboxError, match="has no keypoints"):
+                convert(source, folder, to=to)
+            return
         notes = notes_of(convert(source, folder, to=to))
         result = load(folder)
         arrived = {fact[1:] for fact in facts(result)}

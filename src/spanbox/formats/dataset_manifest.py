@@ -65,9 +65,8 @@ def restored(dataset: Dataset, manifest: Manifest) -> Dataset:
         )
     sizes = np.where(items.size > 0, items.size, np.reshape([(entry.width, entry.height) for entry in known], (-1, 2)))
     items = replace(items, split=splits, size=sizes)
-    if (manifest.format == "tsv" and manifest.numbering != "tsv") or (
-        manifest.format.startswith("yolo") and not manifest.pixels
-    ):
+    only_stems = manifest.format.startswith(("yolo", "dota", "masks")) and not manifest.pixels
+    if only_stems or (manifest.format == "tsv" and manifest.numbering != "tsv"):
         items = replace(items, name=objects(entry.file for entry in known))
     if not manifest.pixels:
         items = replace(items, path=objects(path if path and Path(path).is_file() else "" for path in items.path))

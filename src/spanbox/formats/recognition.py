@@ -58,6 +58,9 @@ def format_of_folder(folder: Path, truth: Dataset | None = None) -> tuple[Format
         return format_of_file(file), file
     if (labels := child(folder, "labels")) and files_below(labels, [".txt"]):  # its reader asks for the class names
         return READABLE["yolo"], folder
+    for format in READABLE.values():
+        if (may_hold_labels := format.part("may_hold_labels")) and may_hold_labels(folder):
+            return format, folder
     raise SpanboxError("holds no labels in a format that spanbox reads; --format names one", folder)
 
 

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Mask, Objects, objects
+from spanbox.core.arrays import Array, Floats, Ints, Mask, Objects, objects
 from spanbox.core.bad_records import BadRecords
-from spanbox.core.dataset import Dataset, split_role
-from spanbox.core.errors import Note, Place, SpanboxError, StrPath, skip_or_refuse, tally
-from spanbox.core.geometry import UNIT_SQUARE, linear, project
-from spanbox.core.polygons import Polygons
-from spanbox.core.regions import Regions, refuse_many_reversed, reversed_rows, unusable
+from spanbox.core.dataset import Dataset, Items, split_role
+from spanbox.core.errors import Note, Place, SpanboxError, StrPath, skip_or_refuse, some, tally
+from spanbox.core.oriented_boxes import OrientedBoxes
+from spanbox.core.regions import COORDINATE_LIMIT, Regions, refuse_many_reversed, reversed_rows, unusable
 from spanbox.formats.options import ReadOptions
 from spanbox.io.files import read_utf8
 
@@ -88,22 +87,41 @@ def optional(fields: Sequence[dict[str, Any] | None]) -> Objects | None:
 
 
 def turned(regions: Regions, degrees: Floats, names: Objects, job: ReadJob) -> Regions:
-    """Boxes that a tool stored unturned, with an angle clockwise about their centre: as their polygon and its box."""
-    rows = np.isfinite(degrees) & (np.nan_to_num(degrees) % 360 != 0)
+    """Boxes that a tool stored unturned, with an angle clockwise about their centre: oriented, in their upright box."""
+    is_sound = (np.abs(regions.corners) < COORDINATE_LIMIT).all(1)  # the others are refused later
+    rows = np.isfinite(degrees) & (np.nan_to_num(degrees) % 360 != 0) & is_sound
     if not rows.any():
         return regions
-    job.count("boxes with a rotation, read as their polygon and its upright box", names[regions.item[rows]])
-    angle = np.radians(degrees[rows])
-    cos, sin = np.cos(angle).round(15), np.sin(angle).round(15)
-    around_centre = (UNIT_SQUARE - 0.5) * regions.size[rows, None]
-    points = project(linear(cos, -sin, sin, cos), around_centre) + (regions.low + regions.size / 2)[rows, None]
-    rings: list[Any] = [[]] * len(regions) if regions.polygons is None else regions.polygons.to_lists()
+    job.count("boxes with a rotation, read as oriented boxes", names[regions.item[rows]])
+    own = regions[rows]
+    boxes = OrientedBoxes.from_angles(own.low + own.size / 2, own.size, np.radians(degrees[rows]))
     low, high = regions.low.copy(), regions.high.copy()
-    low[rows], high[rows] = points.min(1), points.max(1)
-    for row, ring in zip(np.flatnonzero(rows), points.reshape(-1, 8).round(10).tolist(), strict=True):
-        rings[row] = [ring]
+    low[rows], high[rows] = boxes.bounds(own.low, own.high)
+    oriented = (regions.oriented or OrientedBoxes.blank(len(regions))).replaced(rows, boxes)
     size = np.where(rows[:, None], high - low, regions.size)
-    return replace(regions, low=low, high=high, stated_size=size, polygons=Polygons.from_lists(rings))
+    return replace(regions, low=low, high=high, stated_size=size, oriented=oriented)
+
+
+def oriented_regions(item: Ints, label: Ints, corners: Floats, **columns: Any) -> Regions:
+    """From rows of eight numbers."""
+    boxes = OrientedBoxes(corners.reshape(-1, 4, 2))
+    return Regions(item, label, boxes.corners.min(1), boxes.corners.max(1), oriented=boxes, **columns)
+
+
+def parallelograms(corners: Floats, slack: Floats | float) -> Mask:
+    """Which of `(rows, 4, 2)` have diagonals that halve each other. Unlike right angles, that holds in shares too."""
+    return np.asarray(np.hypot(*(corners[:, ::2].sum(1) - corners[:, 1::2].sum(1)).T) <= slack)
+
+
+def rectangles(corners: Floats, slack: Floats | float) -> Mask:
+    """Those parallelograms whose diagonals are equally long."""
+    first, second = np.hypot(*(corners[:, :2] - corners[:, 2:]).T)
+    return np.asarray(parallelograms(corners, slack) & (np.abs(first - second) <= slack))
+
+
+def require_sizes(items: Items, what: str) -> None:
+    if unknown := items.name[~items.size.all(1)].tolist():
+        raise SpanboxError(f"{what} needs image sizes, and those of {some(unknown)} are unknown; give --images")
 
 
 def other_fields(records: list[dict[str, Any]], known: Sequence[str]) -> list[Any]:

@@ -6,9 +6,11 @@ A format's module, which is imported on first use, has some of the following:
     read_detections(path, job) -> Dataset
     recognise(start, path) -> bool              by a file's first bytes; needless with an extension of its own
     recognise_folder(folder) -> bool            the same for a folder; none is needed for one file in a folder
+    may_hold_labels(folder) -> bool             asked once no format has recognised the folder or a file in it
     is_label_file(path) -> bool                 whether a file in a folder holds labels, if its extension cannot tell
     count_detection_files(files, truth) -> int  how many of a folder's text files are its detections
     write(dataset, folder) -> notes             the labels, once the images are in place
+    WRITERS                                     a `write` for each name, where several formats share the module
     holds_field(level, name, value) -> bool     whether it keeps a user's field of a `region`, an `item` or the `file`
     LABELS                                      the file that `write` makes, if it is just one
     image_folders(splits) -> dict               each split's folder, if `images` is not the same for all
@@ -22,7 +24,7 @@ from dataclasses import dataclass
 from typing import Any
 
 BOXES, SPANS = (2,), (1,)  # the regions' number of axes
-_ULTRALYTICS = ".png .jpg .jpeg .bmp .tif .tiff .webp"
+_USUAL_PICTURES = ".png .jpg .jpeg .bmp .tif .tiff .webp"  # those that Ultralytics loads
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,11 @@ class Format:
 
 # Recognition asks them in this order, so CSV, which takes any text, comes last.
 _ALL = (
-    Format("yolo", BOXES, ".yaml .yml .data", "polygons", "images", pictures=_ULTRALYTICS),
-    Format("yolo-boxes", BOXES, holds="", images="images", pictures=_ULTRALYTICS, module="yolo", readable=False),
+    Format("yolo", BOXES, ".yaml .yml .data", "polygons", "images", pictures=_USUAL_PICTURES),
+    Format("yolo-obb", BOXES, holds="oriented", images="images", pictures=_USUAL_PICTURES, module="yolo"),
+    Format("yolo-pose", BOXES, "", "keypoints", "images", pictures=_USUAL_PICTURES, module="yolo", readable=False),
+    Format("yolo-boxes", BOXES, holds="", images="images", pictures=_USUAL_PICTURES, module="yolo", readable=False),
+    Format("dota", BOXES, holds="oriented difficult crowd", images="images", pictures=_USUAL_PICTURES),
     Format(
         "coco",
         BOXES,
@@ -65,6 +70,7 @@ _ALL = (
     Format("ssn", SPANS),
     Format("tsv", BOXES, holds="difficult crowd score", detections=".tsv"),
     Format("voc", BOXES, ".xml", "difficult crowd", "JPEGImages", pictures=".jpg"),
+    Format("masks", BOXES, holds="masks difficult crowd score", images="images", pictures=_USUAL_PICTURES),
     Format("thumos", SPANS),
     Format("srt", SPANS, detections=".srt", module="subtitles", readable=False),
     Format("vtt", SPANS, detections=".vtt", module="subtitles", readable=False),

@@ -12,18 +12,23 @@ import numpy as np
 from spanbox.core.arrays import Objects, objects
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, StrPath, choose, require, some, tally
-from spanbox.core.regions import Regions
+from spanbox.core.keypoints import Keypoints
+from spanbox.core.regions import COORDINATE_LIMIT, SHAPES, Regions
+from spanbox.formats.approximation import OUTLINES, approximated
 from spanbox.formats.registry import FORMATS, WRITABLE, Format
 from spanbox.io.files import kind_of
+from spanbox.io.numbers import tidy
 
 STAGING = "pixels"  # holds new images until a format embeds them
 _FIELDS_SHOWN = 30
 _BLANKS: tuple[object, ...] = (None, "", [], {})
+_OF_KEYPOINTS = ("kpt_shape", "flip_idx")  # fields of the file that go with that column
 _OPTIONAL_COLUMNS = {
-    "crowd": "crowds, which were left out",
+    "crowd": "crowds",
     "difficult": "difficult flags",
     "score": "scores",
-    "polygons": "polygon outlines",
+    **OUTLINES,
+    "keypoints": "keypoints",
     "area": "areas that differ from the box's",
     "id": "annotation ids",
 }
@@ -33,11 +38,21 @@ def target_format(dataset: Dataset, to: str | None) -> Format:
     """The named format, or else the one that the data came in, or else one that holds the most."""
     formats = {name: format for name, format in WRITABLE.items() if dataset.axes in format.axes}
     richest = max(formats, key=lambda name: len(formats[name].holds or ""))
-    return formats[
-        choose(
-            to or (dataset.format if dataset.format in formats else richest), formats, f"format for {dataset.nouns[1]}"
-        )
-    ]
+    own = _own_kind(dataset, formats[dataset.format]) if dataset.format in formats else richest
+    return formats[choose(to or own, formats, f"format for {dataset.nouns[1]}")]
+
+
+def _own_kind(dataset: Dataset, format: Format) -> str:
+    """Of the formats that share a module, as YOLO's do, the one that holds the most of the shapes as they are."""
+    kinds = [kind for kind in WRITABLE.values() if (kind.module or kind.name) == (format.module or format.name)]
+    shapes = [name for name in SHAPES if getattr(dataset.regions, name)]
+
+    def held(kind: Format) -> tuple[int, bool]:
+        own = [name for name in shapes if kind.keeps(name)]
+        # An oriented box that is a polygon too is first of all an oriented box.
+        return sum(int(dataset.regions.has(name).sum()) for name in own), bool(own) and own != ["polygons"]
+
+    return max(kinds, key=held).name
 
 
 def image_folders(format: Format, splits: list[str]) -> dict[str, str]:
@@ -50,15 +65,27 @@ def write_labels(dataset: Dataset, format: Format, folder: Path) -> tuple[Note, 
     """The format's writer gets only the columns and fields that it holds. The notes count all others."""
     if odd := [name for name in dataset.classes if not name.strip() or re.search(r"[\x00-\x1f\ufffe\uffff]", name)]:
         require(format.name == "coco", f"{format.name} cannot hold the class names {some(odd)}; rename them")
-    regions, notes = dataset.regions, []
+    holds_own = format.part("holds_field", lambda *_: False)
+
+    def holds(level: str, name: str, value: object) -> bool:
+        if level == "file" and name in _OF_KEYPOINTS and format.keeps("keypoints"):
+            return True
+        return bool(holds_own(level, name, value))
+
+    regions, notes = dataset.regions, list[Note]()
+    if not format.keeps("crowd") and regions.is_crowd.any():  # as one object, it would teach a detector the wrong thing
+        notes.append(Note(f"{format.name} cannot hold crowds, which were left out", int(regions.is_crowd.sum())))
+        regions = regions[~regions.is_crowd]
+    regions, shape_notes = approximated(regions, dataset.items, format)
+    notes += shape_notes
+    if format.keeps("keypoints"):
+        regions = _keypoints_from_fields(regions)
+    elif holds("region", "keypoints", []):
+        regions = _keypoints_as_fields(regions)
     lost = [name for name in _OPTIONAL_COLUMNS if name in regions.columns() and not format.keeps(name)]
     for name in lost:
         if count := _filled_rows(regions, name):
             notes.append(Note(f"{format.name} cannot hold {_OPTIONAL_COLUMNS[name]}", count))
-    if "crowd" in lost:  # as one object, a crowd would teach a detector the wrong thing
-        regions = regions[~regions.is_crowd]
-
-    holds = format.part("holds_field", lambda *_: False)
 
     def held(level: str, extra: Iterable[Any], owner: str) -> Objects:
         kept = [fields and {k: value for k, value in fields.items() if holds(level, k, value)} for fields in extra]
@@ -75,13 +102,18 @@ def write_labels(dataset: Dataset, format: Format, folder: Path) -> tuple[Note, 
     if regions.extra is not None:
         columns["extra"] = held("region", regions.extra, dataset.nouns[1])
     about = dict(dataset.extra or {})
+    categories = {}
     if "categories" in about and not holds("file", "categories", [{}]):
-        names = (name for fields in about.pop("categories").values() for name in fields or ())
-        notes += tally(f"{format.name} cannot hold these fields of classes", names, shown=_FIELDS_SHOWN)
-    kept = replace(
-        dataset, items=items, regions=replace(regions, **columns), extra=held("file", [about], "the file")[0]
-    )
-    return *notes, *format.part("write")(kept, folder)
+        categories = about.pop("categories")
+        names = (name for fields in categories.values() for name in fields or ())
+        unheld = (name for name in names if name != "keypoints" or not format.keeps(name))
+        notes += tally(f"{format.name} cannot hold these fields of classes", unheld, shown=_FIELDS_SHOWN)
+    about = held("file", [about], "the file")[0]
+    if categories and format.keeps("keypoints"):
+        about["categories"] = categories
+    kept = replace(dataset, items=items, regions=replace(regions, **columns), extra=about)
+    write = format.part("write") or format.part("WRITERS")[format.name]
+    return *notes, *write(kept, folder)
 
 
 def _filled_rows(regions: Regions, name: str) -> int:
@@ -90,7 +122,41 @@ def _filled_rows(regions: Regions, name: str) -> int:
         values = ~np.isclose(values, regions.volume, rtol=1e-3)
     elif name in ("score", "id"):
         values = np.not_equal(values, None)  # type: ignore[call-overload]
-    return int(np.count_nonzero(getattr(values, "ring_counts", values)))
+    return int(np.count_nonzero(values.present if name in SHAPES else values))
+
+
+def _keypoints_as_fields(regions: Regions) -> Regions:
+    """For a format that passes fields on: as COCO's list of `x, y, visibility`."""
+    if not (keypoints := regions.keypoints):
+        return regions
+    extra = np.full(len(regions), None, object) if regions.extra is None else regions.extra.copy()
+    for row in np.flatnonzero(keypoints.present).tolist():
+        own = keypoints.points[row, : keypoints.counts[row]]
+        fields = {"keypoints": tidy(own.ravel()), "num_keypoints": int(np.count_nonzero(own[:, 2] > 0))}
+        extra[row] = (extra[row] or {}) | fields
+    return replace(regions, keypoints=None, extra=extra)
+
+
+def _keypoints_from_fields(regions: Regions) -> Regions:
+    """The way back. A field of that name which holds anything else stays a field."""
+    if regions.extra is None:
+        return regions
+    listed = [fields.get("keypoints") if fields else None for fields in regions.extra]
+    rows = np.fromiter(map(_are_keypoints, listed), bool, len(listed)) & ~regions.has("keypoints")
+    if not rows.any():
+        return regions
+    extra = regions.extra.copy()
+    extra[rows] = [{k: v for k, v in own.items() if k not in ("keypoints", "num_keypoints")} for own in extra[rows]]
+    lifted = Keypoints.from_lists(objects(listed)[rows].tolist())
+    return replace(
+        regions, keypoints=(regions.keypoints or Keypoints.blank(len(rows))).replaced(rows, lifted), extra=extra
+    )
+
+
+def _are_keypoints(value: object) -> bool:
+    if not isinstance(value, list) or not value or len(value) % 3:
+        return False
+    return all(type(number) in (int, float) and abs(number) < COORDINATE_LIMIT for number in value)
 
 
 def detection_writer(path: StrPath, dataset: Dataset) -> Callable[[Dataset], bytes]:

@@ -10,12 +10,13 @@ from typing import Any
 from spanbox.core.dataset import SPLIT_ROLES, split_role
 from spanbox.core.errors import Note, SpanboxError, some
 from spanbox.formats.records import ReadJob
+from spanbox.formats.yolo.keypoints import KEYPOINT_KEYS, read_keys
 from spanbox.formats.yolo.layout import is_label_file, label_folder, values_on_first_line
 from spanbox.io.class_list import class_name, require_distinct
 from spanbox.io.files import file_start, kind_of, read_lines, read_text
 from spanbox.io.names import files_below
 
-OWN_KEYS = ("names", "nc", "path", "download", "kpt_shape", "flip_idx", "backup")
+OWN_KEYS = ("names", "nc", "path", "download", "backup", *KEYPOINT_KEYS)
 _NAME_FILES = ("classes.txt", "*.names", "_darknet.labels", "labels/classes.txt", "labels/*/classes.txt")
 
 
@@ -73,7 +74,10 @@ def describe_set(path: Path, job: ReadJob, is_own: bool) -> Description:
         lists = [own for own in lists if is_label_file(str(own))]
         return Description(file, Path(job.classes or file), [(own.stem, own) for own in lists] or [("", folder)])
     places, aliases = _one_split_a_place(_places(config, file, job), is_own, job)
-    return Description(file, names, places, aliases, _about(config, {split for split, _ in places}, file, job))
+    about = _about(config, {split for split, _ in places}, file, job)
+    if "kpt_shape" in config:
+        about |= read_keys(config, names if isinstance(names, dict) else {}, file, job)
+    return Description(file, names, places, aliases, about)
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
@@ -163,12 +167,8 @@ def is_flat_text(value: object) -> bool:
 
 def _about(config: dict[str, Any], splits: Set[str], file: Path, job: ReadJob) -> dict[str, Any]:
     """The other keys, such as Roboflow's with its licence."""
-    used = {"names", "nc", "path", "kpt_shape", *splits, *(key for key in config if split_role(key) in SPLIT_ROLES)}
+    used = {"names", "nc", "path", *splits, *(key for key in config if split_role(key) in SPLIT_ROLES)}
+    used.update(KEYPOINT_KEYS if "kpt_shape" in config else ())
     about: dict[str, Any] = {k: v for k, v in config.items() if k not in (*used, *OWN_KEYS) and is_flat_text(v)}
     job.count(f"keys of {file.name} that are not used", (key for key in config if key not in (*used, *about)))
-    if "kpt_shape" in config:
-        shape = _paths(config["kpt_shape"])
-        if len(shape) != 2 or not re.fullmatch(r"\d{1,4} [23]", " ".join(shape)):
-            raise SpanboxError("`kpt_shape` must be the number of key points, and 2 or 3", file)
-        about["kpt_shape"] = list(map(int, shape))
     return about

@@ -1,7 +1,7 @@
-"""The lines of many YOLO files at once: a class, then a box or a polygon, and perhaps key points and a score."""
+"""The lines of many YOLO files at once: a class, then a box or a polygon, and perhaps keypoints and a score."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Ints, Mask, offsets, owners, ranges
 from spanbox.core.errors import Place
+from spanbox.core.keypoints import Keypoints
+from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
 from spanbox.core.regions import Regions
 from spanbox.formats.records import ReadJob
@@ -68,6 +70,14 @@ class LabelLines:
             low, high = polygons.bounds(low, high)
         return Regions(self.item, label, low, high, polygons=polygons, **columns)
 
+    def keypoints(self, rows: Mask, points: int, width: int) -> Keypoints:
+        """Those after the box, in the given rows. With two numbers for a point, one at 0 or below is unlabelled."""
+        values = self.text.table(self.rows[rows], 5 + points * width)[:, 5:].reshape(-1, points, width)
+        if width == 2:
+            labelled = (values >= 0).all(2, keepdims=True) & values.any(2, keepdims=True)
+            values = np.dstack([values * labelled, 2.0 * labelled])
+        return Keypoints.blank(len(rows)).replaced(rows, Keypoints.from_array(values))
+
     def could_be_keypoints(self, counts: Ints) -> bool:
         """Polygons vary in length. Rows of a box and `x y visibility` do not, and their visibility is 0, 1 or 2."""
         if not len(counts) or counts.min() != counts.max() or counts[0] < 7 or (counts[0] - 4) % 3:
@@ -75,8 +85,15 @@ class LabelLines:
         return all(np.isin(self.column(at), (0, 1, 2)).all() for at in range(7, int(counts[0]) + 1, 3))
 
 
+def as_oriented(regions: Regions) -> Regions:
+    """A line of four corners is an oriented box. It stays a polygon too, since the file does not say which it is."""
+    corners = (regions.polygons or Polygons.blank(len(regions))).quadrilaterals()
+    return replace(regions, oriented=OrientedBoxes(corners))
+
+
 def in_pixels(regions: Regions) -> Mask:
     """The rows that cannot be shares of an image."""
     with np.errstate(invalid="ignore", over="ignore"):
         size = regions.high - regions.low
-    return np.array((size > 2).any(1) | ((size >= 1).all(1) & (regions.high > 3).any(1)))
+    far_points = regions.keypoints is not None and (np.abs(regions.keypoints.points[..., :2]) > 3).any((1, 2))
+    return np.array((size > 2).any(1) | ((size >= 1).all(1) & (regions.high > 3).any(1)) | far_points)

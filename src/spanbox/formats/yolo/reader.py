@@ -11,12 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Objects, factorize, objects
+from spanbox.core.arrays import Floats, factorize, objects
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import Note, SpanboxError
 from spanbox.core.regions import Regions
-from spanbox.formats.records import ReadJob, one_split_each
+from spanbox.formats.records import ReadJob, one_split_each, rectangles
 from spanbox.formats.yolo.description import Description, describe_set
+from spanbox.formats.yolo.keypoints import keypoint_names
 from spanbox.formats.yolo.layout import (
     PLACEHOLDER,
     label_folder,
@@ -24,13 +25,12 @@ from spanbox.formats.yolo.layout import (
     split_folders,
     values_on_first_line,
 )
-from spanbox.formats.yolo.lines import LabelLines, in_pixels
+from spanbox.formats.yolo.lines import LabelLines, as_oriented, in_pixels
 from spanbox.io.class_list import read_class_list
 from spanbox.io.files import read_lines
 from spanbox.io.manifest import Manifest, read_manifest
 from spanbox.io.name_matcher import match_names
 from spanbox.io.names import IMAGE_SUFFIXES, distinct_names, files_below, stem, without_suffix
-from spanbox.io.numbers import tidy
 from spanbox.media.headers import ImageFile
 from spanbox.runtime.progress import tracked
 
@@ -61,7 +61,13 @@ def read(path: Path, job: ReadJob) -> Dataset:
     labelled = np.array([row for row, image in enumerate(paths) if image in label_of], np.int64)
     lines = LabelLines.read(label_files := [label_of[paths[row]] for row in labelled], job)
     names, number, class_lists = _classes(description.names, label_files, lines, job)
-    regions = _regions(lines, number, list(names), description.about.get("kpt_shape"), size[labelled], job)
+    stated = {(job.format or "").lower(), manifest.format if manifest else ""}
+    kpt_shape = description.about.get("kpt_shape")
+    regions = _regions(lines, number, list(names), kpt_shape, job, only_corners="yolo-obb" in stated)
+    regions = replace(regions, item=labelled[regions.item]).scaled(size)
+    regions = _less_padding(regions, keypoint_names(description.about, tuple(names.values())))
+    if "yolo-obb" in stated or (not (manifest and manifest.format == "yolo") and _are_rectangles(regions)):
+        regions = as_oriented(regions)
     row_of = {image: row for row, image in enumerate(paths)}
     file_names = distinct_names(paths)
     splits = one_split_each(
@@ -72,7 +78,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
     dataset = Dataset(
         Items.of(map(stem, paths), 2, name=objects(file_names), size=size, path=objects(paths), split=splits),
         tuple(names.values()),
-        replace(regions, item=labelled[regions.item]).scaled(size),
+        regions,
         tuple(names),
         "yolo",
         sources=(*(str(file) for file in read_files), *used, *lost, *unusable_images),
@@ -225,20 +231,28 @@ def _classes(
 
 
 def _regions(
-    lines: LabelLines, number: Floats, class_ids: list[int], kpt_shape: list[int] | None, sizes: Floats, job: ReadJob
+    lines: LabelLines,
+    number: Floats,
+    class_ids: list[int],
+    kpt_shape: list[int] | None,
+    job: ReadJob,
+    *,
+    only_corners: bool,
 ) -> Regions:
     """In shares, with the position of their file as the item."""
     counts, fifth = lines.counts, lines.column(5)
-    if kpt_shape is None and lines.could_be_keypoints(counts):
+    if kpt_shape is None and not only_corners and lines.could_be_keypoints(counts):
         raise SpanboxError(
-            "its lines look like boxes with key points; state `kpt_shape` in a YAML file", *lines.place(0)
+            "its lines look like boxes with keypoints; state `kpt_shape` in a YAML file", *lines.place(0)
         )
     has_keypoints = counts == (4 + math.prod(kpt_shape) if kpt_shape else -1)
     has_score = (counts == 5) & (fifth >= 0) & (fifth <= 1)
     is_polygon = (counts >= 6) & (counts % 2 == 0) & (kpt_shape is None)
-    expected = "a box and its key points" if kpt_shape else "a polygon"
     fits = (counts == 4) | has_score | has_keypoints | is_polygon
+    expected = f"a box and {kpt_shape[0]} keypoints of {kpt_shape[1]} numbers" if kpt_shape else "a polygon"
     cause = f"expected `class cx cy w h`, perhaps with a score from 0 to 1, or {expected}; found"
+    if only_corners:
+        fits, is_polygon, cause = counts == 8, counts == 8, "expected a class and four corners; found"
     bad = job.bad.among(~fits, lines.quoting(cause), lines.place)
     bad |= job.bad.among(lines.not_numbers() & ~bad, lines.quoting("a value is not a finite number:"), lines.place)
     declared = np.array([*class_ids, np.inf])
@@ -253,21 +267,29 @@ def _regions(
             "scores left out, since other lines have none",
             (lines.place(row)[0] for row in np.flatnonzero(has_score).tolist()),
         )
-    extra = None
-    if kpt_shape and job.details and (rows := np.flatnonzero(has_keypoints & ~bad)).size:
-        extra = np.full(len(counts), None, object)
-        extra[rows] = _keypoints(lines, rows, kpt_shape, sizes)
-    regions = lines.regions(label, counts * (is_polygon & ~bad), score=fifth if scored else None, extra=extra)
+    keypoints = lines.keypoints(has_keypoints & ~bad, *kpt_shape) if kpt_shape else None
+    if keypoints:
+        odd = np.abs(keypoints.points[..., 2] - 1).max(1) > 1
+        bad |= job.bad.among(odd, lines.quoting("a keypoint's visibility must be from 0 to 2:"), lines.place)
+    regions = lines.regions(label, counts * (is_polygon & ~bad), score=fifth if scored else None, keypoints=keypoints)
     cause = "values must be shares of the image, not pixels:"
     bad |= job.bad.among(in_pixels(regions) & ~bad, lines.quoting(cause), lines.place)
     return job.usable(regions, lines.place, bad)
 
 
-def _keypoints(lines: LabelLines, rows: Ints, kpt_shape: list[int], sizes: Floats) -> Objects:
-    """As COCO's fields: `x, y, visibility` in pixels."""
-    values = lines.text.table(lines.rows[rows], 5 + math.prod(kpt_shape))[:, 5:].reshape(len(rows), *kpt_shape)
-    visible = values[..., 2:] if kpt_shape[1] == 3 else 2.0 * values.any(2, keepdims=True)
-    points = np.dstack([values[..., :2].clip(-10, 10) * sizes[lines.item[rows], None], visible.clip(0, 2)])
-    counts = np.count_nonzero(visible, (1, 2)).tolist()
-    flat = tidy(points.reshape(len(rows), -1))
-    return objects({"keypoints": own, "num_keypoints": count} for own, count in zip(flat, counts, strict=True))
+def _less_padding(regions: Regions, names: list[list[str]]) -> Regions:
+    """All lines are equally long, so a class with fewer keypoints, or with none, ends in zeros."""
+    if not (keypoints := regions.keypoints) or not any(names):
+        return regions
+    named = np.array(list(map(len, names)))[regions.label]
+    spare = np.arange(keypoints.points.shape[1]) >= named[:, None]
+    is_padded = keypoints.present & ~(keypoints.points.any(2) & spare).any(1)
+    return replace(regions, keypoints=replace(keypoints, counts=np.where(is_padded, named, keypoints.counts)))
+
+
+def _are_rectangles(regions: Regions) -> bool:
+    """In pixels, to within what rounding leaves: a pixel for each corner, and less for a small one."""
+    if not regions.polygons or not len(regions):
+        return False
+    slack = np.minimum(2, 0.05 * np.hypot(*regions.size.T))
+    return bool(rectangles(regions.polygons.quadrilaterals(), slack).all())

@@ -1,5 +1,6 @@
 """A folder of detections with a file for each image, of lines `class cx cy w h score`, in shares of the image."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,12 +8,14 @@ from typing import Any, cast
 
 import numpy as np
 
+from spanbox.core.arrays import Ints
 from spanbox.core.dataset import Dataset, Items, Unaligned
 from spanbox.core.errors import SpanboxError, refuse
 from spanbox.core.layouts import to_corners
 from spanbox.core.regions import Regions
-from spanbox.formats.records import CLASS_LIMIT, ReadJob
-from spanbox.formats.yolo.lines import LabelLines, in_pixels
+from spanbox.formats.records import CLASS_LIMIT, ReadJob, parallelograms
+from spanbox.formats.yolo.keypoints import keypoint_names
+from spanbox.formats.yolo.lines import LabelLines, as_oriented, in_pixels
 from spanbox.io.class_list import numbered_classes, read_class_list
 from spanbox.io.files import as_text
 from spanbox.io.names import base_name, files_by_name, loose_stem
@@ -39,42 +42,74 @@ def read_detections(path: Path, job: ReadJob) -> Dataset:
 
 
 def _numbered(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
-    """Ultralytics also writes a polygon in place of the box, key points after it, and a track's id at the end."""
+    """Ultralytics also writes a polygon in place of the box, keypoints after it, and a track's id at the end."""
     counts = lines.counts
     if len(counts) and (counts == 6).all() and (lines.column(6) % 1 == 0).all() and (lines.column(6) >= 1).all():
         counts = counts - 1
     assert job.truth is not None
-    box_first = job.box_first or (len(counts) and counts[0] > 5 and counts[0] - 5 in _keypoint_values(job.truth))
+    only_corners = (job.format or "").lower() == "yolo-obb"
+    kpt_shape = None if only_corners else _keypoint_shape(counts, job.truth)
+    box_first = job.box_first or bool(kpt_shape)
     if not box_first and len(counts) >= 3 and counts.min() == counts.max() > 9 and (counts[0] - 5) % 3 == 0:
-        cause = "all lines are equally long, as with key points. If a box comes first, give --pred-boxes cxcywh-shares"
+        cause = "all lines are equally long, as with keypoints. If a box comes first, give --pred-boxes cxcywh-shares"
         raise SpanboxError(cause, *lines.place(0))
     is_polygon = (counts >= 7) & (counts % 2 == 1) & (not box_first)
-    fits = (counts == 5) | is_polygon | ((counts > 5) & box_first)
+    # A mask with next to no pixel has an outline of no point, or of one.
+    is_empty = np.isin(counts, (1, 3)) & is_polygon.any() & (not only_corners)
+    fits = (counts == 5) | is_polygon | is_empty | ((counts > 5) & box_first)
+    expected = "`class cx cy w h score` or a polygon"
+    if kpt_shape:
+        fits, expected = counts == 5 + math.prod(kpt_shape), f"a class, a box, {kpt_shape[0]} keypoints and a score"
+    elif only_corners:
+        fits, expected = is_polygon & (counts == 9), "a class, four corners and a score"
     last = lines.column(counts)
     are_tracks = not box_first and (last % 1 == 0).all() and last.max(initial=0) > 1
     if are_tracks or (len(counts) and not fits.any() and (counts % 2 == 0).all()):
         cause = "has no scores: is it a folder of labels or tracks? Ultralytics writes them with save_conf=True"
         raise SpanboxError(cause, *lines.place(0))
-    bad = job.bad.among(~fits, lines.quoting("expected `class cx cy w h score` or a polygon, found"), lines.place)
+    bad = job.bad.among(~fits, lines.quoting(f"expected {expected}, found"), lines.place)
     bad |= job.bad.among(lines.not_numbers() & ~bad, lines.quoting("a value is not a finite number:"), lines.place)
     number = np.where(bad, 0, lines.column(0))
     odd = (number % 1 != 0) | (number < 0) | (number > CLASS_LIMIT)
     bad |= job.bad.among(odd, lines.quoting("the line must start with a class number:"), lines.place)
     numbers, label = np.unique(np.where(bad, 0, number).astype(np.int64), return_inverse=True)
-    regions = replace(lines.regions(label, (counts - 1) * (is_polygon & ~bad), score=last), polygons=None)
+    keypoints = lines.keypoints(~bad, *kpt_shape) if kpt_shape else None
+    regions = lines.regions(label, (counts - 1) * (is_polygon & ~bad), score=last, keypoints=keypoints)
+    if is_empty.any():
+        job.count(
+            "detections with an empty outline, which match nothing",
+            (lines.place(row)[0] for row in np.flatnonzero(is_empty).tolist()),
+        )
+        regions = replace(regions, low=regions.low * ~is_empty[:, None], high=regions.high * ~is_empty[:, None])
     with job.doubting():
         refuse(in_pixels(regions) & ~bad, lines.quoting("values must be shares of the image, not pixels:"), lines.place)
     regions = job.usable(regions, lines.place, bad)
     ids = tuple(numbers.tolist())
     unaligned = Unaligned("cxcywh-shares-score")
-    return Dataset(items, tuple(map(str, ids)), regions, ids, "yolo", is_results=True, unaligned=unaligned)
+    detections = Dataset(items, tuple(map(str, ids)), regions, ids, "yolo", is_results=True, unaligned=unaligned)
+    if not (only_corners or _are_oriented(regions, job.truth)):
+        return detections
+    # Against a truth without oriented boxes, their own boxes are what can be scored.
+    boxes_from = "obb" if only_corners or job.truth.regions.oriented else ""
+    return replace(detections, regions=as_oriented(regions), boxes_from=boxes_from)
 
 
-def _keypoint_values(truth: Dataset) -> set[int]:
-    """How many values key points take on a line, if the truth has any."""
+def _keypoint_shape(counts: Ints, truth: Dataset) -> tuple[int, int] | None:
+    """The number of keypoints and of values for each, if most lines have room for just those of the truth."""
     about = truth.extra or {}
-    named = (len(fields.get("keypoints") or ()) for fields in about.get("categories", {}).values() if fields)
-    return {points * width for points in (*named, *about.get("kpt_shape", ())[:1]) for width in (2, 3)}
+    known = [len(names) for names in keypoint_names(about, truth.classes)]
+    known.append(truth.regions.keypoints.points.shape[1] if truth.regions.keypoints else 0)
+    if isinstance(stated := about.get("kpt_shape"), list):
+        known += [points for points in stated[:1] if isinstance(points, int)]
+    shapes = ((points, width) for points in sorted(known, reverse=True) for width in (3, 2) if points > 0)
+    return next((own for own in shapes if 2 * np.count_nonzero(counts == 5 + math.prod(own)) > len(counts)), None)
+
+
+def _are_oriented(regions: Regions, truth: Dataset) -> bool:
+    """Whether all lines have four corners, and either the truth is oriented or they can be rectangles in pixels."""
+    if not regions.polygons or not len(regions) or np.isnan(corners := regions.polygons.quadrilaterals()).any():
+        return False
+    return bool(truth.regions.oriented) or bool(parallelograms(corners, 1e-3).all())
 
 
 def _named(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
