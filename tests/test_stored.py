@@ -88,10 +88,28 @@ def test_a_version_2_manifest_gives_back_its_set_and_lists_its_files():
     assert {*read_json(STORED / "coco-2/spanbox.json")["files"], "spanbox.json"} == set(contents(STORED / "coco-2"))
 
 
+SHAPE_FOLDERS = ["yolo-obb", "yolo-pose", "dota", "masks"]
+
+
+@pytest.mark.parametrize("format", SHAPE_FOLDERS)
+def test_a_set_of_shapes_gives_them_back(format):
+    data = spanbox.load(STORED / format)
+    data = data.take_items(np.argsort(data.items.id))
+    regions = data.regions
+    assert data.items.id.tolist() == [1, 2] and data.classes == ("big cat", "dog") and all(data.items.path)
+    assert data.items.split.tolist() == ["train", "test"] and regions.label.tolist() == [0, 1]
+    if format == "masks":
+        assert regions.masks.area.tolist() == [48, 48] and regions.masks.box[0].tolist() == [4, 2, 13, 12]
+    elif format == "yolo-pose":
+        assert regions.keypoints.points[0].tolist() == [[6, 5, 2], [10, 9, 1]] and data.extra["flip_idx"] == [1, 0]
+    else:
+        assert regions.oriented.corners[0].tolist() == [[8, 2], [14, 8], [10, 12], [4, 6]]
+
+
 FOLDERS = ["coco", "coco-2", "csv", "tsv", "voc", "yolo", "spans-activitynet", "spans-csv", "features", "study/out"]
 
 
-@pytest.mark.parametrize("name", FOLDERS)
+@pytest.mark.parametrize("name", FOLDERS + SHAPE_FOLDERS)
 def test_force_replaces_a_stored_folder_unless_it_holds_anything_else(name):
     source = pets(count=2)
     shutil.copytree(STORED / name, "out", copy_function=shutil.copy)

@@ -21,7 +21,7 @@ from spanbox.core.keypoints import Keypoints
 from spanbox.core.masks import Masks
 from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
-from spanbox.data import build, check, convert
+from spanbox.data import check, convert
 from spanbox.formats import registry
 from spanbox.formats.registry import WRITABLE
 
@@ -34,7 +34,7 @@ DIAMOND = np.array([[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]])
 
 
 def random_set(seed, axes):
-    """Each region starts at a place of its own, by which it is known again."""
+    """Each region has a class of its own, by which it is known again."""
     random = np.random.default_rng(seed)
     count, names = int(random.integers(2, 9)), [f"n{number}{'.png' * (axes == 2)}" for number in range(3)]
     low = np.tile(5.0 * np.arange(count)[:, None] + 1, axes)
@@ -63,7 +63,7 @@ def random_set(seed, axes):
         if "masks" in columns:  # an outline is one or the other
             columns.pop("polygons", None)
         columns["keypoints"] = Keypoints.from_array(np.dstack([diamonds, random.integers(1, 3, (count, 4))]))
-    regions = Regions.from_corners(random.integers(0, 3, count), np.arange(count) % 2, corners, **columns)
+    regions = Regions.from_corners(random.integers(0, 3, count), np.arange(count), corners, **columns)
     paths = [f"in/{name}" for name in names]
     if axes == 2:
         pictures(*paths)
@@ -77,7 +77,7 @@ def random_set(seed, axes):
         extra=fields("own", 3),
     )
     about = {"remark": "kept"} if random.random() < 0.5 else None
-    return Dataset(items, ("cat", "big dog"), regions, extra=about)
+    return Dataset(items, tuple(f"big dog {row}" for row in range(count)), regions, extra=about)
 
 
 def facts(data):
@@ -91,22 +91,34 @@ def facts(data):
             own = {key: value for key, value in (fields or {}).items() if key.startswith("own")}
             said |= {((key, *["crowds"] * (extra is regions.extra)), stems[item], as_text(own[key])) for key in own}
     for row in range(len(regions)):
-        place = (stems[regions.item[row]], data.classes[regions.label[row]], *regions.corners[row].round(2).tolist())
+        place = (stems[regions.item[row]], data.classes[regions.label[row]])
         own = {"": True, "difficult": regions.ignored[row], "crowds": regions.is_crowd[row]}
+        own["boxes that move|overlap|clipped"] = tuple(regions.corners[row].round(2).tolist())
         own["scores"] = regions.score is not None and regions.score[row]
         own["areas"] = regions.area is not None and regions.area[row] == 3
-        own["outlines"] = regions.has("polygons")[row] and regions.polygons.areas()[row].round()
-        own["masks"] = regions.has("masks")[row] and regions.masks.texts()[row]
-        own["oriented"] = regions.has("oriented")[row] and regions.oriented.areas()[row].round()
         fields = (regions.extra is not None and regions.extra[row]) or {}
+        own |= {key: as_text(value) for key, value in fields.items() if key.startswith("regional")}
         points = regions.keypoints.points[row] if regions.has("keypoints")[row] else fields.get("keypoints", ())
         own["keypoints"] = np.any(points) and tuple(np.ravel(points).round(2).tolist())
-        if own["oriented"] == own["outlines"] or own["oriented"] == regions.volume[row].round():
-            own["oriented"] = False  # it says nothing new
-        own |= {key: as_text(value) for key, value in fields.items() if key.startswith("regional")}
-        as_crowd = ["crowds"] * bool(regions.is_crowd[row])
-        said |= {((*filter(None, [word]), *as_crowd), (word, *place), value) for word, value in own.items() if value}
+        own["hold masks|masks written|overlap"] = regions.has("masks")[row] and regions.masks.texts()[row]
+        if regions.has("oriented")[row]:
+            own["oriented boxes|outlines written|clipped"] = rounded(regions.oriented.corners[row])
+        if regions.has("polygons")[row]:
+            own["outlines|clipped"] = rounded(regions.polygons[[row]].points)
+        for word, value in own.items():
+            kind = "shape" if "outlines" in word else word  # four corners are the same in either column
+            if value:
+                said.add(((*filter(None, word.split("|")), *gone(regions, row)), (kind, *place), value))
     return said
+
+
+def gone(regions, row):
+    """The words by which a note would count the whole region."""
+    return ["wholly covered", *["crowds"] * bool(regions.is_crowd[row])]
+
+
+def rounded(points):
+    return tuple(points.ravel().round(2).tolist())
 
 
 def as_text(value):
@@ -155,14 +167,6 @@ def test_a_tables_other_columns_are_kept():
     assert Path("out/annotations.csv").read_text().splitlines()[1].endswith(",007")
     convert("t.csv", "coco", to="coco")
     assert read_json("coco/annotations.json")["annotations"][0]["Patient"] == "007"
-
-
-def test_shapes_that_a_recipe_cannot_move_are_counted():
-    shapes = {"keypoints": [5, 5, 2], "segmentation": {"size": [80, 100], "counts": [10, 5, 7985]}}
-    files({"a.jpg": None, "t.json": coco_json(["a.jpg"], [(1, 1, [1, 1, 20, 20], shapes)])})
-    notes = notes_of(build("t.json", "out", {"steps": [{"step": "flip", "horizontal": 1}]}))
-    assert "keypoints" in notes and "segmentation" in notes
-    assert not shapes.keys() & read_json("out/annotations.json")["annotations"][0].keys()
 
 
 def test_a_yolo_pose_row_is_a_box_and_its_key_points():

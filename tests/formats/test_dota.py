@@ -66,5 +66,7 @@ def test_results_have_no_plus_one(name, numbers, is_oriented):
 
 @pytest.mark.parametrize("truth", ["dota", "dota/labelTxt"])
 def test_real_results_get_the_kits_score(shared, truth):
-    scores = spanbox.evaluate(shared / truth, shared / "dota/results", protocol="dota")
-    assert scores.map == pytest.approx(read_json(shared / "dota/answers.json")["voc07@0.5"]["mAP"], abs=1e-9)
+    """The kit leaves the order of equal scores to an unstable sort, which moves the fifth decimal."""
+    scores = spanbox.evaluate(shared / truth, shared / "dota/results")
+    assert scores.map == pytest.approx(read_json(shared / "dota/answers.json")["voc07@0.5"]["mAP"], abs=1e-4)
+    assert scores.objects == 332

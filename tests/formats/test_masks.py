@@ -9,6 +9,7 @@ from PIL import Image
 
 from spanbox import SpanboxError, load
 from spanbox.data import convert
+from spanbox.formats.recognition import is_bare
 
 BOXES = [[0, 0, 20, 10], [30, 20, 50, 60], [90, 70, 100, 80]]
 
@@ -79,6 +80,8 @@ def test_masks_beside_other_labels_do_not_take_their_place():
     files({"set/labels.json": coco_json(["a.png"], [(1, 1, [1, 1, 9, 9])])})
     mask("set/masks/a.png", 1)
     assert load("set").format == "coco"
+    files({"photos/masks/a.png": None})
+    assert is_bare(Path("photos/masks"), [], None)
 
 
 def test_overlaps_are_measured_and_the_smaller_mask_lies_on_top():

@@ -57,8 +57,9 @@ def approximated(regions: Regions, items: Items, format: Format) -> tuple[Region
     follows = ~had if target == "polygons" else shapes.present
     corners = np.where(follows[:, None], np.hstack(shapes.bounds(regions.low, regions.high)), regions.corners)
     limits = np.tile(np.where(sizes > 0, sizes, np.inf), 2)
-    moves = np.abs(corners.clip(0, limits) - regions.corners.clip(0, limits)).max(1) > 1
-    notes += tally(f"boxes that move by over a pixel, since {format.name} has only their shape", names[moves])
+    moves = np.abs(corners.clip(0, limits) - regions.corners.clip(0, limits)).max(1)
+    text = f"boxes that move by up to {moves.max(initial=0):.2f} pixels, since {format.name} has only their shape"
+    notes += tally(text, names[moves > 0.01])
     return replace(regions, low=corners[:, :2], high=corners[:, 2:], stated_size=None), tuple(notes)
 
 

@@ -108,15 +108,11 @@ def oriented_regions(item: Ints, label: Ints, corners: Floats, **columns: Any) -
     return Regions(item, label, boxes.corners.min(1), boxes.corners.max(1), oriented=boxes, **columns)
 
 
-def parallelograms(corners: Floats, slack: Floats | float) -> Mask:
-    """Which of `(rows, 4, 2)` have diagonals that halve each other. Unlike right angles, that holds in shares too."""
-    return np.asarray(np.hypot(*(corners[:, ::2].sum(1) - corners[:, 1::2].sum(1)).T) <= slack)
-
-
 def rectangles(corners: Floats, slack: Floats | float) -> Mask:
-    """Those parallelograms whose diagonals are equally long."""
+    """Which of `(rows, 4, 2)` have diagonals that halve each other and are equally long."""
+    off_centre = np.hypot(*(corners[:, ::2].sum(1) - corners[:, 1::2].sum(1)).T)
     first, second = np.hypot(*(corners[:, :2] - corners[:, 2:]).T)
-    return np.asarray(parallelograms(corners, slack) & (np.abs(first - second) <= slack))
+    return np.asarray(np.maximum(off_centre, np.abs(first - second)) <= slack)
 
 
 def require_sizes(items: Items, what: str) -> None:

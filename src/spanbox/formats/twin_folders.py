@@ -32,10 +32,8 @@ def image_folders(splits: Sequence[str]) -> dict[str, str]:
 
 
 def label_folders(root: Path, names: str) -> dict[str, Path]:
-    """The folder whose name fits the pattern `names`, by its split: the root, one in it, or one in each split."""
+    """The folder whose name fits the pattern `names`, by its split: one in the root or in each split, or the root."""
     root = root.absolute()
-    if re.fullmatch(names, root.name, re.IGNORECASE) and not _named(root, names):
-        return {"": root}
     is_own = (root / MANIFEST).is_file()
     splits = [own for own in _named(root, r"[^.].*") if is_own or split_in_name(own.name)]
     for places in ({"": root}, {own.name: own for own in splits}):
@@ -44,7 +42,7 @@ def label_folders(root: Path, names: str) -> dict[str, Path]:
             raise SpanboxError(f"holds several folders of labels ({some([f.name for f in several])}); name one", root)
         if found:
             return {split: folder for split, (folder,) in found.items()}
-    return {}
+    return {"": root} if re.fullmatch(names, root.name, re.IGNORECASE) else {}
 
 
 def _named(folder: Path, names: str) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from spanbox.formats.records import ReadJob, flags
 from spanbox.formats.twin_folders import label_folders, labelled_items
 from spanbox.io.class_list import numbered_classes
 from spanbox.io.names import files_below
+from spanbox.media.headers import ImageFile
 from spanbox.runtime.inventory import MANIFEST
 from spanbox.runtime.progress import tracked
 
@@ -31,7 +33,11 @@ def recognise_folder(folder: Path) -> bool:
 
 
 def may_hold_labels(folder: Path) -> bool:
-    return any(files_below(own, [".png"]) for own in label_folders(folder, _FOLDERS).values())
+    """A folder of photos may be called `masks` too."""
+    firsts = [file for own in label_folders(folder, _FOLDERS).values() for file in _mask_files(own)[:1]]
+    with suppress(SpanboxError):
+        return any(not ImageFile(file).header().mode.startswith("RGB") for file in firsts)
+    return True  # its reader says what is wrong
 
 
 def read(path: Path, job: ReadJob) -> Dataset:

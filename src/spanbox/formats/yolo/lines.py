@@ -85,10 +85,10 @@ class LabelLines:
         return all(np.isin(self.column(at), (0, 1, 2)).all() for at in range(7, int(counts[0]) + 1, 3))
 
 
-def as_oriented(regions: Regions) -> Regions:
-    """A line of four corners is an oriented box. It stays a polygon too, since the file does not say which it is."""
+def as_oriented(regions: Regions, *, stated: bool) -> Regions:
+    """A line of four corners is an oriented box. Unless that is `stated`, it stays a polygon too."""
     corners = (regions.polygons or Polygons.blank(len(regions))).quadrilaterals()
-    return replace(regions, oriented=OrientedBoxes(corners))
+    return replace(regions, oriented=OrientedBoxes(corners), polygons=None if stated else regions.polygons)
 
 
 def in_pixels(regions: Regions) -> Mask:

@@ -61,13 +61,14 @@ def read(path: Path, job: ReadJob) -> Dataset:
     labelled = np.array([row for row, image in enumerate(paths) if image in label_of], np.int64)
     lines = LabelLines.read(label_files := [label_of[paths[row]] for row in labelled], job)
     names, number, class_lists = _classes(description.names, label_files, lines, job)
-    stated = {(job.format or "").lower(), manifest.format if manifest else ""}
+    written_as = manifest.format if manifest else ""
+    only_corners = "yolo-obb" in (written_as, (job.format or "").lower())
     kpt_shape = description.about.get("kpt_shape")
-    regions = _regions(lines, number, list(names), kpt_shape, job, only_corners="yolo-obb" in stated)
+    regions = _regions(lines, number, list(names), kpt_shape, job, only_corners=only_corners)
     regions = replace(regions, item=labelled[regions.item]).scaled(size)
     regions = _less_padding(regions, keypoint_names(description.about, tuple(names.values())))
-    if "yolo-obb" in stated or (not (manifest and manifest.format == "yolo") and _are_rectangles(regions)):
-        regions = as_oriented(regions)
+    if only_corners or (written_as != "yolo" and _are_rectangles(regions)):
+        regions = as_oriented(regions, stated=only_corners)
     row_of = {image: row for row, image in enumerate(paths)}
     file_names = distinct_names(paths)
     splits = one_split_each(
@@ -288,7 +289,7 @@ def _less_padding(regions: Regions, names: list[list[str]]) -> Regions:
 
 
 def _are_rectangles(regions: Regions) -> bool:
-    """In pixels, to within what rounding leaves: a pixel for each corner, and less for a small one."""
+    """In pixels, to within what rounding leaves: two pixels, and less for a small one."""
     if not regions.polygons or not len(regions):
         return False
     slack = np.minimum(2, 0.05 * np.hypot(*regions.size.T))

@@ -13,7 +13,7 @@ from spanbox.core.dataset import Dataset, Items, Unaligned
 from spanbox.core.errors import SpanboxError, refuse
 from spanbox.core.layouts import to_corners
 from spanbox.core.regions import Regions
-from spanbox.formats.records import CLASS_LIMIT, ReadJob, parallelograms
+from spanbox.formats.records import CLASS_LIMIT, ReadJob
 from spanbox.formats.yolo.keypoints import keypoint_names
 from spanbox.formats.yolo.lines import LabelLines, as_oriented, in_pixels
 from spanbox.io.class_list import numbered_classes, read_class_list
@@ -87,11 +87,10 @@ def _numbered(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
     ids = tuple(numbers.tolist())
     unaligned = Unaligned("cxcywh-shares-score")
     detections = Dataset(items, tuple(map(str, ids)), regions, ids, "yolo", is_results=True, unaligned=unaligned)
-    if not (only_corners or _are_oriented(regions, job.truth)):
-        return detections
-    # Against a truth without oriented boxes, their own boxes are what can be scored.
-    boxes_from = "obb" if only_corners or job.truth.regions.oriented else ""
-    return replace(detections, regions=as_oriented(regions), boxes_from=boxes_from)
+    truth_has_corners = bool(job.truth.regions.oriented) or _are_quadrilaterals(job.truth.regions)
+    if only_corners or (truth_has_corners and _are_quadrilaterals(regions)):
+        return replace(detections, regions=as_oriented(regions, stated=only_corners), boxes_from="obb")
+    return detections
 
 
 def _keypoint_shape(counts: Ints, truth: Dataset) -> tuple[int, int] | None:
@@ -105,11 +104,9 @@ def _keypoint_shape(counts: Ints, truth: Dataset) -> tuple[int, int] | None:
     return next((own for own in shapes if 2 * np.count_nonzero(counts == 5 + math.prod(own)) > len(counts)), None)
 
 
-def _are_oriented(regions: Regions, truth: Dataset) -> bool:
-    """Whether all lines have four corners, and either the truth is oriented or they can be rectangles in pixels."""
-    if not regions.polygons or not len(regions) or np.isnan(corners := regions.polygons.quadrilaterals()).any():
-        return False
-    return bool(truth.regions.oriented) or bool(parallelograms(corners, 1e-3).all())
+def _are_quadrilaterals(regions: Regions) -> bool:
+    polygons = regions.polygons
+    return polygons is not None and len(polygons) > 0 and not np.isnan(polygons.quadrilaterals()).any()
 
 
 def _named(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
