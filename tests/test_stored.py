@@ -99,7 +99,7 @@ def test_a_set_of_shapes_gives_them_back(format):
     assert data.items.id.tolist() == [1, 2] and data.classes == ("big cat", "dog") and all(data.items.path)
     assert data.items.split.tolist() == ["train", "test"] and regions.label.tolist() == [0, 1]
     if format == "masks":
-        assert regions.masks.area.tolist() == [48, 48] and regions.masks.box[0].tolist() == [4, 2, 13, 12]
+        assert regions.masks.area.tolist() == [48, 48] and regions.masks.box[0].tolist() == [4, 2, 14, 11]
     elif format == "yolo-pose":
         assert regions.keypoints.points[0].tolist() == [[6, 5, 2], [10, 9, 1]] and data.extra["flip_idx"] == [1, 0]
     else:

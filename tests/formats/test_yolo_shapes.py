@@ -132,6 +132,12 @@ def test_a_prediction_with_too_few_keypoints_is_a_bad_record():
         spanbox.evaluate(yolo(POSE_ROW, POSE), "found")
 
 
+def test_a_last_keypoint_is_not_taken_for_a_score():
+    files({"found/a.txt": f"{POSE_ROW}\n"})
+    with pytest.raises(SpanboxError, match="has no scores"):
+        spanbox.evaluate(yolo(POSE_ROW, POSE), "found")
+
+
 @needs("supervision")
 @pytest.mark.parametrize("to", ["yolo", "yolo-obb"])
 def test_supervision_loads_what_is_written(to):

@@ -1,7 +1,7 @@
 """Detections with a file for each class, of lines `image score` and coordinates, as VOC and DOTA have them."""
 
-import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +16,17 @@ from spanbox.io.names import base_name, files_below, folded
 from spanbox.io.sheet import Sheet
 
 
-def class_of(file: str, classes: Sequence[str]) -> str | None:
-    """The class that a file such as `comp4_det_test_cat.txt` is named after. Its spaces may be `_` or `-` there."""
-    name = folded(bare_name(file))
-    fits = (c for c in classes if re.search(f"(^|[ _]){'[ _-]'.join(map(re.escape, folded(c).split(' ')))}$", name))
-    return max(fits, key=lambda c: (len(c), name.endswith(folded(c))), default=None)
+def class_of(file: str, classes: tuple[str, ...]) -> str | None:
+    """The class that a file such as `comp4_det_test_cat.txt` is named after."""
+    words, spelt = folded(bare_name(file)).replace(" ", "_").split("_"), _spellings(classes)
+    endings = ("_".join(words[start:]) for start in range(len(words)))
+    return next((spelt[ending] for ending in endings if ending in spelt), None)
+
+
+@lru_cache(1)
+def _spellings(classes: tuple[str, ...]) -> dict[str, str]:
+    """In a file's name, a class's spaces are underscores or hyphens."""
+    return {folded(name).replace(" ", mark): name for mark in "-_" for name in reversed(classes)}
 
 
 def class_files(path: Path) -> list[str]:

@@ -46,8 +46,9 @@ def label_folders(root: Path, names: str) -> dict[str, Path]:
 
 
 def _named(folder: Path, names: str) -> list[Path]:
-    entries = (own for own in folder.iterdir() if re.fullmatch(names, own.name, re.IGNORECASE))
-    return sorted(own for own in entries if own.is_dir() and not (own / MANIFEST).is_file())
+    with os.scandir(folder) as entries:
+        folders = [Path(own.path) for own in entries if own.is_dir() and re.fullmatch(names, own.name, re.IGNORECASE)]
+    return sorted(own for own in folders if os.access(own, os.R_OK) and not (own / MANIFEST).is_file())
 
 
 def labelled_items(

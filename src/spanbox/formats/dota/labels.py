@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,8 +47,8 @@ def is_label_file(path: str) -> bool:
 
 def recognise_folder(folder: Path) -> bool:
     """By the name of the labels' folder, or else by the first of its own files that say anything."""
-    texts = sorted(file for file in folder.glob("[!.]*.txt") if file.is_file() and file.stat().st_size)
-    return bool(label_folders(folder, _FOLDERS)) or any(is_label_file(str(file)) for file in texts[:3])
+    texts = (file for file in sorted(folder.glob("[!.]*.txt")) if file.is_file() and file.stat().st_size)
+    return bool(label_folders(folder, _FOLDERS)) or any(is_label_file(str(file)) for file in islice(texts, 3))
 
 
 def read(path: Path, job: ReadJob) -> Dataset:

@@ -19,7 +19,7 @@ _CORNERS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
 
 def task_of(file: str) -> int:
     """1 or 2 by the file's name, or else 0."""
-    named = re.match(r"(?i)task([12])_", base_name(file))
+    named = re.match(r"(?i)task([12])_.+\.txt(\.gz)?$", base_name(file))
     return int(named[1]) if named else 0
 
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from spanbox.core.arrays import Ints
+from spanbox.core.arrays import Floats, Ints, Mask
 from spanbox.core.dataset import Dataset, Items, Unaligned
 from spanbox.core.errors import SpanboxError, refuse
 from spanbox.core.layouts import to_corners
@@ -44,7 +44,7 @@ def read_detections(path: Path, job: ReadJob) -> Dataset:
 def _numbered(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
     """Ultralytics also writes a polygon in place of the box, keypoints after it, and a track's id at the end."""
     counts = lines.counts
-    if len(counts) and (counts == 6).all() and (lines.column(6) % 1 == 0).all() and (lines.column(6) >= 1).all():
+    if len(counts) and (counts == 6).all() and _whole(lines.column(6)).all() and (lines.column(6) >= 1).all():
         counts = counts - 1
     assert job.truth is not None
     only_corners = (job.format or "").lower() == "yolo-obb"
@@ -63,14 +63,15 @@ def _numbered(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
     elif only_corners:
         fits, expected = is_polygon & (counts == 9), "a class, four corners and a score"
     last = lines.column(counts)
-    are_tracks = not box_first and (last % 1 == 0).all() and last.max(initial=0) > 1
-    if are_tracks or (len(counts) and not fits.any() and (counts % 2 == 0).all()):
+    are_tracks = not box_first and _whole(last).all() and last.max(initial=0) > 1
+    only_keypoints = not box_first and _keypoint_shape(counts + 1, job.truth)
+    if are_tracks or only_keypoints or (len(counts) and not fits.any() and (counts % 2 == 0).all()):
         cause = "has no scores: is it a folder of labels or tracks? Ultralytics writes them with save_conf=True"
         raise SpanboxError(cause, *lines.place(0))
     bad = job.bad.among(~fits, lines.quoting(f"expected {expected}, found"), lines.place)
     bad |= job.bad.among(lines.not_numbers() & ~bad, lines.quoting("a value is not a finite number:"), lines.place)
     number = np.where(bad, 0, lines.column(0))
-    odd = (number % 1 != 0) | (number < 0) | (number > CLASS_LIMIT)
+    odd = ~_whole(number) | (number < 0) | (number > CLASS_LIMIT)
     bad |= job.bad.among(odd, lines.quoting("the line must start with a class number:"), lines.place)
     numbers, label = np.unique(np.where(bad, 0, number).astype(np.int64), return_inverse=True)
     keypoints = lines.keypoints(~bad, *kpt_shape) if kpt_shape else None
@@ -80,7 +81,8 @@ def _numbered(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
             "detections with an empty outline, which match nothing",
             (lines.place(row)[0] for row in np.flatnonzero(is_empty).tolist()),
         )
-        regions = replace(regions, low=regions.low * ~is_empty[:, None], high=regions.high * ~is_empty[:, None])
+        low, high = np.where(is_empty[:, None], 0, [regions.low, regions.high])
+        regions = replace(regions, low=low, high=high)
     with job.doubting():
         refuse(in_pixels(regions) & ~bad, lines.quoting("values must be shares of the image, not pixels:"), lines.place)
     regions = job.usable(regions, lines.place, bad)
@@ -91,6 +93,10 @@ def _numbered(lines: LabelLines, items: Items, job: ReadJob) -> Dataset:
     if only_corners or (truth_has_corners and _are_quadrilaterals(regions)):
         return replace(detections, regions=as_oriented(regions, stated=only_corners), boxes_from="obb")
     return detections
+
+
+def _whole(values: Floats) -> Mask:
+    return np.asarray(np.floor(values) == values)
 
 
 def _keypoint_shape(counts: Ints, truth: Dataset) -> tuple[int, int] | None:
