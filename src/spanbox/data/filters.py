@@ -7,7 +7,8 @@ import numpy as np
 from spanbox.core.arrays import Mask, factorize
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, require, some
-from spanbox.core.regions import Regions
+from spanbox.data.doubtful_regions import repeats
+from spanbox.data.keypoint_layouts import with_one_layout
 from spanbox.data.steps import Count, Positive, Step
 
 
@@ -87,6 +88,7 @@ class RenameClasses(Filter, frozen=True):
 
     def apply(self, dataset: Dataset, training: Mask) -> tuple[Dataset, Mask]:
         _require_classes(list(self.names), dataset)
+        (dataset,) = with_one_layout([dataset], self.names)
         label, classes = factorize([self.names.get(name, name) for name in dataset.classes])
         first = np.unique(label, return_index=True)[1]
         ids = dataset.class_ids and tuple(dataset.class_ids[old] for old in first)
@@ -99,11 +101,3 @@ class DropRepeatedBoxes(Filter, frozen=True):
 
     def apply(self, dataset: Dataset, training: Mask) -> tuple[Dataset, Mask]:
         return dataset.keep_regions(~(repeats(dataset.regions) & training[dataset.regions.item])), training
-
-
-def repeats(regions: Regions) -> Mask:
-    """The rows that equal an earlier one in item, class and corners."""
-    keys = np.column_stack([regions.item, regions.label, regions.is_crowd, regions.corners.round(6) + 0.0])
-    repeated = np.ones(len(regions), bool)
-    repeated[np.unique(keys.view(f"V{keys.shape[1] * 8}").ravel(), return_index=True)[1]] = False
-    return repeated
