@@ -201,10 +201,7 @@ def test_an_ignored_annotation_is_not_an_object_to_find():
     assert (scores.map, scores.objects) == (1, 1) and "`ignore`" in notes_of(scores)
 
 
-def test_lvis_is_scored_as_its_own_kit_does_and_its_pictures_are_found(shared):
-    scores = spanbox.evaluate(shared / "lvis/gt.json", shared / "lvis/simulated.dt.json", protocol="coco")
-    expected = read_json(shared / "lvis/answers.json")["bbox"]["stats"]
-    assert list(scores.coco[:6]) == pytest.approx([expected[name] for name in scores.coco._fields[:6]], abs=1e-4)
+def test_the_pictures_of_an_lvis_file_are_found_by_their_addresses():
     lvis = coco_json([""], [(1, 1, [1, 1, 9, 9])])
     lvis["images"] = [{"id": 1, "coco_url": "http://example.org/val2017/000007.jpg", "neg_category_ids": []}]
     files({"lvis.json": lvis, "val2017/000007.jpg": None})

@@ -1,7 +1,8 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
-from inputs import boxes_of, coco_json, files, notes_of, read_json, splits_of
+from inputs import boxes_of, coco_json, files, notes_of, read_json, splits_of, write
 
 import spanbox
 from spanbox import SpanboxError, load
@@ -66,7 +67,11 @@ def test_results_have_no_plus_one(name, numbers, is_oriented):
 
 @pytest.mark.parametrize("truth", ["dota", "dota/labelTxt"])
 def test_real_results_get_the_kits_score(shared, truth):
-    """The kit leaves the order of equal scores to an unstable sort, which moves the fifth decimal."""
-    scores = spanbox.evaluate(shared / truth, shared / "dota/results")
-    assert scores.map == pytest.approx(read_json(shared / "dota/answers.json")["voc07@0.5"]["mAP"], abs=1e-4)
+    """The kit leaves equal scores to NumPy's default sort, whose order depends on the processor."""
+    scores, answers = spanbox.evaluate(shared / truth, shared / "dota/results"), read_json(shared / "dota/answers.json")
+    assert scores.map == pytest.approx(answers["voc07@0.5"]["mAP"], abs=1e-4)
+    for file in (shared / "dota/results").iterdir():
+        lines = np.array(file.read_text().splitlines())
+        write(f"sorted/{file.name}", "\n".join(lines[np.argsort([-float(line.split()[1]) for line in lines])]))
+    assert scores.map == spanbox.evaluate(shared / truth, "sorted", protocol="voc07", iou_type="obb").map
     assert scores.objects == 332

@@ -57,11 +57,15 @@ def clipped(dataset: Dataset, within: Mask | None = None) -> Dataset:
     if regions.keypoints:  # the box around keypoints may be a point or a line
         has_points = regions.keypoints.labelled.any(1) & (dataset.regions.size >= 0).all(1)
         flat, empty = flat & ~has_points, empty & ~has_points
+    sticks_out = (cut > 1.001) & dataset.regions.has("oriented")  # as one around an object at the edge must
     outside, slack = ("outside their image", 1.001) if dataset.axes == 2 else ("past their video's end", 0.5)
     notes = (
         *tally(f"{noun} of no size, dropped", names[regions.item[flat]], fault=True),
         *tally(f"{noun} wholly {outside}, dropped", names[regions.item[empty & ~flat]], fault=True),
-        *tally(f"{noun} partly {outside}, clipped", names[regions.item[~empty & (cut > slack)]], fault=True),
+        *tally(
+            f"{noun} partly {outside}, clipped", names[regions.item[~empty & (cut > slack) & ~sticks_out]], fault=True
+        ),
+        *tally("oriented boxes with a corner outside their image", names[regions.item[~empty & sticks_out]]),
         *tally(f"{noun} just over the edge, clipped", names[regions.item[~empty & (cut > 0.01) & (cut <= slack)]]),
     )
     return replace(dataset, regions=regions[~empty] if empty.any() else regions).noting(notes)

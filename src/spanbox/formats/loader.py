@@ -169,11 +169,12 @@ def _read(source: Path, job: ReadJob) -> Dataset:
     dataset: Dataset = read(path, job)
     if dataset.is_results and not (job.detections or job.unnamed):
         raise SpanboxError("holds detections, not a data set; the truth comes first", source)
-    if manifest and manifest.format.startswith(format.name) and dataset.axes == 2:
+    family = format.module or format.name
+    if manifest and manifest.format.startswith(family) and dataset.axes == 2:
         dataset = restored(dataset, manifest)
     beside = map(str, filter(None, [job.classes, manifest and folder / MANIFEST]))
     sources = str(source), *(dataset.sources or [str(path)]), *beside
-    return replace(dataset, format=format.name, sources=sources, notes=(*dataset.notes, *job.bad.notes, *job.notes))
+    return replace(dataset, format=family, sources=sources, notes=(*dataset.notes, *job.bad.notes, *job.notes))
 
 
 def _format_and_labels(path: Path, manifest: Manifest | None, job: ReadJob) -> tuple[Format, Path]:

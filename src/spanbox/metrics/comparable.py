@@ -131,22 +131,24 @@ def _rasterised(polygons: Polygons, rows: Ints, sizes: Ints) -> list[Masks]:
 def _with_oriented(dataset: Dataset) -> Dataset:
     """Polygons of four points are how many files hold oriented boxes."""
     regions, polygons = dataset.regions, dataset.regions.polygons
-    if regions.oriented or not polygons or (polygons.ring_sizes != 4).any() or (polygons.ring_counts > 1).any():
+    if regions.oriented or not polygons:
         return dataset
-    corners = OrientedBoxes.blank(len(regions)).corners
-    corners[polygons.present] = polygons.points.reshape(-1, 4, 2)
-    return replace(dataset, regions=replace(regions, oriented=OrientedBoxes(corners)))
+    oriented = OrientedBoxes(polygons.quadrilaterals())
+    return (
+        replace(dataset, regions=replace(regions, oriented=oriented))
+        if (oriented.present == polygons.present).all()
+        else dataset
+    )
 
 
 def _with_upright_ones(dataset: Dataset) -> Dataset:
     """Every region gets an oriented box, and the upright box around that."""
-    regions = dataset.regions
-    oriented = regions.oriented or OrientedBoxes.blank(len(regions))
-    if not oriented.present.all():
-        dataset = _boxes_in_place_of("an oriented box", dataset, ~oriented.present)
-        oriented = oriented.filled(regions.low, regions.high)
     from spanbox.core.shape_iou import quad_measures
 
+    regions = dataset.regions
+    oriented, lacking = regions.oriented, ~regions.has("oriented")
+    if oriented is None or lacking.any():
+        dataset, oriented = _boxes_in_place_of("an oriented box", dataset, lacking), regions.oriented_or_upright()
     low, high, area = quad_measures(oriented.corners)
     area = area if regions.area is None else regions.area
     return replace(
@@ -162,6 +164,8 @@ def _with_keypoints(
     true_points, points = (side.keypoints or Keypoints.blank(len(side)) for side in (truths, regions))
     counts = np.zeros(len(detections.classes), np.int64)
     np.maximum.at(counts, truths.label, true_points.counts)
+    if detections.format == "yolo":  # whose lines are all as long as the longest class needs
+        points = replace(points, counts=np.minimum(points.counts, counts[regions.label]))
     for side, own in ((truth, true_points), (detections, points)):
         wanted = counts[side.regions.label]
         if (other := (own.counts != wanted) & (wanted > 0) & (own.present | (side is detections))).any():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbox.core.arrays import Array, Floats, Ints, Mask, by_falling_score, grouped, ranks_in_groups
+from spanbox.core.arrays import Array, Floats, Ints, Mask, by_falling_score, grouped, pieces, ranks_in_groups
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.iou import Pairs, overlapping_pairs
 from spanbox.core.jit import kernel
@@ -170,6 +170,10 @@ def _stable_order(keys: Ints) -> Ints:
 
 def _ranked(regions: Regions, items: Items, protocol: Protocol) -> Ints:
     assert regions.score is not None
+    if protocol.ties_by_quicksort:
+        by_class = pieces(*grouped(regions.label, int(regions.label.max(initial=0)) + 1))
+        order = np.concatenate([rows[np.argsort(-regions.score[rows])] for rows in by_class])
+        return order[by_falling_score(regions.score[order])]
     if protocol.ties_by_item:
         ids = items.id.tolist()
         keys = ids if all(isinstance(id_, int) for id_ in ids) else list(map(str, ids))

@@ -18,6 +18,7 @@ class Protocol:
     recall_points: tuple[float, ...] = ()  # where the envelope is sampled; without any, AP is an area
     ties_are_one_point: bool = False
     ties_by_item: bool = False  # equal scores fall by the item's id, before file order
+    ties_by_quicksort: bool = False  # they fall as NumPy's default sort leaves them within each class
     cap: int = 0  # detections that count in an item and class; 0 for all
     ignored: Literal["absorb", "crowd", "ambiguous", "drop"] = "absorb"  # what difficult truths and crowds do
     item_cap: int = 0  # the same in an item, over all classes; regions without an area then count for nothing too
@@ -64,7 +65,16 @@ PROTOCOLS = {
             ignored="crowd",
             summary="lvis",
         ),
-        Protocol("dota", (0.5,), "best", strict=True, envelope=True, recall_points=_ELEVEN, iou_type="obb"),
+        Protocol(
+            "dota",
+            (0.5,),
+            "best",
+            strict=True,
+            envelope=True,
+            recall_points=_ELEVEN,
+            ties_by_quicksort=True,
+            iou_type="obb",
+        ),
         Protocol("activitynet", _HALF_TO_95, "free", strict=False, envelope=True, ignored="drop"),
         Protocol(
             "thumos",

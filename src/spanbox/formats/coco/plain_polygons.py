@@ -33,7 +33,7 @@ def _rings(text: Pixels, powers: Floats, numbers: Floats, ring_sizes: Ints) -> t
             whole, digits, decimals = whole * 10 + (code - _ZERO), digits + 1, decimals + (decimals >= 0)
         elif code == _POINT:
             decimals = 0
-        elif code == _COMMA or code == _CLOSE:
+        elif (code == _COMMA) | (code == _CLOSE):
             if digits > _EXACT_DIGITS or (digits and depth != 2):
                 return -1, 0
             if digits:

@@ -15,7 +15,6 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints, Mask, Objects, factorize, objects
 from spanbox.core.dataset import Dataset, Id, Items, Unaligned
 from spanbox.core.errors import Place, SpanboxError, some
-from spanbox.core.polygons import Polygons
 from spanbox.core.regions import Regions
 from spanbox.formats.coco.results import Box, from_boxes, read_results
 from spanbox.formats.coco.shapes import SHAPE_FIELDS, Segmentation, boxed_by_shapes, misfits, with_shapes
@@ -136,9 +135,9 @@ def read(path: Path, job: ReadJob) -> Dataset:
     if extra is not None or job.shapes:
         regions, bad = with_shapes(regions, rows, place, job)
         if isinstance(file, _WholeWithShapes) and (plain := file.polygons).present.any():
-            source = np.arange(len(rows)) + len(rows) * regions.has("polygons")
+            others = regions.has("polygons")
             regions = replace(
-                regions, polygons=Polygons.join([plain, regions.polygons])[source] if regions.polygons else plain
+                regions, polygons=plain.replaced(others, regions.polygons[others]) if regions.polygons else plain
             )
         points = [len(own.keypoints) if isinstance(own.keypoints, list) else 0 for own in categories]
         sizes = np.vstack([items.size, [0, 0]])[item]

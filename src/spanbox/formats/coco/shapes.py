@@ -81,7 +81,7 @@ def _masks(shapes: list[Rle | None], refuse: Callable[..., None]) -> Masks:
     masks = Masks.from_counts([shape.counts for shape in own], sizes)
     if len(own) < len(shapes):
         present = np.array([shape is not None for shape in shapes])
-        masks = Masks.join([Masks.blank(1), masks])[np.cumsum(present) * present]
+        masks = Masks.blank(len(shapes)).replaced(present, masks)
     refuse(~masks.sound, lambda row: "the mask's runs do not add up to its {} x {} pixels".format(*masks.size[row]))
     return masks
 
