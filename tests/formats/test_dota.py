@@ -75,3 +75,16 @@ def test_real_results_get_the_kits_score(shared, truth):
         write(f"sorted/{file.name}", "\n".join(lines[np.argsort([-float(line.split()[1]) for line in lines])]))
     assert scores.map == spanbox.evaluate(shared / truth, "sorted", protocol="voc07", iou_type="obb").map
     assert scores.objects == 332
+
+
+def test_an_export_with_a_yaml_file_of_names_is_still_dota():
+    for split in ("train", "valid"):
+        files(
+            {
+                f"set/{split}/labelTxt/{split}.txt": "10 10 30 10 30 30 10 30 car 0\n",
+                f"set/{split}/images/{split}.jpg": None,
+            }
+        )
+    write("set/data.yaml", "train: train/images\nval: valid/images\nnames: [car]\n")
+    data = load("set")
+    assert data.regions.has("oriented").tolist() == [True, True] and data.splits == ["train", "valid"]

@@ -65,7 +65,7 @@ def clipped(dataset: Dataset, within: Mask | None = None) -> Dataset:
         *tally(
             f"{noun} partly {outside}, clipped", names[regions.item[~empty & (cut > slack) & ~sticks_out]], fault=True
         ),
-        *tally("oriented boxes with a corner outside their image", names[regions.item[~empty & sticks_out]]),
+        *tally("oriented boxes with a corner outside their image, clipped", names[regions.item[~empty & sticks_out]]),
         *tally(f"{noun} just over the edge, clipped", names[regions.item[~empty & (cut > 0.01) & (cut <= slack)]]),
     )
     return replace(dataset, regions=regions[~empty] if empty.any() else regions).noting(notes)

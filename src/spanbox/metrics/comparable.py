@@ -113,8 +113,7 @@ def _with_masks(dataset: Dataset, sizes: Ints) -> Dataset:
     if regions.polygons and outlined.any():
         parts += _rasterised(regions.polygons, rows[outlined], own_sizes[outlined])
     if not outlined.all():
-        quads = (regions.oriented or OrientedBoxes.blank(len(regions))).filled(regions.low, regions.high)
-        parts += _rasterised(quads.as_polygons(), rows[~outlined], own_sizes[~outlined])
+        parts += _rasterised(regions.oriented_or_upright.as_polygons(), rows[~outlined], own_sizes[~outlined])
     source[np.concatenate([rows[outlined], rows[~outlined]])] = len(regions) + np.arange(len(rows))
     masks = Masks.join(parts)[source]
     area = masks.area.astype(np.float64) if regions.area is None and regions.score is None else regions.area
@@ -148,7 +147,7 @@ def _with_upright_ones(dataset: Dataset) -> Dataset:
     regions = dataset.regions
     oriented, lacking = regions.oriented, ~regions.has("oriented")
     if oriented is None or lacking.any():
-        dataset, oriented = _boxes_in_place_of("an oriented box", dataset, lacking), regions.oriented_or_upright()
+        dataset, oriented = _boxes_in_place_of("an oriented box", dataset, lacking), regions.oriented_or_upright
     low, high, area = quad_measures(oriented.corners)
     area = area if regions.area is None else regions.area
     return replace(

@@ -46,7 +46,8 @@ def recognise_folder(folder: Path) -> bool:
     """Other formats keep a list of classes too, so that alone needs labels beside it."""
     if (file := description_in(folder)) is None:
         return False
-    return kind_of(file) in (".yaml", ".yml", ".data") or any(map(values_on_first_line, files_below(folder, [".txt"])))
+    is_described = kind_of(file) in (".yaml", ".yml", ".data") and not any(folder.glob("*/labelTxt"))  # or it is DOTA's
+    return is_described or any(map(values_on_first_line, files_below(folder, [".txt"])))
 
 
 def describe_set(path: Path, job: ReadJob, is_own: bool) -> Description:

@@ -64,7 +64,12 @@ def written_keys(dataset: Dataset, keypoints: Keypoints, numbers: list[int]) -> 
     keys: dict[str, Any] = {"kpt_shape": [points, 2 if stated == [points, 2] and all_visible else 3]}
 
     used = {int(label) for label in set(dataset.regions.label[keypoints.present])}
-    orders = [mirror_order(own) for label, own in enumerate(names) if own or label in used]
+    listed = [((about.get("categories") or {}).get(name) or {}).get("flip_idx") for name in dataset.classes]
+    orders = [
+        listed[label] if own and _is_order(listed[label], len(own)) else mirror_order(own)
+        for label, own in enumerate(names)
+        if own or label in used
+    ]
     padded = [order and [*order, *range(len(order), points)] for order in orders]
     if _is_order(about.get("flip_idx"), points):
         keys["flip_idx"] = about["flip_idx"]
