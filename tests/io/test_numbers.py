@@ -6,7 +6,7 @@ from spanbox.io.numbers import Printed, format_rows, parse_numbers, to_float
 
 words = (
     st.floats().map(repr)
-    | st.from_regex(r"-?\d{0,12}\.?\d{1,9}", fullmatch=True).filter(str.isascii)
+    | st.from_regex(r"-?[0-9]{0,12}\.?[0-9]{1,9}", fullmatch=True)
     | st.text("0123456789.e-x", min_size=1)
 )
 

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -280,3 +281,69 @@ def test_the_quick_reader_of_polygons_agrees_with_the_thorough_one(numbers, cut)
         read_dataset("t.json", ReadOptions(skip_bad=True), details=details, shapes=True) for details in (False, True)
     )
     assert quick.regions.polygons.to_lists() == thorough.regions.polygons.to_lists() and quick.notes == thorough.notes
+
+
+def test_lvis_lists_follow_their_classes_through_a_merge(shared):
+    truth = spanbox.load(shared / "lvis/gt.json")
+    found = spanbox.load_detections(shared / "lvis/simulated.dt.json", truth)
+    mine = coco_json(["mine.jpg"], [], {5: "unicorn"})
+    files({"mine.json": mine})
+    spanbox.data.merge(["mine.json", shared / "lvis/gt.json"], "both", labels_only=True)
+    assert evaluate("both", replace(found, class_ids=None)).lvis == pytest.approx(evaluate(truth, found).lvis)
+
+
+def test_a_joined_class_is_checked_only_where_all_its_parts_are():
+    truth = coco_json("abc", [(image, 1, [0, 0, 9, 9]) for image in (1, 2)], {1: "car", 2: "van", 3: "cat"})
+    for image, absent in zip(truth["images"], ([2], [3], [1]), strict=True):
+        image |= {"neg_category_ids": absent, "not_exhaustive_category_ids": []}
+    truth["categories"][2]["frequency"] = "r"
+    files({"t.json": truth})
+    spanbox.data.build("t.json", "out", {"steps": [{"step": "rename-classes", "names": {"van": "car", "cat": "pet"}}]})
+    written = read_json("out/annotations.json")
+    lists = [(image["neg_category_ids"], image["not_exhaustive_category_ids"]) for image in written["images"]]
+    assert lists == [([], []), ([3], [1]), ([], [])] and written["categories"][1] == {
+        "id": 3,
+        "name": "pet",
+        "frequency": "r",
+    }
+
+
+def test_regions_without_an_oriented_box_are_scored_upright_and_no_result_scores_0():
+    corners = [10, 10, 30, 10, 30, 30, 10, 30]
+    files(
+        {
+            "t.json": coco_json("a", [(1, 1, [10, 10, 20, 20], {"obb": corners}), (1, 1, [50, 50, 9, 9])]),
+            "none.json": [],
+        }
+    )
+    rows = [{"bbox": [10, 10, 20, 20]}, {"obb": [54.5, 54.5, 9, 9, 0]}]
+    files({"p.json": [{"image_id": 1, "category_id": 1, "score": 0.5} | row for row in rows]})
+    scores = evaluate("t.json", "p.json", iou_type="obb", iou=0.99)
+    assert scores.map == pytest.approx(1) and notes_of(scores).count("scored by their upright box: 1") == 2
+    for kind in ("obb", "segm"):
+        assert evaluate("t.json", "none.json", iou_type=kind).map == 0
+
+
+def test_classes_with_fewer_keypoints_pass_through_tables_and_padded_sets():
+    short, long = [20, 20, 2, 30, 25, 2], [60, 20, 2, 70, 25, 2, 65, 40, 2]
+    truth = coco_json(
+        ["a.png"], [(1, 1, [15, 15, 20, 20], {"keypoints": short}), (1, 2, [55, 15, 20, 30], {"keypoints": long})]
+    )
+    for category, names in zip(truth["categories"], (["left", "right"], ["left", "right", "tail"]), strict=True):
+        category["keypoints"] = names
+    padded = [
+        {"image_id": "a", "category_id": name, "keypoints": own, "score": 1}
+        for name, own in (("cat", [*short, 0, 0, 0]), ("dog", long))
+    ]
+    files({"a.png": None, "t.json": truth, "p.json": padded})
+    for to in ("csv", "yolo-pose"):
+        spanbox.data.convert("t.json", to, to=to)
+        assert evaluate(to, "p.json", sigmas=0.05).map == 1
+    spanbox.data.build("yolo-pose", "flipped", {"steps": [{"step": "flip", "horizontal": 1}]}, to="coco")
+    assert read_json("flipped/annotations.json")["annotations"][0]["keypoints"] == [70, 25, 2, 80, 20, 2]
+
+
+def test_oriented_boxes_that_were_cut_are_sound_as_coco(shared):
+    recipe = {"steps": [{"step": "rotate", "degrees": [30, 30]}, {"step": "tile", "size": 512}]}
+    spanbox.data.build(shared / "dota", "out", recipe, to="coco", skip_bad=True)
+    assert [str(fault) for fault in spanbox.data.check("out", labels_only=True).faults] == []

@@ -7,6 +7,7 @@ import numpy as np
 from spanbox.core.arrays import Mask, factorize
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, require, some
+from spanbox.core.federation import with_renamed_lists
 from spanbox.data.doubtful_regions import repeats
 from spanbox.data.keypoint_layouts import with_one_layout
 from spanbox.data.steps import Count, Positive, Step
@@ -88,7 +89,12 @@ class RenameClasses(Filter, frozen=True):
 
     def apply(self, dataset: Dataset, training: Mask) -> tuple[Dataset, Mask]:
         _require_classes(list(self.names), dataset)
-        (dataset,) = with_one_layout([dataset], self.names)
+        if categories := (dataset.extra or {}).get(
+            "categories"
+        ):  # a class's fields go with it, or with the first of several
+            moved = {self.names.get(name, name): categories.get(name) for name in reversed(dataset.classes)}
+            dataset = replace(dataset, extra=(dataset.extra or {}) | {"categories": moved | categories})
+        (dataset,) = with_one_layout([with_renamed_lists(dataset, self.names)], self.names)
         label, classes = factorize([self.names.get(name, name) for name in dataset.classes])
         first = np.unique(label, return_index=True)[1]
         ids = dataset.class_ids and tuple(dataset.class_ids[old] for old in first)

@@ -52,6 +52,8 @@ def mirror_orders(dataset: Dataset, items: Mask, given: Sequence[int] | Mapping[
                 "or `flip_idx = []` if nothing swaps",
                 dataset.source,
             )
+        if order and order[count:] == list(range(count, len(order))):  # YOLO pads a class to the longest
+            order = order[:count]
         if order and not _is_mirror_order(order, count):
             cause = f"{name!r} has {count} keypoints, so `flip_idx` must pair up the numbers from 0 to {count - 1}"
             raise SpanboxError(f"{cause}, but it is {order}", dataset.source)

@@ -40,6 +40,9 @@ def approximated(regions: Regions, items: Items, format: Format) -> tuple[Region
     (target,), names, notes = kept, items.name[regions.item], list[Note]()
     if target == "masks":
         require_sizes(items, "a mask")
+    if regions.masks and (empty := regions.masks.present & (regions.masks.area == 0)).any():
+        notes += tally("regions whose mask is empty, left out", names[empty])
+        regions, names = regions[~empty], names[~empty]
     regions, sizes = _without_twins(regions, target), items.size[regions.item]
     had = regions.has(target)
     for source in OUTLINES:

@@ -13,6 +13,7 @@ from spanbox.core.dataset import Dataset, Unaligned
 from spanbox.core.errors import Note, SpanboxError, StrPath, choose, skip_or_refuse, some, tally
 from spanbox.core.options import with_help_of
 from spanbox.formats.dataset_manifest import restored
+from spanbox.formats.keypoint_fields import keypoints_from_fields
 from spanbox.formats.options import TIME_UNITS, PredOptions, ReadOptions
 from spanbox.formats.recognition import format_of_file, format_of_folder, label_file_in, parts_by_split
 from spanbox.formats.records import ReadJob
@@ -166,7 +167,10 @@ def _read(source: Path, job: ReadJob) -> Dataset:
     time_unit = job.time_unit and choose(job.time_unit, TIME_UNITS, "time unit")
     job = replace(job, time_unit=time_unit, bad=BadRecords(job.skip_bad), notes=[])
     read = (job.detections and format.part("read_detections")) or format.part("read")
+    if job.shapes and not job.detections and not format.keeps("keypoints"):  # they may be among its other fields
+        job = replace(job, details=True)
     dataset: Dataset = read(path, job)
+    dataset = replace(dataset, regions=keypoints_from_fields(dataset.regions))
     if dataset.is_results and not (job.detections or job.unnamed):
         raise SpanboxError("holds detections, not a data set; the truth comes first", source)
     family = format.module or format.name

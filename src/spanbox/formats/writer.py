@@ -12,12 +12,11 @@ import numpy as np
 from spanbox.core.arrays import Objects, objects
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, StrPath, choose, require, some, tally
-from spanbox.core.keypoints import Keypoints
-from spanbox.core.regions import COORDINATE_LIMIT, SHAPES, Regions
+from spanbox.core.regions import SHAPES, Regions
 from spanbox.formats.approximation import OUTLINES, approximated
+from spanbox.formats.keypoint_fields import keypoints_as_fields
 from spanbox.formats.registry import FORMATS, WRITABLE, Format
 from spanbox.io.files import kind_of
-from spanbox.io.numbers import tidy
 
 STAGING = "pixels"  # holds new images until a format embeds them
 _FIELDS_SHOWN = 30
@@ -78,10 +77,8 @@ def write_labels(dataset: Dataset, format: Format, folder: Path) -> tuple[Note, 
         regions = regions[~regions.is_crowd]
     regions, shape_notes = approximated(regions, dataset.items, format)
     notes += shape_notes
-    if format.keeps("keypoints"):
-        regions = _keypoints_from_fields(regions)
-    elif holds("region", "keypoints", []):
-        regions = _keypoints_as_fields(regions)
+    if not format.keeps("keypoints") and holds("region", "keypoints", []):
+        regions = keypoints_as_fields(regions)
     lost = [name for name in _OPTIONAL_COLUMNS if name in regions.columns() and not format.keeps(name)]
     for name in lost:
         if count := _filled_rows(regions, name):
@@ -123,40 +120,6 @@ def _filled_rows(regions: Regions, name: str) -> int:
     elif name in ("score", "id"):
         values = np.not_equal(values, None)  # type: ignore[call-overload]
     return int(np.count_nonzero(values.present if name in SHAPES else values))
-
-
-def _keypoints_as_fields(regions: Regions) -> Regions:
-    """For a format that passes fields on: as COCO's list of `x, y, visibility`."""
-    if not (keypoints := regions.keypoints):
-        return regions
-    extra = np.full(len(regions), None, object) if regions.extra is None else regions.extra.copy()
-    for row in np.flatnonzero(keypoints.present).tolist():
-        own = keypoints.points[row, : keypoints.counts[row]]
-        fields = {"keypoints": tidy(own.ravel()), "num_keypoints": int(np.count_nonzero(own[:, 2] > 0))}
-        extra[row] = (extra[row] or {}) | fields
-    return replace(regions, keypoints=None, extra=extra)
-
-
-def _keypoints_from_fields(regions: Regions) -> Regions:
-    """The way back. A field of that name which holds anything else stays a field."""
-    if regions.extra is None:
-        return regions
-    listed = [fields.get("keypoints") if fields else None for fields in regions.extra]
-    rows = np.fromiter(map(_are_keypoints, listed), bool, len(listed)) & ~regions.has("keypoints")
-    if not rows.any():
-        return regions
-    extra = regions.extra.copy()
-    extra[rows] = [{k: v for k, v in own.items() if k not in ("keypoints", "num_keypoints")} for own in extra[rows]]
-    lifted = Keypoints.from_lists(objects(listed)[rows].tolist())
-    return replace(
-        regions, keypoints=(regions.keypoints or Keypoints.blank(len(rows))).replaced(rows, lifted), extra=extra
-    )
-
-
-def _are_keypoints(value: object) -> bool:
-    if not isinstance(value, list) or not value or len(value) % 3:
-        return False
-    return all(type(number) in (int, float) and abs(number) < COORDINATE_LIMIT for number in value)
 
 
 def detection_writer(path: StrPath, dataset: Dataset) -> Callable[[Dataset], bytes]:

@@ -7,12 +7,12 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints, Mask
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, require, some, tally
+from spanbox.core.federation import is_federated
 from spanbox.core.keypoints import Keypoints
 from spanbox.core.masks import Masks
 from spanbox.core.options import refuse_options
 from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
-from spanbox.metrics.federated import is_federated
 from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.protocols import IOU_TYPES, Protocol, protocol_named
 from spanbox.runtime.workers import in_shares
@@ -163,8 +163,8 @@ def _with_keypoints(
     true_points, points = (side.keypoints or Keypoints.blank(len(side)) for side in (truths, regions))
     counts = np.zeros(len(detections.classes), np.int64)
     np.maximum.at(counts, truths.label, true_points.counts)
-    if detections.format == "yolo":  # whose lines are all as long as the longest class needs
-        points = replace(points, counts=np.minimum(points.counts, counts[regions.label]))
+    if (points.counts == counts.max()).all():  # a model gives every class as many as the longest needs
+        points = replace(points, counts=counts[regions.label])
     for side, own in ((truth, true_points), (detections, points)):
         wanted = counts[side.regions.label]
         if (other := (own.counts != wanted) & (wanted > 0) & (own.present | (side is detections))).any():

@@ -1,4 +1,4 @@
-"""LVIS labels each class only in some images, and says in which. A detection elsewhere is neither right nor wrong."""
+"""Against LVIS's kind of truth, a detection of a class that was not checked in its image is neither right nor wrong."""
 
 from dataclasses import replace
 
@@ -6,32 +6,24 @@ import numpy as np
 
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note
-
-
-def is_federated(truth: Dataset) -> bool:
-    extra = truth.items.extra
-    return bool(
-        extra is not None and truth.class_ids and any("neg_category_ids" in own for own in filter(None, extra[:100]))
-    )
+from spanbox.core.federation import ABSENT, PARTLY_LABELLED, is_federated
 
 
 def with_unchecked_excused(truth: Dataset, detections: Dataset) -> Dataset:
-    """The same detections, unless the truth is such a data set."""
-    if not is_federated(truth):
+    """The same detections, unless the truth is such a data set. An image without the lists is fully labelled."""
+    if (extra := truth.items.extra) is None or not is_federated(truth):
         return detections
-    extra = truth.items.extra
-    assert extra is not None and truth.class_ids
-    label_of, classes = {str(id_): label for label, id_ in enumerate(truth.class_ids)}, len(detections.classes)
+    label_of, classes = {name: label for label, name in enumerate(truth.classes)}, len(detections.classes)
 
     def cells(key: str) -> list[int]:
-        listed = ((item, str(id_)) for item, fields in enumerate(extra) for id_ in (fields or {}).get(key) or ())
-        return [item * classes + label_of[id_] for item, id_ in listed if id_ in label_of]
+        listed = ((item, name) for item, fields in enumerate(extra) for name in (fields or {}).get(key, ()))
+        return [item * classes + label_of[name] for item, name in listed if name in label_of]
 
     regions = detections.regions
     cell = regions.item * classes + regions.label
     present = truth.regions.item * classes + truth.regions.label
-    checked_there = np.isin(cell, present) | np.isin(cell, cells("neg_category_ids"))
-    excused = ~checked_there | np.isin(cell, cells("not_exhaustive_category_ids"))
+    has_lists = np.array([ABSENT in (fields or ()) for fields in extra])[regions.item]
+    checked_there = np.isin(cell, present) | np.isin(cell, cells(ABSENT))
+    excused = (has_lists & ~checked_there) | np.isin(cell, cells(PARTLY_LABELLED))
     text = "the truth is LVIS, so detections of a class that was not fully checked in their image are never false"
-    note = Note(text, int(excused.sum()))
-    return replace(detections, regions=replace(regions, excused=excused)).noting([note])
+    return replace(detections, regions=replace(regions, excused=excused)).noting([Note(text, int(excused.sum()))])

@@ -16,6 +16,7 @@ from spanbox.core.arrays import Floats, Ints, Mask, Objects, factorize, objects
 from spanbox.core.dataset import Dataset, Id, Items, Unaligned
 from spanbox.core.errors import Place, SpanboxError, some
 from spanbox.core.regions import Regions
+from spanbox.formats.coco.lvis import LVIS_FIELDS, with_names
 from spanbox.formats.coco.results import Box, from_boxes, read_results
 from spanbox.formats.coco.shapes import SHAPE_FIELDS, Segmentation, boxed_by_shapes, misfits, with_shapes
 from spanbox.formats.records import ReadJob, first_json_key, flags, optional, other_fields, turned
@@ -28,7 +29,6 @@ from spanbox.media.locate import locate
 
 _Records = list[dict[str, Any]]
 _COMPANIONS = re.compile(r"(captions|person_keypoints|panoptic|stuff|image_info)_")  # beside COCO's own `instances_`
-LVIS_FIELDS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -155,7 +155,9 @@ def read(path: Path, job: ReadJob) -> Dataset:
     uses.subtract(compress(names, ~real))
     classes = tuple(f"{name} ({id_})" if uses[name] > 1 else name for name, id_ in zip(names, class_ids, strict=True))
     sources = str(path), *(f"{path.parent}/{split}.json" for split in set(items.split) if split)
-    about = _about(parts, dict(zip(map(str, class_ids), classes, strict=True)), path) if job.details else None
+    name_of = dict(zip(map(str, class_ids), classes, strict=True))
+    items = replace(items, extra=with_names(items.extra, name_of))
+    about = _about(parts, name_of, path) if job.details else None
     if not job.details:  # what scoring needs of that
         known = ({key: getattr(own, key) for key in ("keypoints", "sigmas", "frequency")} for own in categories)
         about = {"categories": dict(zip(classes, known, strict=True))}
@@ -227,7 +229,7 @@ def _items(images: list[_Image], parts: dict[str, msgspec.Raw], path: Path, job:
     if job.details:
         known["extra"] = optional(other_fields(parse_json(bytes(parts["images"]), _Records, path), _IMAGE_FIELDS))
         known["path"] = locate(names, path, job.media)
-    elif images and images[0].neg_category_ids is not None:
+    elif any(image.neg_category_ids is not None for image in images):
         known["extra"] = objects({key: getattr(image, key) for key in LVIS_FIELDS} for image in images)
     return Items.of([image.id for image in images], 2, **known)
 

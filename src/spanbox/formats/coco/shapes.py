@@ -120,8 +120,12 @@ def add_shapes(records: list[dict[str, Any]], regions: Regions) -> None:
     """A crowd's mask is a list of runs, as in COCO's own files. An oriented box stands in for a missing polygon."""
     if oriented := regions.oriented:
         rows = np.flatnonzero(oriented.present).tolist()
-        for row, corners in zip(rows, tidy(oriented.corners[rows].reshape(-1, 8)), strict=True):
-            records[row] |= {"segmentation": [corners], "obb": corners}
+        own = regions[rows]  # its corners may stick out of the picture and of its box, and a polygon's may not
+        inside = oriented[np.array(rows, np.int64)].as_polygons().mapped(lambda points, row: points - own.low[row])
+        inside = inside.clipped(own.size + 1e-6, np.ones(len(own), bool))
+        outlines = inside.mapped(lambda points, row: (points + own.low[row]).round(5)).to_lists()
+        for row, corners, outline in zip(rows, tidy(oriented.corners[rows].reshape(-1, 8)), outlines, strict=True):
+            records[row] |= {"segmentation": outline, "obb": corners}
     if regions.polygons:
         for record, rings in zip(records, regions.polygons.to_lists(), strict=True):
             if rings:

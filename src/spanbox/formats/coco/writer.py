@@ -1,5 +1,6 @@
 """Write COCO data sets and results."""
 
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from spanbox.core.arrays import Objects, objects
 from spanbox.core.dataset import Dataset, Id, Items
 from spanbox.core.errors import Note, StrPath
+from spanbox.formats.coco.lvis import with_ids
 from spanbox.formats.coco.shapes import SHAPE_FIELDS, add_shapes
 from spanbox.formats.records import with_other_fields
 from spanbox.io.numbers import tidy
@@ -95,7 +97,8 @@ def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
     regions = dataset.regions
     about = dataset.extra or {}
     ids, class_ids = image_ids(dataset), category_ids(dataset)
-    images = _image_records(items, ids)
+    id_of = dict(zip(dataset.classes, class_ids, strict=True))
+    images = _image_records(replace(items, extra=with_ids(items.extra, id_of)), ids)
     annotations = _annotation_records(dataset, ids, class_ids)
     common: dict[str, Any] = (
         {"info": {}, "licenses": []}
