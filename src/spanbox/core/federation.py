@@ -17,7 +17,7 @@ ABSENT, PARTLY_LABELLED = "neg_categories", "not_exhaustive_categories"  # field
 
 def is_federated(dataset: Dataset) -> bool:
     extra = dataset.items.extra
-    return extra is not None and any(isinstance(fields.get(ABSENT), list) for fields in filter(None, extra))
+    return extra is not None and any(type(own[ABSENT]) is list for own in extra.tolist() if own and ABSENT in own)
 
 
 def with_renamed_lists(dataset: Dataset, new_names: Mapping[str, str]) -> Dataset:

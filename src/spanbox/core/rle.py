@@ -14,24 +14,26 @@ LONGEST_NUMBER = 9  # characters of five bits; a picture has under 2 ** 40 pixel
 @inlined
 def decode(text: Pixels, start: int, end: int, edges: Ints) -> int:
     """The end of each run, which needs room for `end - start`. Gives their number, or -1 if the text is unsound."""
-    count = position = before = twice_before = 0
+    count = position = before = twice_before = signs = 0
     while start < end:
         code = np.int64(text[np.uint64(start)]) - 48
         start += 1
-        value, shift = int(code & 31), 5
-        while 32 <= code < 64 and start < end and shift < 5 * LONGEST_NUMBER:
-            code = np.int64(text[np.uint64(start)]) - 48
-            start += 1
-            value |= int(code & 31) << shift
-            shift += 5
-        value -= int(code & 16) << (shift - 4)  # the sign
-        run = value + twice_before * (count > 2)
-        if (run < 0) | (code < 0) | (code > 31) | (position > 1 << 50):
-            return -1
-        twice_before, before = before, run
+        if np.uint64(code) < 32:  # most runs differ little from the last but one
+            run = int((code ^ 16) - 16)
+        else:
+            run, shift = int(code & 31), 5
+            while 32 <= code < 64 and start < end and shift < 5 * LONGEST_NUMBER:
+                code = np.int64(text[np.uint64(start)]) - 48
+                run, shift, start = run | int(code & 31) << shift, shift + 5, start + 1
+            if np.uint64(code) >= 32:
+                return -1
+            run -= int(code & 16) << (shift - 4)  # the sign
+        run += twice_before
+        twice_before, before = before * (count > 1), run
         edges[np.uint64(count)] = position = position + run
+        signs |= run | position
         count += 1
-    return count
+    return count if signs >= 0 else -1
 
 
 @inlined
@@ -89,18 +91,17 @@ def measure(text: Pixels, extent: Ints, size: Ints) -> tuple[Ints, Ints]:
             continue
         total, left, right, top, bottom = 0, width, 0, height, 0
         column_start = -2 * height
-        for run in range(0, count - 1, 2):
-            first, end = edges[run], edges[run + 1]
-            if end == first:
-                continue
+        for run in range(count // 2):
+            first, end = edges[np.uint64(2 * run)], edges[np.uint64(2 * run + 1)]
             column_start += height * (first >= column_start + height)  # mostly the next column, so no division
-            if first >= column_start + height:
-                column_start = first // height * height
-            if total == 0:
-                left = first // height
+            if (first >= column_start + height) | (end == first) | (end > column_start + height):
+                if end == first:
+                    continue
+                column_start, left = first // height * height, min(left, first // height)
+                top *= end <= column_start + height
             total, right = total + end - first, end
-            wraps = end > column_start + height
-            top, bottom = min(top, (first - column_start) * (not wraps)), max(bottom, min(end - column_start, height))
+            top, bottom = min(top, first - column_start), max(bottom, end - column_start)
+        bottom = min(bottom, height)
         if total:
             area[row] = total
             box[row, 0], box[row, 1], box[row, 2], box[row, 3] = left, top, (right - 1) // height + 1, bottom

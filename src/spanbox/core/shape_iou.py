@@ -11,6 +11,7 @@ from spanbox.core.arrays import Floats, Ints, Mask, Pixels
 from spanbox.core.jit import inlined, kernel
 from spanbox.core.rle import decode
 
+_PAIRS_AT_ONCE = 128
 _TINY = float(np.spacing(1))  # COCO adds this to every area
 
 
@@ -167,6 +168,17 @@ def oriented_ious(
         iou[pair] = _oriented_iou(quads[q], target_quads[t], crowd[t], floor, kept, cut, triangle)
 
 
+@inlined
+def _decay(error: float) -> float:
+    """`exp(-error)` to 1e-13, as the 256th power of a short series. Unlike `math.exp`, this is vectorised."""
+    x, value = -min(error, 40.0) / 256, 1.0
+    for term in (1 / 10, 1 / 9, 1 / 8, 1 / 7, 1 / 6, 1 / 5, 1 / 4, 1 / 3, 1 / 2, 1.0):
+        value = 1 + x * term * value
+    for _ in range(8):
+        value *= value
+    return value * (error < 40)
+
+
 @kernel
 def keypoint_similarities(
     query: Ints,
@@ -182,29 +194,35 @@ def keypoint_similarities(
     Where no point is labelled, COCO measures how far the points lie outside a box of three times the size.
     """
     true_points, counts, areas, corners, label = truths
-    errors = np.empty(true_points.shape[1] + 1)
-    for pair in range(len(query)):
-        q, t = np.uint64(query[pair]), np.uint64(target[pair])
-        count, own, per_area = np.uint64(min(counts[t], points.shape[1])), np.uint64(label[t]), 1 / (areas[t] + _TINY)
-        measured = np.uint64(0)
-        for point in range(count):
-            across, down = (
-                points[q, point, 0] - true_points[t, point, 0],
-                points[q, point, 1] - true_points[t, point, 1],
+    errors, ends = np.empty(_PAIRS_AT_ONCE * true_points.shape[1] + 1), np.empty(_PAIRS_AT_ONCE, np.uint64)
+    for first in range(0, len(query), _PAIRS_AT_ONCE):
+        filled, pairs = np.uint64(0), min(_PAIRS_AT_ONCE, len(query) - first)
+        for pair in range(pairs):
+            q, t, start = np.uint64(query[first + pair]), np.uint64(target[first + pair]), filled
+            count, own, per_area = (
+                np.uint64(min(counts[t], points.shape[1])),
+                np.uint64(label[t]),
+                1 / (areas[t] + _TINY),
             )
-            errors[measured] = (across**2 + down**2) * weights[own, point] * per_area
-            measured += np.uint64(true_points[t, point, 2] > 0)
-        if not measured:
-            measured, width, height = count, corners[t, 2] - corners[t, 0], corners[t, 3] - corners[t, 1]
             for point in range(count):
-                x, y = points[q, point, 0], points[q, point, 1]
-                across = max(corners[t, 0] - width - x, 0) + max(x - corners[t, 2] - width, 0)
-                down = max(corners[t, 1] - height - y, 0) + max(y - corners[t, 3] - height, 0)
-                errors[point] = (across**2 + down**2) * weights[own, point] * per_area
-        at_most = total = 0.0  # exp(-error) is slow, and never above this fraction
-        for point in range(measured):
-            at_most += 1 / (1 + errors[point] * (1 + errors[point] / 2))
-        if at_most >= (floor - 1e-9) * measured:
-            for point in range(measured):
-                total += math.exp(-errors[point]) if errors[point] < 40 else 0.0
-        iou[pair] = total / max(int(measured), 1)
+                across = points[q, point, 0] - true_points[t, point, 0]
+                down = points[q, point, 1] - true_points[t, point, 1]
+                errors[filled] = (across**2 + down**2) * weights[own, point] * per_area
+                filled += np.uint64(true_points[t, point, 2] > 0)
+            if filled == start:
+                width, height = corners[t, 2] - corners[t, 0], corners[t, 3] - corners[t, 1]
+                for point in range(count):
+                    x, y = points[q, point, 0], points[q, point, 1]
+                    across = max(corners[t, 0] - width - x, 0) + max(x - corners[t, 2] - width, 0)
+                    down = max(corners[t, 1] - height - y, 0) + max(y - corners[t, 3] - height, 0)
+                    errors[start + point] = (across**2 + down**2) * weights[own, point] * per_area
+                filled += count
+            ends[pair] = filled
+        for at in range(filled):
+            errors[at] = _decay(errors[at])
+        start = np.uint64(0)
+        for pair in range(pairs):
+            total = 0.0
+            for at in range(start, ends[pair]):
+                total += errors[at]
+            iou[first + pair], start = total / (ends[pair] - start) if total else 0.0, ends[pair]

@@ -176,7 +176,7 @@ def _ranked(regions: Regions, items: Items, protocol: Protocol) -> Ints:
         return order[by_falling_score(regions.score[order])]
     if protocol.ties_by_item:
         ids = items.id.tolist()
-        keys = ids if all(isinstance(id_, int) for id_ in ids) else list(map(str, ids))
+        keys = ids if set(map(type, ids)) <= {int} else list(map(str, ids))
         tie: Array = regions.item
         if keys != sorted(keys):
             tie = np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[tie]

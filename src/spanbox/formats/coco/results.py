@@ -140,7 +140,7 @@ def _shaped_part(
     rows: list[_Shaped], first: int, place: Callable[[int], Place], job: ReadJob
 ) -> tuple[_Part, Regions, Mask]:
     """As in pycocotools, a result's size is that of its box, or else of its mask."""
-    for row in rows:
+    for row in [row for row in rows if row.poly or not row.bbox or len(row.bbox) != 4]:
         row.obb, row.bbox = row.obb or row.poly, row.bbox if row.bbox and len(row.bbox) == 4 else _NO_BOX
 
     def own_place(row: int) -> Place:

@@ -46,7 +46,7 @@ def with_shapes(
     if list in kinds:
         columns["polygons"] = _polygons([own if type(own) is list else [] for own in segmentations], refuse, place, job)
     if Rle in kinds:
-        columns["masks"] = _masks([own if type(own) is Rle else None for own in segmentations], refuse)
+        columns["masks"] = _masks(segmentations, refuse)
     if any(points := [row.keypoints or () for row in rows]):
         odd = np.fromiter(map(len, points), np.int64, len(points)) % 3 > 0
         refuse(odd, lambda row: f"`keypoints` has {len(points[row])} numbers, not three for each point")
@@ -75,12 +75,12 @@ def _polygons(shapes: list[Any], refuse: Callable[..., None], place: Callable[[i
     return Polygons.from_lists(shapes)
 
 
-def _masks(shapes: list[Rle | None], refuse: Callable[..., None]) -> Masks:
-    own = [shape for shape in shapes if shape is not None]
+def _masks(shapes: list[Any], refuse: Callable[..., None]) -> Masks:
+    own = [shape for shape in shapes if type(shape) is Rle]
     sizes = gather(own, "size", 2, np.int64)[:, ::-1]
     masks = Masks.from_counts([shape.counts for shape in own], sizes)
     if len(own) < len(shapes):
-        present = np.array([shape is not None for shape in shapes])
+        present = np.array([type(shape) is Rle for shape in shapes])
         masks = Masks.blank(len(shapes)).replaced(present, masks)
     refuse(~masks.sound, lambda row: "the mask's runs do not add up to its {} x {} pixels".format(*masks.size[row]))
     return masks

@@ -175,11 +175,18 @@ def _telling(fields: dict[str, Any]) -> dict[str, Any] | None:
     return {name: value for name, value in fields.items() if value != _USUAL.get(name, "") and value != ""} or None
 
 
+def _corners(box: Element) -> list[float]:
+    try:
+        return list(map(float, map(box.findtext, CORNER_NAMES[2])))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return [to_float(box.findtext(tag) or "") for tag in CORNER_NAMES[2]]
+
+
 def _objects(element: Element, file: str, number: int, job: ReadJob) -> Iterator[_Object]:
     """An object has a box, or else a polygon or roLabelImg's turned box. Some tools give it several boxes."""
     name, degrees = element.findtext("name"), 0.0
     ring: list[float] = []
-    boxes = [[to_float(box.findtext(tag) or "") for tag in CORNER_NAMES[2]] for box in element.findall("bndbox")]
+    boxes = [_corners(box) for box in element.findall("bndbox")]
     said = {(part.tag, part.text) for part in element if part.tag not in ("name", "bndbox")}
     if said <= _NOTHING_NEW and len(boxes) == 1 and name and not name.isspace():  # nearly all are so
         yield _Object(name, number, [*boxes[0], False, False, 0.0], ring, None)
