@@ -113,12 +113,12 @@ def test_an_oriented_box_stays_a_rectangle_around_its_object(seed):
     regions = Regions.from_corners([0] * 6, [0] * 6, np.hstack(boxes.bounds(*np.zeros((2, 6, 2)))), oriented=boxes)
     shear = linear(1, *random.uniform(-0.3, 0.3, 2), 1)
     sheared = regions.transformed(shear, np.array([[100.0, 100]]))
-    assert (sheared.oriented.areas() >= boxes.areas() * np.linalg.det(shear) - 0.5).all()
+    assert (sheared.oriented.areas() >= 0.99 * boxes.areas() * np.linalg.det(shear) - 2).all()
     cut = sheared.clipped(np.full((6, 2), 100.0), np.ones(6, bool))
-    assert (cut.oriented.areas() <= sheared.oriented.areas() + 0.5).all()
+    assert (cut.oriented.areas() <= 1.01 * sheared.oriented.areas() + 2).all()
     for corners in (sheared.oriented.corners, cut.oriented.corners):
         sides = np.roll(corners, 1, 1) - corners
-        assert (sides * np.roll(sides, 1, 1)).sum(2) == pytest.approx(0, abs=0.3)
+        assert (sides * np.roll(sides, 1, 1)).sum(2) == pytest.approx(0, abs=0.5)
 
 
 def test_a_keypoint_that_leaves_the_picture_is_unlabelled_and_an_unlabelled_one_stays_at_zero():

@@ -112,6 +112,14 @@ def facts(data):
     return said
 
 
+def is_among(fact, others):
+    """Formats round coordinates."""
+    _, whose, value = fact
+    are_numbers = isinstance(value, tuple) and isinstance(value[0], float)
+    wanted = pytest.approx(value, abs=0.02) if are_numbers else value
+    return any(other[1] == whose and other[2] == wanted for other in others)
+
+
 def gone(regions, row):
     """The words by which a note would count the whole region."""
     return ["wholly covered", *["crowds"] * bool(regions.is_crowd[row])]
@@ -139,9 +147,9 @@ def test_each_field_arrives_or_is_counted(axes, first, second, seed):
             return
         notes = notes_of(convert(source, folder, to=to))
         result = load(folder)
-        arrived = {fact[1:] for fact in facts(result)}
+        arrived = facts(result)
         lost = [
-            fact for fact in facts(source) if fact[1:] not in arrived and not any(word in notes for word in fact[0])
+            fact for fact in facts(source) if not (is_among(fact, arrived) or any(word in notes for word in fact[0]))
         ]
         assert lost == [], notes
         source = replace(result, notes=())
