@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from inputs import needs, pets, photo
+from inputs import files, needs, pets, photo
 from parsers import STORED
 
 import spanbox
@@ -35,3 +35,9 @@ def test_a_picture_gives_the_same_boxes_as_a_file_an_array_and_a_pil_image(name)
         for run in (model.find, partial(spanbox.detect, model)):
             with pytest.raises(SpanboxError, match=cause):
                 run(bad)
+
+
+def test_a_set_needs_no_labels_to_be_detected_on():
+    files({"set/data.yaml": "test: images\nnames: [cat]\n", "set/images/a.png": None})
+    model = Path(__file__).parents[1] / "stored/cascade.safetensors"
+    assert spanbox.detect(model, "set").items.name.tolist() == ["a.png"]

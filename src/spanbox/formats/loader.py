@@ -60,6 +60,7 @@ def read_dataset(
     *,
     details: bool = True,
     shapes: bool = False,
+    items_only: bool = False,
     unnamed: bool = False,
     for_scoring: bool = False,
 ) -> Dataset:
@@ -150,7 +151,11 @@ def _read_labels(path: Path, job: ReadJob) -> Dataset:
 
 def _unread(folder: Path, unread: list[str], dataset: Dataset, job: ReadJob) -> tuple[Note, ...]:
     """Labels that were not read are an error, and all other files are counted."""
-    labels = [file for file in unread if not file.endswith(os.sep) and READABLE[dataset.format].is_label_file(file)]
+    labels = [
+        file
+        for file in unread
+        if not job.items_only and not file.endswith(os.sep) and READABLE[dataset.format].is_label_file(file)
+    ]
     others = set(unread).difference(labels)
     if not job.details or dataset.items.are_videos:  # pictures were not looked for, and other videos are unlabelled
         others = {file for file in others if suffix(file) not in IMAGE_SUFFIXES | VIDEO_SUFFIXES}

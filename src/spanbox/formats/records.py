@@ -27,6 +27,7 @@ class ReadJob(ReadOptions):
 
     details: bool = True  # shapes, extra fields and where the pixels are; scoring needs none of them
     shapes: bool = False  # polygons, masks, keypoints and oriented boxes are wanted even without `details`
+    items_only: bool = False  # the regions will not be used, so labels that are missing or unread do no harm
     detections: bool = False  # the file is expected to hold those
     truth: Dataset | None = None  # a folder of detections names its classes by this
     unnamed: bool = False  # they are proposals, which need neither classes nor scores

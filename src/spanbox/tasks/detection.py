@@ -144,7 +144,7 @@ def _inputs(data: Any, axes: int, subset: str | None, reading: ReadOptions) -> t
     if is_path and kind_of(data) in (IMAGE_SUFFIXES | VIDEO_SUFFIXES) - suffixes:
         raise SpanboxError(f"this model reads {noun}", data)
     if isinstance(data, Dataset) or (is_path and not is_bare(existing(data), suffixes, reading.format)):
-        dataset = read_dataset(data, reading)
+        dataset = read_dataset(data, reading, items_only=True)
         if dataset.axes != axes:
             raise SpanboxError(f"holds {dataset.nouns[0]}, which this model does not read", dataset.source)
         if subset is None and len(dataset.splits) > 1:

@@ -54,7 +54,8 @@ def read(path: Path, job: ReadJob) -> Dataset:
     lost = [file for _, files in orphans for file in files if file not in used]
     job.skip("label files without an image", lost, path)
     size = _sizes(paths, recorded, path, job)
-    _require_labels(split_lists, label_of, path, job)
+    if not job.items_only:
+        _require_labels(split_lists, label_of, path, job)
     if path.is_file():
         _count_unnamed_splits(root, used, job)
 
