@@ -69,7 +69,8 @@ def read_dataset(
         dataset, of_file = data, []
     else:
         dataset = _read_labels(
-            existing(data), ReadJob(**vars(options), details=details, shapes=shapes, unnamed=unnamed)
+            existing(data),
+            ReadJob(**vars(options), details=details, shapes=shapes, items_only=items_only, unnamed=unnamed),
         )
         of_file = ["format", *["columns"] * (dataset.format == "csv")]
     items = dataset.items
