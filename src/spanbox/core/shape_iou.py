@@ -1,6 +1,6 @@
 """Kernels for the IoU of masks and of oriented boxes, and for the similarity of keypoints (OKS).
 
-Each fills `iou` for the pairs of `query` and `target`. It may leave 0 for a pair that cannot reach `floor`.
+Each fills `iou` for the pairs of `query` and `target`. With a `floor`, it may leave 0 for a pair below that.
 """
 
 import math
@@ -186,7 +186,6 @@ def keypoint_similarities(
     points: Floats,
     truths: tuple[Floats, Ints, Floats, Floats, Ints],
     weights: Floats,
-    floor: float,
     iou: Floats,
 ) -> None:
     """`truths` are their points, counts, areas, corners and classes. `weights` are `1 / (8 sigma²)` by class.

@@ -37,11 +37,14 @@ def pairs_of(
         by_target = grouped(target, len(targets))[0]  # a truth mostly has more partners than a detection
         query, target = query[by_target], target[by_target]
         arguments = [(own.text, own.extent, own.area, own.box) for own in (queries.masks, targets.masks)]
-        kernel, arguments = shape_iou.mask_ious, [*arguments, crowd]
+        kernel, arguments = shape_iou.mask_ious, [*arguments, crowd, float(floor)]
     elif protocol.iou_type == "obb":
         assert queries.oriented and targets.oriented
         query, target = _touching(queries, targets, same_class)
-        kernel, arguments = shape_iou.oriented_ious, [queries.oriented.corners, targets.oriented.corners, crowd]
+        kernel, arguments = (
+            shape_iou.oriented_ious,
+            [queries.oriented.corners, targets.oriented.corners, crowd, float(floor)],
+        )
     else:
         assert queries.keypoints and targets.keypoints
         query, target = _in_one_item(queries, targets, same_class)
@@ -53,7 +56,7 @@ def pairs_of(
     iou: Floats = np.zeros(len(query))
 
     def measure(start: int, end: int) -> None:
-        own: list[Any] = [query[start:end], target[start:end], *arguments, float(floor), iou[start:end]]
+        own: list[Any] = [query[start:end], target[start:end], *arguments, iou[start:end]]
         kernel(*own)
 
     in_shares(measure, len(query), _PAIRS_FOR_A_THREAD)
