@@ -13,6 +13,7 @@ from .core.oriented_boxes import OrientedBoxes as OrientedBoxes
 from .core.polygons import Polygons as Polygons
 from .core.regions import Regions as Regions
 from .data.alignment import load_detections as load_detections
+from .detectors.loading import load_detector as load_detector
 from .features.extractor import extract_features as extract_features
 from .formats.loader import load as load
 from .formats.ssn import ProposalList as ProposalList
@@ -24,9 +25,9 @@ from .metrics.scores import Scores as Scores
 from .study.demo import demo as demo
 from .study.runner import run_study as run_study
 from .tasks.detection import detect as detect
-from .tasks.detection import load_detector as load_detector
 from .tasks.evaluation import compare as compare
 from .tasks.evaluation import evaluate as evaluate
+from .tasks.export import export as export
 from .tasks.previews import preview as preview
 from .tasks.previews import show_model as show_model
 from .tasks.training import train as train

@@ -1,24 +1,184 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
-from inputs import needs, pets, photo, tiny_backbone
+from hypothesis import given
+from hypothesis import strategies as st
+from inputs import needs, notes_of, pets, photo, tiny_backbone, write
 from parsers import STORED
 
 import spanbox
-from spanbox import SpanboxError
+from spanbox import Dataset, Items, SpanboxError
+from spanbox.media.pixels import resized
 from spanbox.study.demo_data import draw_signs
 
 pytestmark = needs("timm")
 
 
-def test_the_dense_detector_learns():
-    signs = draw_signs(Path("drawn"), 120)
-    test = np.arange(120) < 30
-    spanbox.train(
-        signs.keep_items(~test), "m", detector="dense", backbone=tiny_backbone("b"), image_size=128, steps=500
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A model of drawn signs, its test pictures, the result of its training, and the stages that it reported."""
+    folder, stages = tmp_path_factory.mktemp("signs"), []
+    signs, test = draw_signs(folder / "drawn", 150), np.arange(150) < 36
+    options = {"backbone": tiny_backbone(folder / "b"), "image_size": 128, "steps": 500}
+    model = folder / "m"
+    result = spanbox.train(
+        signs.keep_items(~test), model, detector="dense", progress=lambda stage, *_: stages.append(stage), **options
     )
-    assert spanbox.evaluate(signs.keep_items(test), spanbox.detect("m", signs.keep_items(test)), iou=0.5).map > 0.5
+    return SimpleNamespace(model=model, test=signs.keep_items(test), signs=signs, result=result, stages=stages)
+
+
+def map_of(truth, detections):
+    return spanbox.evaluate(truth, detections, iou=0.5).map
+
+
+def test_a_training_learns_and_can_be_watched(trained):
+    result = trained.result
+    assert map_of(trained.test, spanbox.detect(trained.model, trained.test)) > 0.5
+    assert [check.step for check in result.checks] == [63, 125, 188, 250, 313, 375, 438, 500]
+    assert result.checks[-1].loss < result.checks[0].loss and result.kept.map50 > max(result.checks[0].map50, 0.5)
+    last = [stage for stage in trained.stages if stage == "Training"][-1]
+    assert last.checks == result.checks and "held out of training" in notes_of(result)
+    log = Path(result.log).read_text()
+    assert "<img" in log and str(round(result.kept.map, 4)) in log
+    assert spanbox.load_detector(trained.model).thresholds.by_class == result.thresholds
+
+
+def test_a_model_goes_on_with_the_same_or_other_classes(trained):
+    data = trained.signs.keep_items(np.arange(150) >= 36)
+    same = spanbox.train(data, "same", from_model=trained.model, steps=2)
+    assert same.checks[0].step == 0 and same.checks[0].map == pytest.approx(trained.result.kept.map, abs=1e-4)
+
+    first, second, *_ = data.classes
+    changed = replace(data, classes=("new", *data.classes[1:])).with_classes([*data.classes[:0:-1], "new"])
+    result = spanbox.train(changed, "changed", from_model=trained.model, steps=1)
+    assert "new to the model" in notes_of(result) and f"loses: {first}" in notes_of(result).replace("'", "")
+    before, after = (spanbox.detect(model, trained.test) for model in (trained.model, "changed"))
+    after = replace(after, classes=tuple(first if name == "new" else name for name in after.classes), class_ids=None)
+    ap = [spanbox.evaluate(trained.test, found, iou=0.5).rows[0].ap[second] for found in (before, after)]
+    assert ap[1] > ap[0] - 0.15 > 0.3
+
+
+def test_the_models_threshold_serves_detect_and_its_drawings(trained, command):
+    thresholds, folder = trained.result.thresholds, Path(trained.test.items.path[0]).parent
+    every = spanbox.detect(trained.model, trained.test)
+    good = every.regions.score >= np.array([thresholds[name] for name in every.classes])[every.regions.label]
+    assert f"{np.count_nonzero(~good):,} of {len(good):,} boxes score below the model's own" in notes_of(every)
+    assert len(spanbox.detect(trained.model, trained.test, threshold="model")) == good.sum() > 0
+    command("detect", trained.model, folder / "sign000.jpg", "-o", "a.csv", "--draw", "a")
+    write("t.json", json.dumps(thresholds))
+    command("detect", trained.model, folder / "sign000.jpg", "-o", "b.csv", "--draw", "b", "--threshold", "t.json")
+    assert Path("a/sign000.jpg").read_bytes() == Path("b/sign000.jpg").read_bytes()
+    assert len(Path("b.csv").read_text().splitlines()) == 1 + np.count_nonzero(good & (every.regions.item == 0))
+
+
+def montage(data, side):
+    """`side` x `side` pictures as one, with their boxes."""
+    pictures = [cv2.imread(path) for path in data.items.path]
+    picture = np.vstack([np.hstack(pictures[row * side : (row + 1) * side]) for row in range(side)])
+    shift = np.column_stack(np.divmod(data.regions.item, side)[::-1]) * data.items.size[0]
+    regions = data.regions.moved(data.regions.low + shift, data.regions.high + shift, item=0 * data.regions.item)
+    return picture, Dataset(Items.of(["0"], 2), data.classes, regions)
+
+
+def test_a_montage_is_tiled_and_scores_as_its_pictures_do(trained, monkeypatch):
+    monkeypatch.setattr("spanbox.detectors.dense.tiles._WINDOW", 400)  # many seams
+    picture, truth = montage(trained.test, 6)
+    alone = map_of(trained.test, spanbox.detect(trained.model, trained.test))
+    assert map_of(truth, spanbox.detect(trained.model, picture)) > alone - 0.06
+    assert map_of(truth, spanbox.detect(trained.model, picture, tile="off")) < alone - 0.3
+
+
+def test_finer_pictures_of_the_same_scenes_lose_little_to_tiling(trained):
+    test = trained.test.keep_items(np.arange(36) < 16)
+    large = [cv2.resize(cv2.imread(path), None, fx=3, fy=3) for path in test.items.path]
+    truth = Dataset(Items.of(map(str, range(16)), 2), test.classes, test.regions.scaled(np.full((16, 2), 3.0)))
+    assert (
+        map_of(truth, spanbox.detect(trained.model, large)) > map_of(test, spanbox.detect(trained.model, test)) - 0.06
+    )
+
+
+@needs("onnxruntime")
+def test_the_onnx_file_finds_what_its_model_does(trained, command):
+    import onnxruntime
+
+    command("export", trained.model, "-o", "m.onnx", "--threshold", "0.25")
+    session, detector = onnxruntime.InferenceSession("m.onnx"), spanbox.load_detector(trained.model)
+    stated = session.get_modelmeta().custom_metadata_map
+    assert json.loads(stated["thresholds"]) == dict.fromkeys(json.loads(stated["classes"]), 0.25)
+    assert [value.name for value in session.get_inputs()] == ["picture"]
+    sign = cv2.imread(trained.test.items.path[0])
+    for picture in (sign, sign[:, :77], cv2.resize(sign, (51, 230)), sign[:1, :1], np.zeros((40, 200, 3), np.uint8)):
+        boxes, classes, scores = session.run(None, {"picture": picture[..., ::-1].copy()})
+        expected = detector.find(picture, "off")
+        sure = expected[expected.score > 0.05]
+        assert abs(len(boxes) - len(expected)) <= 2 and classes[: len(sure)].tolist() == sure.label.tolist()
+        assert np.allclose(boxes[: len(sure)], sure.corners, atol=0.1)
+        assert np.allclose(scores[: len(sure)], sure.score, atol=2e-3)
+    picture, truth = montage(trained.test, 6)
+    assert map_of(truth, spanbox.detect("m.onnx", picture)) == pytest.approx(
+        map_of(truth, spanbox.detect(detector, picture)), abs=0.002
+    )
+    program = "import sys, spanbox; print(len(spanbox.detect('m.onnx', sys.argv[1])) > 0, 'torch' in sys.modules)"
+    ran = subprocess.run([sys.executable, "-c", program, trained.test.items.path[0]], capture_output=True, text=True)
+    assert ran.stdout.split() == ["True", "False"], ran.stderr
+
+
+def test_a_batch_finds_what_single_pictures_do(trained, monkeypatch):
+    pictures = [cv2.imread(path)[:, : 192 - 40 * (at % 2)] for at, path in enumerate(trained.test.items.path[:5])]
+    single = spanbox.detect(trained.model, pictures, threshold=0.1).regions
+    monkeypatch.setattr("spanbox.detectors.dense.model.DenseDetector.batch", 4)
+    batched = spanbox.detect(trained.model, pictures, threshold=0.1).regions
+    assert len(single) and batched.item.tolist() == single.item.tolist()
+    assert np.allclose(batched.corners, single.corners, atol=0.02)
+
+
+@pytest.mark.parametrize(("stride", "size", "padding"), [(1, 3, 1), (2, 5, 2), (2, 3, 0), ((1, 2), (3, 5), (1, 2))])
+def test_the_quick_depthwise_pass_gives_pytorchs_gradients(stride, size, padding):
+    import torch
+
+    from spanbox.detectors.dense.depthwise import speed_up_depthwise
+
+    torch.manual_seed(0)
+    layer, gradients = torch.nn.Conv2d(19, 19, size, stride, padding, groups=19, bias=False), []
+    inputs = torch.randn(2, 19, 9, 12, requires_grad=True)
+    for _ in range(2):
+        gradients.append(torch.autograd.grad(layer(inputs).square().sum(), [inputs, layer.weight]))
+        speed_up_depthwise(layer)
+    assert type(layer) is not torch.nn.Conv2d
+    assert all(torch.allclose(quick, plain, atol=1e-3) for plain, quick in zip(*gradients, strict=True))
+
+
+@given(*[st.integers(1, 90)] * 2)
+def test_views_are_resampled_as_opencv_does(rows, count):
+    import torch
+
+    from spanbox.detectors.dense.pipeline import _resampled
+
+    pixels = np.random.default_rng(rows).integers(0, 256, (rows, 5, 3), np.uint8)
+    ours = _resampled(torch.from_numpy(pixels), torch.tensor(count)).numpy()
+    assert np.abs(ours - resized(pixels, 5, count)).max() <= 1
+
+
+@given(st.integers(1, 9000), st.integers(1, 9000), st.integers(20, 700), st.sampled_from(["auto", 200, "3000"]))
+def test_every_place_has_one_window_that_holds_a_large_object_there(width, height, object_size, tile):
+    from spanbox.detectors.dense.settings import Settings
+    from spanbox.detectors.dense.tiles import _windows
+
+    settings = Settings(("a",), "", 320, (0.5,) * 3, (0.5,) * 3, picture_size=640, object_size=object_size)
+    windows = _windows(np.array([width, height]), settings, tile)
+    finest = [window for window in windows if window.level == windows[-1].level]
+    reach = min(object_size, 640) / 2 * 320 / 640 / finest[0].zoom - 1
+    for point in np.random.default_rng(0).random((20, 2)) * (width, height):
+        (owner,) = [window for window in finest if (window.core[:2] <= point).all() and (point < window.core[2:]).all()]
+        assert (owner.corners[:2] <= np.maximum(point - reach, 0)).all()
+        assert (owner.corners[2:] >= np.minimum(point + reach, (width, height))).all()
 
 
 def test_interrupted_training_resumes_to_the_same_weights():
@@ -79,8 +239,9 @@ def box_in_each_fine_cell(objectness):
     import timm
     import torch
 
-    from spanbox.detectors.dense.model import DenseDetector, Settings
+    from spanbox.detectors.dense.model import DenseDetector
     from spanbox.detectors.dense.network import Network
+    from spanbox.detectors.dense.settings import Settings
 
     class Grid(Network):
         def forward(self, pictures, grid):

@@ -2,10 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from inputs import needs, write
+from inputs import dataset, needs, write
 
 import spanbox
 from spanbox import SpanboxError
+from spanbox.detectors.monitor import Monitor
 from spanbox.detectors.options import TrainOptions
 
 pytestmark = needs("timm")
@@ -25,8 +26,9 @@ def draws_of(seed):
 
     batches = Batches(lambda random: {"x": np.ones(1, np.float32)}, seed)
     groups = [{"params": list(network.parameters()), "lr": 0.1}]
+    monitor = Monitor(TrainOptions(seed=seed))
     train_network(
-        network, loss_of, batches, groups, TrainOptions(seed=seed), steps=3, job="", device=torch.device("cpu")
+        network, loss_of, batches, groups, lambda _: None, monitor, steps=3, job="", device=torch.device("cpu")
     )
     return draws
 
@@ -73,3 +75,51 @@ def test_a_users_file_in_the_checkpoints_place_stays():
     with pytest.raises(SpanboxError, match="in the way"):
         train(1, force=True)
     assert Path("m.partial").read_text() == "mine"
+
+
+def test_a_users_file_in_the_logs_place_stays_and_an_old_log_does_not():
+    train(1), Path("m").unlink(), train(2)
+    write("m.log.html", "mine")
+    with pytest.raises(SpanboxError, match="in the way"):
+        train(1, force=True)
+    assert Path("m.log.html").read_text() == "mine"
+
+
+def test_an_action_detector_goes_on_with_a_further_class():
+    train(60)
+    before = spanbox.detect("m", "features.npz").regions[:1]
+    write("more.csv", "video,start,end,label,video_duration\nv,2,5,jump,20\nv,9,12,crawl,20\n")
+    spanbox.train("more.csv", "n", from_model="m", features="features.npz", steps=1)
+    after = spanbox.detect("n", "features.npz")
+    jumps = after.regions[after.regions.label == after.classes.index("jump")]
+    assert set(after.classes) == {"crawl", "jump"} and np.allclose(jumps[:1].corners, before.corners, atol=0.4)
+    with pytest.raises(SpanboxError, match="is a ssn model, from which the dense detector cannot go on"):
+        spanbox.train("more.csv", "o", detector="dense", from_model="m")
+
+
+def test_the_best_check_is_saved_and_not_the_last(monkeypatch):
+    """The weight grows with each step, and the stand-in finds the object only while it is small."""
+    import torch
+
+    from spanbox.detectors.training_loop import Batches, train_network
+
+    network = torch.nn.Linear(1, 1, bias=False)
+    network.weight.data.zero_()
+    truth, seen = dataset([(0, "a", 0, 0, 9, 9)], "a"), []
+
+    def detector_with(average):
+        seen.append(average.weight.item())
+        return truth  # it has the classes
+
+    def run_detector(*_):
+        left = 0 if len(seen) == 3 else 50
+        return dataset([(0, "a", left, 0, left + 9, 9, 0.7)], "a").regions
+
+    monkeypatch.setattr("spanbox.detectors.monitor.run_detector", run_detector)
+    monitor, groups = Monitor(TrainOptions(), truth), [{"params": [network.weight], "lr": 0.1}]
+    batches = Batches(lambda random: {"x": np.ones(1, np.float32)}, 0)
+    arguments = network, lambda batch: -network(batch["x"]).sum(), batches, groups, detector_with, monitor
+    best = train_network(*arguments, steps=40, job="", device=torch.device("cpu"))
+    assert best.weight.item() == seen[2] < seen[-1] < network.weight.item()
+    assert [check.best for check in monitor.checks] == [True] * 3 + [False] * 5
+    assert monitor.thresholds.by_class == {"a": 0.7}

@@ -1,4 +1,4 @@
-"""`spanbox train`, `detect`, `features`, `study` and `demo`."""
+"""`spanbox train`, `detect`, `export`, `features`, `study` and `demo`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,7 +32,7 @@ def train(
     /,
     *,
     output: Output,
-    detector: str,
+    detector: str | None = None,
     subset: Subset = None,
     training: Training = None,
     force: Force = False,
@@ -44,7 +44,7 @@ def train(
     Example: spanbox train train.json -o model.safetensors --detector cascade --minutes 5
 
     Args:
-        detector: cascade or dense for boxes, ssn for spans.
+        detector: cascade or dense for boxes, ssn for spans. With --from, that model's kind.
     """
     return call(spanbox.train, locals())
 
@@ -55,7 +55,7 @@ def detect(
     /,
     *,
     output: Output,
-    threshold: float | None = None,
+    threshold: str | None = None,
     subset: Subset = None,
     draw: Path | None = None,
     detecting: Detecting = None,
@@ -68,15 +68,42 @@ def detect(
     Example: spanbox detect model.safetensors photos -o found.csv --threshold 0.6 --draw drawn
 
     Args:
-        model: A detector that `spanbox train` wrote.
+        model: A detector that `spanbox train` wrote, or its ONNX file.
         data: A data set, a folder, or one picture or video.
-        threshold: Keep detections with at least this score; `eval` tells which to use.
-        draw: A folder for pictures with the boxes (from a score of 0.5, without --threshold).
+        threshold: Keep detections from this score, from those in a file of `eval --save-thresholds`, or with
+            `model` from those that the model validated.
+        draw: A folder for pictures with the boxes that reach --threshold, or else the model's own.
     """
     detections = spanbox.detect(**keywords(locals()), progress=BAR)
     from spanbox.core.results import Written
 
     return show(Written(str(output), detections.summary, detections.notes), json)
+
+
+def export(
+    model: Path,
+    /,
+    *,
+    output: Output,
+    to: str | None = None,
+    threshold: str | None = None,
+    name: str = "spanbox",
+    size: str | None = None,
+    force: Force = False,
+    json: Json = False,
+) -> int:
+    """Write a dense detector as ONNX, a cascade as one C file, or a classifier as either.
+
+    Example: spanbox export model.safetensors -o model.onnx --threshold thresholds.json
+
+    Args:
+        model: A box detector or a classifier.
+        to: c or onnx. By default as the extension says.
+        threshold: A number or a file of `eval --save-thresholds`, to carry in place of the model's own.
+        name: The prefix of the C functions.
+        size: WIDTHxHEIGHT, for a BSIP model whose name does not tell it.
+    """
+    return call(spanbox.export, locals())
 
 
 def features(
@@ -136,4 +163,4 @@ def demo(
     return call(spanbox.demo, locals())
 
 
-COMMANDS = train, detect, features, study, demo
+COMMANDS = train, detect, export, features, study, demo

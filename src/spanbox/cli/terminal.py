@@ -6,6 +6,8 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
+from spanbox.runtime.progress import Check, Stage
+
 if TYPE_CHECKING:
     from spanbox.core.results import Result
 
@@ -22,6 +24,8 @@ class Bar:
 
     def __enter__(self) -> None:
         self._latest: tuple[str, float, float] = ("", 0, 0)
+        self._checks: tuple[Check, ...] = ()
+        self._shown = 0
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._draw if sys.stderr.isatty() else self._log, daemon=True)
         self._thread.start()
@@ -29,22 +33,34 @@ class Bar:
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._thread.join()
+        self._print(self._new_lines())
 
     def __call__(self, stage: str, done: float, total: float) -> None:
         self._latest = stage, done, total
+        if isinstance(stage, Stage):
+            self._checks = stage.checks
 
-    def _state(self) -> tuple[str, float | None]:
-        """The stage, and the share of it that is done if that is known."""
+    def _new_lines(self) -> list[str]:
+        """The checks of a training that have not been shown yet."""
+        new = self._checks[self._shown :]
+        self._shown += len(new)
+        return list(map(str, new))
+
+    def _state(self) -> tuple[str, float | None, str]:
+        """The stage, the share of it that is done if that is known, and a training's loss."""
         stage, done, total = self._latest
-        return (stage, done / total) if done < total else ("Working", None)
+        loss = f", loss {stage.loss:.3f}" if isinstance(stage, Stage) and stage.loss is not None else ""
+        return (stage, done / total, loss) if done < total else ("Working", None, "")
 
     def _log(self) -> None:
-        started, pause = time.monotonic(), _FIRST_LINE_SECONDS
-        while not self._ended.wait(pause):
-            stage, share = self._state()
-            done = "" if share is None else f": {share:.0%}"
-            print(f"{stage}{done} ({time.monotonic() - started:.0f} s)", file=sys.stderr, flush=True)
-            pause = _LINE_SECONDS
+        started, due = time.monotonic(), _FIRST_LINE_SECONDS
+        while not self._ended.wait(0.5):
+            self._print(self._new_lines())
+            if (seconds := time.monotonic() - started) >= due:
+                stage, share, loss = self._state()
+                done = "" if share is None else f": {share:.0%}"
+                self._print([f"{stage}{done}{loss} ({seconds:.0f} s)"])
+                due += _LINE_SECONDS
 
     def _draw(self) -> None:
         if self._ended.wait(_QUIET_SECONDS):
@@ -56,12 +72,18 @@ class Bar:
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as live:
             shown, task = "", live.add_task("", total=None)
             while not self._ended.wait(0.1):
-                stage, share = self._state()
+                self._print(self._new_lines())
+                stage, share, loss = self._state()
                 if stage != shown:
                     live.remove_task(task)
                     shown = stage
-                    task = live.add_task(escape(stage), total=None if share is None else 1)
-                live.update(task, completed=share)
+                    task = live.add_task("", total=None if share is None else 1)
+                live.update(task, completed=share, description=escape(stage) + loss)
+
+    @staticmethod
+    def _print(lines: list[str]) -> None:
+        for line in lines:
+            print(line, file=sys.stderr, flush=True)
 
 
 BAR = Bar()

@@ -6,17 +6,21 @@ from typing import Any, ClassVar, Protocol
 
 from spanbox.core.errors import StrPath, optional_module
 from spanbox.core.regions import Regions
+from spanbox.core.thresholds import Thresholds
 from spanbox.detectors.options import DetectOptions, TrainOptions
+
+_EVERY_TRAINING = "minutes steps seed from_model validate"
 
 
 @dataclass(frozen=True)
 class Kind:
-    """A package here, with `trainer.train` and `model.load`."""
+    """A package here, with `trainer.train(samples, monitor, start)` and `model.load`."""
 
     name: str
     axes: int
-    train_options: str  # those of `TrainOptions` that apply, beside `minutes`, `steps` and `seed`
+    train_options: str  # those of `TrainOptions` that apply, beside `_EVERY_TRAINING`
     find_options: str  # those of `DetectOptions` that its `find` takes
+    holds_out: bool = False  # it keeps pictures back for validation where the data has no such split
     is_network: bool = True  # it needs PyTorch, which uses all cores for one picture
 
     def part(self, module: str) -> Any:
@@ -25,7 +29,7 @@ class Kind:
         return importlib.import_module(f"spanbox.detectors.{self.name}.{module}")
 
     def check(self, options: TrainOptions | DetectOptions) -> None:
-        own = f"minutes steps seed {self.train_options}" if isinstance(options, TrainOptions) else self.find_options
+        own = f"{_EVERY_TRAINING} {self.train_options}" if isinstance(options, TrainOptions) else self.find_options
         applicable = own.split()
         if self.is_network or options.device == "cpu":
             applicable.append("device")
@@ -38,7 +42,7 @@ KINDS = {
     kind.name: kind
     for kind in (
         Kind("cascade", 2, "backgrounds mirror", "min_size scale_step", is_network=False),
-        Kind("dense", 2, "backbone image_size mirror", ""),
+        Kind("dense", 2, "backbone image_size mirror", "tile", holds_out=True),
         Kind("ssn", 1, "", "completeness regression"),
     )
 }
@@ -51,6 +55,10 @@ class Detector(Protocol):
 
     @property
     def classes(self) -> tuple[str, ...]: ...
+
+    @property
+    def thresholds(self) -> Thresholds | None:
+        """Those of the best F1 on validation data, if it was validated."""
 
     def find(self, picture: Any, /, *args: Any, **options: Any) -> Regions: ...
 

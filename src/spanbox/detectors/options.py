@@ -9,6 +9,8 @@ from spanbox.core.errors import StrPath, require
 from spanbox.core.options import Options, option
 from spanbox.runtime.progress import Progress, silent
 
+Tile = str | int
+_SMALLEST_TILE = 32
 _DEVICE = "cpu, cuda, cuda:1 or mps. By default a GPU if there is one."
 _FEATURES = "Snippet features: an .npz file or a folder of .npy files."
 
@@ -27,6 +29,8 @@ class TrainOptions(Options):
         None, "The longer side of dense's pictures. By default 320, or more for small objects."
     )
     mirror: bool | None = option(None, "Also train on mirror images. By default only when there is one class.")
+    from_model: StrPath | None = option(None, "A model to go on from, with the same or other classes.", "--from")
+    validate: bool = option(True, "Score on the validation split as training goes; without one, dense holds some out.")
     device: str | None = option(None, _DEVICE)
     tilt: bool = True  # a cascade also trains on copies turned by a few degrees
     checkpoint: StrPath | None = None  # where unfinished work is kept
@@ -54,7 +58,21 @@ class DetectOptions(Options):
     features: StrPath | None = option(None, _FEATURES)
     min_size: float | None = option(None, "A cascade's smallest window, in pixels.")
     scale_step: float = option(1.1, "Between a cascade's window sizes.")
+    tile: Tile = option(
+        "auto", "For dense: auto, off, or the side in pixels of the tiles that a large picture is cut into."
+    )
     completeness: bool = option(True, "Let ssn judge whether a span is whole.")
     regression: bool = option(True, "Let ssn move a span's ends.")
     device: str | None = option(None, _DEVICE)
     progress: Progress = silent
+
+
+def tile_side(tile: Tile) -> float | None:
+    """In pixels: infinite for `off`, and `None` for `auto`."""
+    text = str(tile).strip().lower()
+    if text in ("auto", "off"):
+        return None if text == "auto" else math.inf
+    require(
+        text.isdecimal() and int(text) >= _SMALLEST_TILE, f"--tile is auto, off, or at least {_SMALLEST_TILE} pixels"
+    )
+    return int(text)

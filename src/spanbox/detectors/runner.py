@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, islice
 from typing import Any, cast
 
 from spanbox.core.arrays import Pixels
@@ -18,7 +19,8 @@ from spanbox.runtime.workers import in_threads
 def run_detector(detector: Detector, items: Items, options: DetectOptions, pictures: Sequence[Picture] = ()) -> Regions:
     """`pictures` stands in for the items' files, where some are in memory."""
     kind = detector.kind
-    find = partial(detector.find, **{name: getattr(options, name) for name in kind.find_options.split()})
+    own = {name: getattr(options, name) for name in kind.find_options.split()}
+    find = partial(detector.find, **own)
     if kind.is_network:
         from spanbox.features.backbones import device_named
 
@@ -38,5 +40,8 @@ def run_detector(detector: Detector, items: Items, options: DetectOptions, pictu
         return pixels_of(sources[item], items.name[item], grey=grey)
 
     in_turn = partial(in_threads, values=range(len(items)), stage="Detecting", progress=options.progress)
-    in_images = map(find, in_turn(decode)) if kind.is_network else in_turn(lambda item: find(decode(item)))
-    return Regions.join_by_item(in_images, kind.axes)
+    if not kind.is_network:
+        return Regions.join_by_item(in_turn(lambda item: find(decode(item))), kind.axes)
+    dense, decoded = cast(Any, detector), in_turn(decode)
+    in_batches = iter(lambda: list(islice(decoded, dense.batch)), [])
+    return Regions.join_by_item(chain.from_iterable(dense.find_each(some, **own) for some in in_batches), kind.axes)

@@ -4,27 +4,32 @@ import math
 import multiprocessing
 import time
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from spanbox.core.arrays import Array
 from spanbox.core.errors import SpanboxError, require
-from spanbox.detectors.options import TrainOptions
-from spanbox.features.backbones import mixed_precision
-from spanbox.io.model_file import ModelFile, is_model_file, read_model_file, write_model_file
-from spanbox.runtime.digests import digest
+from spanbox.detectors.base import Detector
+from spanbox.detectors.checkpoints import Checkpoint, Work
+from spanbox.detectors.monitor import Monitor
+from spanbox.io.model_file import ModelFile
 from spanbox.runtime.workers import cores
 
 Module = TypeVar("Module", bound=nn.Module)
 Batch = dict[str, torch.Tensor]
-_CHECKPOINT_SECONDS = 60
-_WARM_UP = 0.04
+_WARM_UP, _LAST_RATE = 0.04, 0.03
+_WEIGHT_DECAY = 0.03
+_AVERAGING = 12  # the average reaches back over about this part of the steps so far
+_CHECKS = 8
+_CHECK_SHARE = 0.05  # of the minutes, past which a check logs only the loss
 
 
 def weights_of(network: nn.Module) -> dict[str, Array]:
@@ -49,6 +54,15 @@ def load_weights(network: nn.Module, file: ModelFile, prefix: str = "") -> None:
         raise SpanboxError("the model is damaged: its weights do not fit its settings", file.path) from error
 
 
+@torch.no_grad()
+def with_outputs(layer: Any, rows: list[int]) -> nn.Linear:
+    """A linear layer whose outputs are those `rows` of `layer`'s. Where a row is -1, the output is a new one."""
+    changed, taken = nn.Linear(layer.in_features, len(rows)), torch.tensor(rows)
+    known = taken >= 0
+    changed.weight[known], changed.bias[known] = layer.weight[taken[known]], layer.bias[taken[known]]
+    return changed
+
+
 @dataclass(frozen=True)
 class Batches(torch.utils.data.Dataset[dict[str, Array]]):
     """A step's batch depends only on the seed and the step, so neither workers nor resuming change it."""
@@ -70,95 +84,118 @@ class Batches(torch.utils.data.Dataset[dict[str, Array]]):
 
 
 def train_network(
-    network: nn.Module,
+    network: Module,
     loss_of: Callable[[Batch], torch.Tensor],
     batches: Batches,
     groups: list[dict[str, Any]],
-    options: TrainOptions,
+    detector_with: Callable[[Module], Detector],
+    monitor: Monitor,
     *,
     steps: int,
     job: str,
     device: torch.device,
-) -> None:
+    check_first: bool = False,
+) -> Module:
     """AdamW with a warm-up and a cosine, stretched over `steps` or the time allowed, whichever ends first.
 
-    A checkpoint is kept now and then and on Ctrl-C, and a run of the same `job` goes on from it.
+    The result has the running average of the weights, as it was at the best check. `check_first` lets the weights
+    that it starts with compete. A checkpoint is kept now and then and on Ctrl-C, and the same `job` goes on from it.
     """
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.03, fused=True)
-    rates = [group["lr"] for group in groups]
-    checkpoint = Path(options.checkpoint) if options.checkpoint else None
-    step, spent = _resumed(network, optimiser, checkpoint, job, options.force) if checkpoint else (0, 0.0)
-    started = saved = time.monotonic()
-    allowed, first = max(options.deadline - started, 1e-3), step
-
-    def save() -> None:
-        if checkpoint:
-            arrays = {f"network.{name}": values for name, values in weights_of(network).items()}
-            for at, state in optimiser.state_dict()["state"].items():
-                arrays |= {f"adam.{at}.{key}": values.cpu().numpy() for key, values in state.items()}
-            write_model_file(checkpoint, "checkpoint", (job, step, spent + time.monotonic() - started), arrays)
-
-    try:
-        for batch in batches.starting(step, device):
-            done = max(step / steps, (spent + time.monotonic() - started) / allowed)
-            options.progress("Training", min(done, 1), 1)
-            if done >= 1 and step:
+    options = monitor.options
+    run = _Run(network, groups, monitor)
+    checkpoint = Checkpoint(options, monitor.job(job), run.work)
+    if resumed := checkpoint.resumed():
+        run.resume(*resumed)
+    started = time.monotonic()
+    with checkpoint.saved_on_interrupt():
+        if check_first and monitor.validation is not None and not monitor.checks:
+            run.check(detector_with)
+        for batch in batches.starting(run.step, device):
+            allowed = max(options.deadline - started - monitor.last_duration, 1e-3)  # less the last check's time
+            done = max(run.step / steps, run.seconds / allowed)
+            if done >= 1 and run.step:
                 break
-            warm_up, cosine = done / _WARM_UP + 0.02, (1 + math.cos(math.pi * min(done, 1))) / 2
-            for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * min(warm_up, cosine)
-            torch.manual_seed(step_seed(options.seed, step))
-            with mixed_precision(device):
-                loss = loss_of(batch)
-            optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(
-                network.parameters(), 10.0
-            )  # by itself it takes the fast way where the device has one
-            optimiser.step()
-            step += 1
-            if time.monotonic() - saved > _CHECKPOINT_SECONDS:
-                save()
-                saved = time.monotonic()
-    except KeyboardInterrupt:
-        save()
-        raise KeyboardInterrupt(f"stopped after {step:,} steps; the same command resumes") from None
-    require(step == first or loss.isfinite(), "training diverged; try another --backbone")
-    network.eval()
+            if run.step and run.checks_done < int(done * _CHECKS):
+                affordable = options.minutes is None or monitor.total_duration < _CHECK_SHARE * run.seconds
+                run.check(detector_with, scored=affordable)
+                run.checks_done = int(done * _CHECKS)
+            monitor.report(done)
+            run.learn(partial(loss_of, batch), done)
+            checkpoint.save_if_due()
+        run.check(detector_with)
+    monitor.report(1)
+    return run.best
+
+
+class _Run(Generic[Module]):
+    """All that changes while a network trains."""
+
+    def __init__(self, network: Module, groups: list[dict[str, Any]], monitor: Monitor) -> None:
+        self.network, self.monitor = network, monitor
+        self.average = deepcopy(network).eval().requires_grad_(False)
+        self.best = deepcopy(self.average)
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
+        self.rates = [group["lr"] for group in groups]
+        self.step = self.checks_done = 0
+        self._began = time.monotonic()
+        self._averaged, self._current = _numbers_of(self.average), _numbers_of(network)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def learn(self, loss_of: Callable[[], torch.Tensor], done: float) -> None:
+        warm_up, cosine = done / _WARM_UP + 0.02, (1 + math.cos(math.pi * min(done, 1))) / 2
+        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
+            group["lr"] = rate * min(warm_up, _LAST_RATE + (1 - _LAST_RATE) * cosine)
+        torch.manual_seed(step_seed(self.monitor.options.seed, self.step))
+        loss = loss_of()
+        self.optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.network.parameters(), 10.0)
+        require(loss.isfinite(), "training diverged; try another --backbone")
+        self.monitor.add_loss(loss.item())
+        self.optimiser.step()
+        get_ema_multi_avg_fn(self.step / (self.step + _AVERAGING))(self._averaged, self._current, None)
+        self.step += 1
+
+    def check(self, detector_with: Callable[[Module], Detector], *, scored: bool = True) -> None:
+        if self.monitor.check(self.step, detector_with(self.average), scored=scored):
+            self.best.load_state_dict(self.average.state_dict())
+
+    def _networks(self) -> dict[str, Module]:
+        return {"network.": self.network, "average.": self.average, "best.": self.best}
+
+    def work(self) -> Work:
+        arrays = {"monitor": np.frombuffer(self.monitor.state(), np.uint8), "checks": np.array([self.checks_done])}
+        for prefix, network in self._networks().items():
+            arrays |= {prefix + name: values for name, values in weights_of(network).items()}
+        for at, state in self.optimiser.state_dict()["state"].items():
+            arrays |= {f"adam.{at}.{key}": values.cpu().numpy() for key, values in state.items()}
+        return Work(self.step, self.seconds, arrays)
+
+    def resume(self, file: ModelFile, step: int, seconds: float) -> None:
+        self.step = step
+        self._began -= seconds
+        self.checks_done = int(file.arrays["checks"][0])
+        self.monitor.resume(file.arrays["monitor"].tobytes(), seconds)
+        for prefix, network in self._networks().items():
+            load_weights(network, file, prefix)
+        state: dict[int, dict[str, torch.Tensor]] = {}
+        for name, values in file.arrays.items():
+            if name.startswith("adam."):
+                _, at, key = name.split(".")
+                state.setdefault(int(at), {})[key] = torch.tensor(values)
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+        for parameter, moments in self.optimiser.state.items():  # the fused step needs them laid out as their parameter
+            moments |= {k: torch.empty_like(parameter).copy_(v) for k, v in moments.items() if k != "step"}
+
+
+def _numbers_of(network: nn.Module) -> list[torch.Tensor]:
+    """The weights and the statistics of its normalisation, in place."""
+    return [values for values in network.state_dict().values() if values.is_floating_point()]
 
 
 def step_seed(seed: int, step: int) -> int:
     """Both are mixed into 32 bits, since PyTorch's CPU generator drops the others."""
     return int(np.random.SeedSequence(seed, spawn_key=[step]).generate_state(1)[0])
-
-
-def _resumed(
-    network: nn.Module, optimiser: torch.optim.Optimizer, checkpoint: Path, job: str, force: bool
-) -> tuple[int, float]:
-    """The steps and seconds that an interrupted run of this job had spent."""
-    if not checkpoint.exists():
-        return 0, 0.0
-    if not is_model_file(checkpoint) or (file := read_model_file(checkpoint)).kind != "checkpoint":
-        raise SpanboxError("is in the way, and is no checkpoint", checkpoint)
-    old_job, step, spent = file.settings(tuple[str, int, float])
-    if old_job != job:
-        if not force:
-            cause = (
-                f"holds {step:,} steps of training with other settings or data. The command that began it resumes it"
-            )
-            raise SpanboxError(f"{cause}; --force throws it away", checkpoint)
-        return 0, 0.0
-    load_weights(network, file, "network.")
-    state: dict[int, dict[str, torch.Tensor]] = {}
-    for name, values in file.arrays.items():
-        if name.startswith("adam."):
-            _, at, key = name.split(".")
-            state.setdefault(int(at), {})[key] = torch.tensor(values)
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-    for parameter, moments in optimiser.state.items():  # the fused step needs them laid out as their parameter is
-        moments |= {k: torch.empty_like(parameter).copy_(v) for k, v in moments.items() if k != "step"}
-    return step, spent
-
-
-def job_digest(options: TrainOptions, settings: object, *arrays: Array) -> str:
-    return digest(options.minutes, options.steps, options.seed, options.mirror, settings, *arrays)

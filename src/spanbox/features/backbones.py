@@ -8,6 +8,7 @@ from typing import Any
 
 import timm
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from spanbox.core.errors import Setback, SpanboxError
 
@@ -25,12 +26,16 @@ def device_named(name: str | None) -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 has float32's range, so the loss needs no scaling. A card that only emulates it stays with float32."""
-    native = False
+    """bfloat16 has float32's range, so the loss needs no scaling. A device that only emulates it stays with float32."""
+    native = device.type == "cpu" and _cpu_has_bfloat16()
     if device.type == "cuda":
         with torch.cuda.device(-1 if device.index is None else device.index):  # -1 keeps the current card
             native = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast("cuda" if native else "cpu", torch.bfloat16, enabled=native)
+    return torch.autocast("cuda" if native and device.type == "cuda" else "cpu", torch.bfloat16, enabled=native)
+
+
+def _cpu_has_bfloat16() -> bool:
+    return bool(get_host_cpu_features().get("avx512bf16"))
 
 
 @contextmanager

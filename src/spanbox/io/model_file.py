@@ -12,19 +12,21 @@ import safetensors.numpy
 
 from spanbox.core.arrays import Array
 from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.core.thresholds import Thresholds
 from spanbox.io.files import parse_json
 from spanbox.io.manifest import require_version
 from spanbox.io.toml import converted
 from spanbox.runtime.outputs import write_whole
 
 T = TypeVar("T")
-VERSION = 1
+VERSION = 2
 
 
 class _Envelope(msgspec.Struct):
     version: int
     kind: str = ""
     settings: Any = None
+    thresholds: dict[str, float | None] = {}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class ModelFile:
     kind: str
     raw_settings: Any
     arrays: dict[str, Array]
+    thresholds: Thresholds | None = None  # those of the best F1 on validation data
 
     def settings(self, shape: type[T]) -> T:
         return converted(self.raw_settings, shape, self.path)
@@ -79,9 +82,13 @@ def read_model_file(path: StrPath) -> ModelFile:
         raise SpanboxError("is not a spanbox model", path)
     envelope = parse_json(metadata["spanbox"].encode(), _Envelope, path)
     require_version(envelope.version, VERSION, path)
-    return ModelFile(path, envelope.kind, envelope.settings, arrays)
+    thresholds = Thresholds(envelope.thresholds, source=str(path)) if envelope.thresholds else None
+    return ModelFile(path, envelope.kind, envelope.settings, arrays, thresholds)
 
 
-def write_model_file(path: StrPath, kind: str, settings: object, arrays: Mapping[str, Array]) -> None:
-    metadata = {"spanbox": msgspec.json.encode(_Envelope(VERSION, kind, settings)).decode()}
+def write_model_file(
+    path: StrPath, kind: str, settings: object, arrays: Mapping[str, Array], thresholds: Thresholds | None = None
+) -> None:
+    envelope = _Envelope(VERSION, kind, settings, dict(thresholds.by_class) if thresholds else {})
+    metadata = {"spanbox": msgspec.json.encode(envelope).decode()}
     write_whole(path, safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()}, metadata))

@@ -16,14 +16,11 @@ from spanbox.runtime.progress import Progress, tracked
 from spanbox.runtime.unfinished import only_writing
 
 
-def save_drawn(
-    detections: Dataset, pictures: Sequence[Picture], output: StrPath, threshold: float, progress: Progress
-) -> None:
-    assert detections.regions.score is not None
+def save_drawn(detections: Dataset, pictures: Sequence[Picture], output: StrPath, progress: Progress) -> None:
     items = detections.items
     sources = pictures or image_files(items)
     names = [f"{stem}.jpg" for stem in unique_stems(items.name)]
-    regions, starts = detections.regions[detections.regions.score >= threshold].by_item(len(items))
+    regions, starts = detections.regions.by_item(len(items))
 
     with output_folder(output) as folder:
         with only_writing(folder, names):

@@ -98,7 +98,8 @@ class Arm:
         if settings.train:
             run_command(settings.train, self._values() | {"model": folder}, self.home, folder / "train.log")
             return
-        own = msgspec.structs.asdict(settings) | {"seed": self.seed, "tilt": False, "force": True, "progress": progress}
+        own = msgspec.structs.asdict(settings) | {"seed": self.seed, "force": True, "progress": progress}
+        own |= {"tilt": False, "validate": False}  # the arms differ by their recipes alone
         options, reading = TrainOptions.among(own), ReadOptions(progress=progress)
         train_detector(self.data_folder, folder / _MODEL, KINDS[settings.name], options, reading, None)
 

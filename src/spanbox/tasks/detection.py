@@ -1,24 +1,24 @@
 """Run any trained detector on files, or on pictures in memory."""
 
 import os
-import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from spanbox.boost.bin_file import StandardName, is_bin_file, read_rounds
-from spanbox.core.arrays import objects
+from spanbox.core.arrays import Floats, objects
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import Note, SpanboxError, StrPath, require
 from spanbox.core.options import refuse_options, with_help_of
 from spanbox.core.regions import Regions
+from spanbox.core.thresholds import Thresholds
 from spanbox.data.output_checks import claimed_for
-from spanbox.detectors.base import KINDS, Detector
-from spanbox.detectors.options import DetectOptions
+from spanbox.detectors.base import Detector
+from spanbox.detectors.loading import load_for
+from spanbox.detectors.options import DetectOptions, Tile
 from spanbox.detectors.runner import run_detector
 from spanbox.features.manifest import with_video_lengths
 from spanbox.formats.loader import read_dataset
@@ -26,46 +26,16 @@ from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import is_bare
 from spanbox.formats.writer import detection_writer
 from spanbox.io.files import existing, kind_of, write_file
-from spanbox.io.model_file import read_model_file
 from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_by_name, skipped_files, without_suffix
 from spanbox.io.npz import ArrayStore
+from spanbox.io.threshold_file import Threshold, read_thresholds
 from spanbox.media.durations import with_durations
 from spanbox.media.pixels import Picture
 from spanbox.runtime.progress import Progress, silent
 
 _ARRAYS = (".npz", ".npy")
-
-
-def load_detector(path: StrPath) -> Detector:
-    """A model that `train` wrote."""
-    return _load(path, None)
-
-
-def _load(path: StrPath, data: object) -> Detector:
-    """`data` is what it was to be run on, for the command that a classifier's owner is shown."""
-    if is_bin_file(path):
-        read_rounds(path)  # any other file of that name gets its own message
-        raise _not_a_detector(path, data, [] if StandardName.of(path) else ["--size", "WIDTHxHEIGHT"])
-    file = read_model_file(path)
-    file.refuse_checkpoint()
-    if file.kind == "classifier":
-        raise _not_a_detector(path, data, [])
-    if file.kind not in KINDS:
-        raise SpanboxError(f"is a model of the unknown kind {file.kind!r}; upgrade spanbox", path)
-    detector: Detector = KINDS[file.kind].part("model").load(file)
-    return detector
-
-
-def _not_a_detector(path: StrPath, data: object, options: list[str]) -> SpanboxError:
-    pictures = "PICTURES"
-    if isinstance(data, str | PathLike) and (Path(data).is_dir() or kind_of(data) in {*IMAGE_SUFFIXES, ".npz", ".vec"}):
-        pictures = str(data)
-    command = shlex.join(["spanbox", "boost", "predict", str(path), pictures, *options])
-    return SpanboxError(
-        "is a classifier, which finds no boxes; `spanbox train --detector cascade` makes a model that does. "
-        f"This one labels whole pictures: {command}",
-        path,
-    )
+_VALIDATED = "model"  # as a threshold
+_DRAWN = 0.5  # the threshold of a model that has none
 
 
 @with_help_of(DetectOptions, ReadOptions)
@@ -74,12 +44,13 @@ def detect(
     data: Dataset | Picture | Sequence[Picture],
     output: StrPath | None = None,
     *,
-    threshold: float | None = None,
+    threshold: Threshold | None = None,
     subset: str | None = None,
     draw: StrPath | None = None,
     features: StrPath | None = None,
     min_size: float | None = None,
     scale_step: float = 1.1,
+    tile: Tile = "auto",
     completeness: bool = True,
     regression: bool = True,
     device: str | None = None,
@@ -97,19 +68,20 @@ def detect(
     """Find regions in a data set, a folder, a file, a BGR or grey array, a PIL image, or a list of the last three.
 
     Annotations are never used. `output`'s extension picks the format. `draw` is a folder for pictures with the boxes.
+    `threshold` is a number, one for each class, a file of `eval`'s, or "model" for those that the model validated.
     """
     options, reading = DetectOptions.among(locals()), ReadOptions.among(locals())
-    detector = _load(model, data) if isinstance(model, str | PathLike) else model
+    detector = load_for(model, data) if isinstance(model, str | PathLike) else model
     kind = detector.kind
     kind.check(options)
-    require(threshold is None or np.isfinite(threshold), "--threshold must be a number")
+    thresholds = _thresholds(threshold, detector)
     require(draw is None or kind.axes == 2, "--draw is for boxes; for spans, write subtitles with -o FILE.srt")
     dataset, pictures = _inputs(data, kind.axes, subset, reading)
     if dataset.items.are_videos:
         if dataset.format == "features":
             options = replace(options, features=dataset.source)
         dataset = with_video_lengths(dataset, options.features, progress)
-    inputs = [model if isinstance(model, str | PathLike) else None, options.features]
+    inputs = [model if isinstance(model, str | PathLike) else None, options.features, thresholds and thresholds.source]
     if output is not None:
         writer = detection_writer(output, dataset)
         if draw is not None and Path(output).resolve().is_relative_to(Path(draw).resolve()):
@@ -120,21 +92,41 @@ def detect(
         claimed_for(dataset, draw, *inputs, force=force, folder=True),
     ):
         regions = run_detector(detector, dataset.items, options, pictures)
-        assert regions.score is not None
-        detections = _in_terms_of(
-            dataset, detector.classes, regions if threshold is None else regions[regions.score >= threshold]
-        )
-        if len(regions) and not len(detections):
-            detections = detections.noting(
-                [Note(f"no score reaches the threshold; the highest is {regions.score.max():g}")]
-            )
+        every = _in_terms_of(dataset, detector.classes, regions)
+        detections = _noting_low_scores(every, detector.thresholds) if thresholds is None else _above(every, thresholds)
         if output is not None:  # first, since the detections cost the most to make again
             write_file(output, writer(detections))
         if draw is not None:
             from spanbox.report.annotated_images import save_drawn
 
-            save_drawn(detections, pictures, draw, 0.5 if threshold is None else threshold, progress)
+            shown = thresholds or detector.thresholds or Thresholds.of(_DRAWN)
+            save_drawn(_above(detections, shown), pictures, draw, progress)
     return detections
+
+
+def _thresholds(threshold: Threshold | None, detector: Detector) -> Thresholds | None:
+    if threshold == _VALIDATED:
+        require(detector.thresholds, "this model was not validated; take --threshold from `spanbox eval`")
+        return detector.thresholds
+    return None if threshold is None else read_thresholds(threshold)
+
+
+def _above(detections: Dataset, thresholds: Thresholds) -> Dataset:
+    scores = cast(Floats, detections.regions.score)
+    kept = detections.keep_regions(thresholds.keeps(detections.classes, detections.regions))
+    notes = thresholds.notes(detections.classes)
+    if len(detections) and not len(kept):
+        notes += (Note(f"no score reaches the threshold; the highest is {scores.max():g}"),)
+    return kept.noting(notes)
+
+
+def _noting_low_scores(detections: Dataset, validated: Thresholds | None) -> Dataset:
+    good = (validated or Thresholds.of(_DRAWN)).keeps(detections.classes, detections.regions)
+    if good.all():
+        return detections
+    measure, option = ("the model's own threshold", _VALIDATED) if validated else (_DRAWN, "with a number or a file")
+    weak = f"{np.count_nonzero(~good):,} of {len(good):,} {detections.nouns[1]} score below {measure}"
+    return detections.noting([Note(f"{weak}. They are kept, since `eval` needs them; --threshold {option} drops them")])
 
 
 def _inputs(data: Any, axes: int, subset: str | None, reading: ReadOptions) -> tuple[Dataset, Sequence[Picture]]:

@@ -1,25 +1,58 @@
 """Train any detector."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import cast
 
-from spanbox.core.dataset import Dataset
-from spanbox.core.errors import SpanboxError, StrPath, choose, some
+import numpy as np
+
+from spanbox.core.dataset import Dataset, split_role
+from spanbox.core.errors import Note, SpanboxError, StrPath, choose, require, some, tally
 from spanbox.core.options import refuse_options, with_help_of
-from spanbox.core.results import Written
+from spanbox.core.results import Written, counted
+from spanbox.data.holdout import held_out, sampled, without_leaks
 from spanbox.data.validation import clipped, ready
 from spanbox.detectors.base import KINDS, Detector, Kind
+from spanbox.detectors.loading import load_detector
+from spanbox.detectors.monitor import Monitor
 from spanbox.detectors.options import TrainOptions
 from spanbox.features.manifest import with_video_lengths
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import is_bare
-from spanbox.io.files import existing
+from spanbox.io.files import existing, file_start
+from spanbox.io.model_file import is_model_file, read_model_file
 from spanbox.io.names import IMAGE_SUFFIXES, files_below, skipped_files
-from spanbox.runtime.outputs import claimed
-from spanbox.runtime.progress import Progress, silent
+from spanbox.runtime.outputs import claimed, write_whole
+from spanbox.runtime.progress import Check, Progress, silent
+
+_LOG_TITLE = "spanbox training log"
+_FEWEST_PER_CHECK, _MOST_PER_CHECK = 20, 200
+
+
+@dataclass(frozen=True)
+class Trained(Written):
+    """A saved model, with the figures of its training."""
+
+    checks: tuple[Check, ...] = ()
+    thresholds: dict[str, float | None] | None = None  # those of the best F1 on the validation data
+    log: str | None = None
+
+    @property
+    def kept(self) -> Check | None:
+        """The check whose model was saved."""
+        return next((check for check in reversed(self.checks) if check.best), None)
+
+    def __str__(self) -> str:
+        lines = [super().__str__()]
+        if (kept := self.kept) and kept.map is not None:
+            lines.append(f"Saved step {kept.step:,}, with a validation MAP of {kept.map50:.3f} at IoU 0.5.")
+        if self.thresholds:
+            low, high = (f"{bound(cast(dict[str, float], self.thresholds).values()):.3g}" for bound in (min, max))
+            lines.append(f"Its threshold of best F1 is {low if low == high else f'{low} to {high}, by class'}.")
+        return "\n".join([*lines, f"Log: {self.log}"] if self.log else lines)
 
 
 @with_help_of(TrainOptions, ReadOptions)
@@ -27,7 +60,7 @@ def train(
     data: Data,
     output: StrPath,
     *,
-    detector: str,
+    detector: str | None = None,
     subset: str | None = None,
     minutes: float | None = None,
     steps: int | None = None,
@@ -37,6 +70,8 @@ def train(
     backbone: str | None = None,
     image_size: int | None = None,
     mirror: bool | None = None,
+    from_model: StrPath | None = None,
+    validate: bool = True,
     device: str | None = None,
     force: bool = False,
     format: str | None = None,
@@ -48,10 +83,23 @@ def train(
     time_unit: str | None = None,
     skip_bad: bool = False,
     progress: Progress = silent,
-) -> Written:
-    """Train a `cascade`, `dense` or `ssn` detector on the training split, or on `subset`, and save it."""
+) -> Trained:
+    """Train a `cascade`, `dense` or `ssn` detector on the training split, or on `subset`, and save it.
+
+    `OUTPUT.log.html` gets the loss and the validation scores. While it trains, `progress` gets a `Stage` with them.
+    """
     training, reading = TrainOptions.among(locals()), ReadOptions.among(locals())
-    return train_detector(data, output, KINDS[choose(detector, KINDS, "detector")], training, reading, subset)
+    require(detector or from_model, f"choose a --detector ({', '.join(KINDS)}), or go on --from a model")
+    kind = KINDS[choose(detector or read_model_file(cast(StrPath, from_model)).kind, KINDS, "detector")]
+    log = Path(f"{output}.log.html")
+    if log.exists() and _LOG_TITLE.encode() not in file_start(log):
+        raise SpanboxError("is in the way, and is no training log", log)
+    with claimed(log, force=True):
+        trained = train_detector(data, output, kind, training, reading, subset)
+        from spanbox.report.training_log import training_log
+
+        write_whole(log, training_log(_LOG_TITLE, str(trained), trained.checks, trained.kept).html())
+    return replace(trained, log=str(log))
 
 
 def train_detector(
@@ -61,7 +109,7 @@ def train_detector(
     training: TrainOptions,
     reading: ReadOptions,
     subset: str | None,
-) -> Written:
+) -> Trained:
     kind.check(training)
     checkpoint = Path(f"{output}.partial")
     samples: Dataset | Path
@@ -73,30 +121,80 @@ def train_detector(
     else:
         samples = read_dataset(data, reading)
         inputs = samples.files
-    with claimed(output, force=training.force, inputs=[*inputs, training.features]):
+    with claimed(output, force=training.force, inputs=[*inputs, training.features, training.from_model]):
+        start = None if training.from_model is None else _start(training.from_model, kind)
+        validation, notes = None, ()
         if isinstance(samples, Dataset):
-            samples = _training_part(samples, kind, subset, training, reading)
-        trained: Detector = kind.part("trainer").train(samples, replace(training, checkpoint=checkpoint))
-        trained.save(output)
-        if kind.is_network:
-            checkpoint.unlink(missing_ok=True)
-    notes = samples.notes if isinstance(samples, Dataset) else ()
+            samples, validation = _parts(samples, kind, subset, training, reading)
+            notes = samples.notes + (_class_changes(start.classes, samples) if start else ())
+        monitor = Monitor(replace(training, checkpoint=checkpoint), validation)
+        trained = kind.part("trainer").train(samples, monitor, start)
+        replace(trained, thresholds=monitor.thresholds).save(output)
+        if is_model_file(checkpoint):
+            checkpoint.unlink()
     for folder in (samples, training.backgrounds):
         if isinstance(folder, str | PathLike):
             notes += skipped_files(folder, files_below(folder, IMAGE_SUFFIXES))
-    return Written(str(output), f"{kind.name} detector of {some(trained.classes)}", notes)
+    summary = f"{kind.name} detector of {some(trained.classes)}"
+    thresholds = dict(monitor.thresholds.by_class) if monitor.thresholds else None
+    return Trained(str(output), summary, notes, tuple(monitor.checks), thresholds)
 
 
-def _training_part(
+def _start(path: StrPath, kind: Kind) -> Detector:
+    start = load_detector(path)
+    if start.kind != kind:
+        raise SpanboxError(f"is a {start.kind.name} model, from which the {kind.name} detector cannot go on", path)
+    return start
+
+
+def _class_changes(known: Sequence[str], dataset: Dataset) -> tuple[Note, ...]:
+    classes = [name for name, count in zip(dataset.classes, dataset.regions_per_class(), strict=True) if count]
+    new = tally("classes that are new to the model", (name for name in classes if name not in known))
+    return new + tally("classes that the data lack, so the model loses", (n for n in known if n not in classes))
+
+
+def _parts(
     dataset: Dataset, kind: Kind, subset: str | None, training: TrainOptions, reading: ReadOptions
-) -> Dataset:
+) -> tuple[Dataset, Dataset | None]:
+    """What trains, and what validates."""
     if dataset.axes != kind.axes:
         raise SpanboxError(f"holds {dataset.nouns[1]}, which the {kind.name} detector does not find", dataset.source)
-    dataset = dataset.keep_items(dataset.in_training_split(subset))
-    if dataset.items.are_videos:
-        dataset = clipped(with_video_lengths(dataset, training.features, training.progress))
-    else:
-        dataset = ready(dataset, skip_bad=reading.skip_bad, progress=training.progress)
-    if dataset.regions.ignored.all():
+    trains = dataset.in_training_split(subset)
+    part = _usable(dataset.keep_items(trains), training, reading.skip_bad)
+    if part.regions.ignored.all():
         raise SpanboxError(f"has no {dataset.nouns[1]} to train on", dataset.source)
-    return dataset
+    if not training.validate:
+        return part, None
+    validates = np.isin(dataset.items.split, [name for name in dataset.splits if split_role(name) == "val"]) & ~trains
+    most = _items_per_check(training)
+    if validates.any():
+        validation = sampled(replace(dataset, notes=()).keep_items(validates), most)
+        source = f"of the split {validation.items.split[0]!r}"
+        try:
+            validation = without_leaks(_usable(validation, training, skip_bad=True), part, training.progress)
+        except SpanboxError as error:  # as when only the training pictures are at hand
+            return part.noting([Note(f"the validation split cannot be used: {error}")]), None
+        part = part.noting(validation.notes)
+    elif kind.holds_out:
+        held = held_out(part, most, training.progress)
+        part, validation, source = part.keep_items(~held), sampled(part.keep_items(held), most), "held out of training"
+    else:
+        return part, None
+    if validation.regions.ignored.all():
+        advice = "`spanbox data split` makes a validation split"
+        return part.noting([Note(f"nothing is left to validate on, so the last weights are kept; {advice}")]), None
+    sizes = counted(dict(zip(dataset.nouns, (len(validation.items), len(validation)), strict=True)))
+    return part.noting([Note(f"validated on {sizes} {source}")]), validation
+
+
+def _items_per_check(training: TrainOptions) -> int:
+    """So many that the checks take a small part of the training's time."""
+    by_time = _MOST_PER_CHECK if training.minutes is None else 20 * training.minutes
+    by_steps = _MOST_PER_CHECK if training.steps is None else training.steps / 15
+    return int(np.clip(min(by_time, by_steps), _FEWEST_PER_CHECK, _MOST_PER_CHECK))
+
+
+def _usable(dataset: Dataset, training: TrainOptions, skip_bad: bool) -> Dataset:
+    if dataset.items.are_videos:
+        return clipped(with_video_lengths(dataset, training.features, training.progress))
+    return ready(dataset, skip_bad=skip_bad, progress=training.progress)

@@ -4,17 +4,23 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from spanbox.detectors.dense.model import Settings
-from spanbox.detectors.dense.mosaics import BACKGROUND, IGNORED
 from spanbox.detectors.dense.network import Network
+from spanbox.detectors.dense.settings import Settings
+from spanbox.detectors.dense.targets import BACKGROUND
 from spanbox.detectors.training_loop import Batch
-from spanbox.features.backbones import standardised
+from spanbox.features.backbones import mixed_precision, standardised
 
+_BOX_WEIGHT = 2
 _HARD_NEGATIVES = 12
 _CONFIDENT_CELLS = 128  # among which they are looked for
 
 
 def dense_loss(network: Network, settings: Settings, grid: Tensor, batch: Batch) -> Tensor:
+    with mixed_precision(grid.device):
+        return _loss(network, settings, grid, batch)
+
+
+def _loss(network: Network, settings: Settings, grid: Tensor, batch: Batch) -> Tensor:
     logits, boxes, maps = network(standardised(batch["pictures"], settings.mean, settings.std), grid)
     labels = batch["cell_labels"]
     positive = labels >= 0
@@ -23,7 +29,9 @@ def dense_loss(network: Network, settings: Settings, grid: Tensor, batch: Batch)
     quality = iou.detach() * positive
     cross_entropy = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
     focal = cross_entropy * (logits.sigmoid() - quality) ** 2
-    per_cell = 2 * focal * (labels != IGNORED) + 2 * (1 - giou) * positive
+    weights = batch["cell_weights"]
+    weights = weights * positive.sum() / weights.sum().clamp(min=1e-6)  # a mean of 1 on the objects
+    per_cell = 2 * focal * (weights + (labels == BACKGROUND)) + _BOX_WEIGHT * (1 - giou) * weights
     localisation = per_cell.sum() / positive.sum().clamp(min=8)
 
     # The classifier sees the predicted boxes of some objects, or the true box where that is poor; and hard negatives.
@@ -33,10 +41,10 @@ def dense_loss(network: Network, settings: Settings, grid: Tensor, batch: Batch)
     shown = _boxes_at(
         torch.where(good_enough[..., None], boxes, batch["cell_boxes"]), torch.cat([objects, negatives], 1)
     )
-    targets = torch.cat([labels.gather(1, objects), torch.full_like(negatives, len(settings.classes))], 1)
+    targets = torch.cat([batch["chosen_labels"], torch.full_like(negatives, len(settings.classes))], 1)
     class_logits = network.classes(maps, shown).transpose(1, 2)
     per_box = functional.cross_entropy(
-        class_logits, targets.clamp(min=-1), ignore_index=-1, label_smoothing=0.05, reduction="none"
+        class_logits, targets, ignore_index=BACKGROUND, label_smoothing=0.05, reduction="none"
     )
     on_objects, on_negatives = per_box.split([objects.shape[1], negatives.shape[1]], 1)
     loss: Tensor = localisation + on_objects.mean() + 0.3 * on_negatives.mean()

@@ -1,4 +1,4 @@
-"""Training batches: mosaics of views around objects, and what each cell should say.
+"""Training batches: mosaics of views around objects.
 
 Views are scaled, moved and lit, but never turned, so that a study of rotation recipes measures the recipes alone.
 """
@@ -9,26 +9,27 @@ import numpy as np
 from spanbox.core.arrays import Array, Floats, Pixels
 from spanbox.core.dataset import Dataset
 from spanbox.detectors.dense.network import cells
+from spanbox.detectors.dense.targets import IGNORED, Objects, targets
 from spanbox.media.headers import image_files
 from spanbox.media.pixels import load_pixels, resized
 from spanbox.runtime.progress import Progress
 from spanbox.runtime.workers import in_threads
 
-IGNORED, BACKGROUND = -2, -1
-OBJECTS = 12  # in a picture, that the classifier learns from
 _CACHE_BYTES = 4e9
 _MOSAIC_SHARE = 0.7
+_MIRROR_SHARE = {True: 0.5, None: 0.25, False: 0.0}
 _ZOOM = (0.45, 1.4)
 
 
 class Mosaics:
     def __init__(
-        self, dataset: Dataset, image_size: int, side: int, batch: int, mirror: bool, progress: Progress
+        self, dataset: Dataset, image_size: int, side: int, batch: int, mirror: bool | None, progress: Progress
     ) -> None:
+        """With `mirror` left open, mirror images teach where objects are, but not their classes."""
         self.side, self.batch, self.mirror = side, batch, mirror
         self.items = dataset.items
         self.files = image_files(dataset.items)
-        self.grid = cells(side, side)
+        self.grid = cells(side, side).numpy()
         regions, self.starts = dataset.regions.by_item(len(dataset.items))
         self.zoom = image_size / dataset.items.size.max(1)
         self.boxes = regions.corners * self.zoom[regions.item, None]
@@ -36,14 +37,16 @@ class Mosaics:
         self.labels = np.where(regions.ignored, IGNORED, regions.label)
         # Rare classes are shown more often, but not so often that they are learnt by heart.
         self.ladder = np.cumsum(~regions.ignored / np.sqrt(np.bincount(regions.label)[regions.label]))
-        cached_bytes = self.items.size.prod(1) * np.minimum(self.zoom * _ZOOM[1], 1) ** 2 * 3
+        cached_bytes = self.items.size.prod(1) * np.minimum(self.zoom * _ZOOM[1], 1) ** 2 * 4
         fits = np.cumsum(cached_bytes) < _CACHE_BYTES
         self.cache = list(in_threads(self._read, range(fits.sum()), "Reading images", progress))
 
-    def _read(self, item: int) -> Pixels:
+    def _read(self, item: int) -> list[Pixels]:
+        """The picture at the largest size that a view needs, and at half of that."""
         size = np.maximum(self.items.size[item] * min(self.zoom[item] * _ZOOM[1], 1), 1).astype(int)
         pixels = resized(load_pixels(self.files[item], self.items.name[item]), *size.tolist())
-        return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
+        large = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
+        return [large, _halved(large)]
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
         samples = [self._sample(random) for _ in range(self.batch)]
@@ -56,21 +59,22 @@ class Mosaics:
         if random.random() < _MOSAIC_SHARE:
             x, y = random.integers(int(side * 0.3), int(side * 0.7), 2).tolist()
             tiles = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
-        boxes, labels = [], []
+        in_tiles = []
         for x1, y1, x2, y2 in tiles:
-            picture[y1:y2, x1:x2], seen, kinds = self._view(np.array([x2 - x1, y2 - y1]), random)
-            boxes.append(seen + np.array([x1, y1, x1, y1]))
-            labels.append(kinds)
-        return {"pictures": picture} | _targets(self.grid, np.concatenate(boxes), np.concatenate(labels), random)
+            picture[y1:y2, x1:x2], seen = self._view(np.array([x2 - x1, y2 - y1]), random)
+            in_tiles.append(seen._replace(boxes=seen.boxes + np.array([x1, y1, x1, y1])))
+        objects = Objects(*map(np.concatenate, zip(*in_tiles, strict=True)))
+        return {"pictures": picture} | targets(self.grid, objects, random)
 
-    def _view(self, tile: Array, random: np.random.Generator) -> tuple[Array, Floats, Array]:
-        """A tile around a random object, or now and then anywhere; and the boxes and labels in it."""
+    def _view(self, tile: Array, random: np.random.Generator) -> tuple[Array, Objects]:
+        """A tile around a random object, or now and then anywhere; and the objects in it."""
         item, zoom, shift = self._placement(tile, random)
-        source = self.cache[item] if item < len(self.cache) else self._read(item)
-        scale = zoom * self.items.size[item] * self.zoom[item] / source.shape[1::-1]
-        while abs(scale[1]) < 0.45 and min(source.shape[:2]) > 8:  # interpolation would skip pixels
-            smaller = resized(source, source.shape[1] // 2, source.shape[0] // 2)
-            source, scale = smaller, scale * source.shape[1::-1] / smaller.shape[1::-1]
+        octaves = self.cache[item] if item < len(self.cache) else self._read(item)
+        size = zoom * self.items.size[item] * self.zoom[item]
+        source = octaves[int(size[1] < 0.55 * len(octaves[0]))]
+        while size[1] < 0.45 * len(source) and min(source.shape[:2]) > 8:  # interpolation would skip pixels
+            source = _halved(source)
+        scale = size / source.shape[1::-1]
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
         view = _colour_jitter(cv2.warpAffine(source, matrix, tile.tolist()), random)
 
@@ -80,7 +84,9 @@ class Mosaics:
         seen_size, whole_size = seen[:, 1] - seen[:, 0], whole[:, 1] - whole[:, 0]
         visible = seen_size.prod(1) / whole_size.prod(1)
         labels = np.where((visible > 0.6) & (seen_size.min(1) > 3), self.labels[rows], IGNORED)
-        return view, seen.reshape(-1, 4)[visible > 0.15], labels[visible > 0.15]
+        shown = visible > 0.15
+        keeps_class = np.full(shown.sum(), bool(self.mirror or zoom[0] > 0))
+        return view, Objects(seen.reshape(-1, 4)[shown], labels[shown], keeps_class)
 
     def _placement(self, tile: Array, random: np.random.Generator) -> tuple[int, Floats, Floats]:
         """An image, and the zoom and shift on each axis that bring a part of it into the tile."""
@@ -94,7 +100,7 @@ class Mosaics:
             item = random.integers(len(self.files))
             low = high = random.random(2) * self.items.size[item] * self.zoom[item]
         shift = random.random(2) * (tile - (high - low) * zoom) - low * zoom
-        if self.mirror and random.random() < 0.5:
+        if random.random() < _MIRROR_SHARE[self.mirror]:
             zoom[0], shift[0] = -zoom[0], tile[0] - shift[0]
         return int(item), zoom, shift
 
@@ -106,29 +112,5 @@ def _colour_jitter(view: Array, random: np.random.Generator) -> Array:
     return cv2.transform(view, np.column_stack([colours, np.full(3, random.normal(0, 15))]))
 
 
-def _targets(grid: Array, boxes: Floats, labels: Array, random: np.random.Generator) -> dict[str, Array]:
-    """A cell answers for the nearest object of its level's size whose middle it is in."""
-    cell_labels = np.full(len(grid), BACKGROUND)
-    cell_boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(grid), 1))
-    if len(boxes):
-        x, y, stride = grid.T[:, :, None]
-        cx, cy = ((boxes[:, :2] + boxes[:, 2:]) / 2).T
-        width, height = (boxes[:, 2:] - boxes[:, :2]).T
-        extent = np.sqrt(width * height)
-        in_cells = np.sqrt(extent * np.maximum(width, height)) / stride  # a long object counts as larger
-        large_enough = (in_cells > 2.5) | (stride == stride[0])
-        small_enough = (in_cells <= 7) | (stride == stride[-1])
-        across, down = np.abs(x - cx), np.abs(y - cy)
-        middle_width, middle_height = np.maximum(width * 0.3, stride / 2), np.maximum(height * 0.3, stride / 2)
-        off_centre = np.maximum(across / middle_width, down / middle_height)
-        cost = np.where(large_enough & small_enough & (labels >= 0), off_centre, np.inf)
-        best, taken = cost.argmin(1), cost.min(1) <= 1
-        inside = (across < width / 2) & (down < height / 2)
-        cell_labels[(inside & (labels == IGNORED)).any(1)] = IGNORED
-        cell_labels[taken], cell_boxes[taken] = labels[best[taken]], boxes[best[taken]]
-    # Fixed shapes keep a GPU from waiting: some of the answering cells, and all boxes, padded.
-    answering = random.permutation(np.flatnonzero(cell_labels >= 0))
-    padded = np.zeros((64, 4), np.float32)
-    padded[: len(boxes)] = boxes[:64]
-    chosen = np.resize(answering, OBJECTS) if len(answering) else np.zeros(OBJECTS, np.int64)
-    return {"cell_labels": cell_labels, "cell_boxes": cell_boxes, "chosen": chosen, "boxes": padded}
+def _halved(pixels: Pixels) -> Pixels:
+    return resized(pixels, max(pixels.shape[1] // 2, 1), max(pixels.shape[0] // 2, 1))

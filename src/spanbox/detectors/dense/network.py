@@ -5,29 +5,27 @@ Classes are read only where they are needed, from features averaged over a cell'
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spanbox.core.arrays import Array
 from spanbox.core.errors import require
 
 STRIDES = (8, 16, 32)
 _WIDTH = 96
 
 
-def cells(height: int, width: int) -> Array:
+def cells(height: int, width: int) -> Tensor:
     """The centre `x, y` and the stride of every cell, in the order of the network's outputs."""
     levels = []
     for stride in STRIDES:
-        y, x = (np.mgrid[: height // stride, : width // stride].reshape(2, -1) + 0.5) * stride
-        levels.append(np.column_stack([x, y, np.full(len(x), stride)]))
-    return np.concatenate(levels).astype(np.float32)
+        y, x = torch.meshgrid(torch.arange(height // stride), torch.arange(width // stride), indexing="ij")
+        levels.append(torch.stack([x + 0.5, y + 0.5, torch.ones_like(x).float()], 2).reshape(-1, 3) * stride)
+    return torch.cat(levels)
 
 
 def _block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    spatial = [nn.Conv2d(inputs, inputs, kernel, padding="same", groups=inputs, bias=False)] * (kernel > 1)
+    spatial = [nn.Conv2d(inputs, inputs, kernel, padding=kernel // 2, groups=inputs, bias=False)] * (kernel > 1)
     return nn.Sequential(*spatial, nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True))
 
 
@@ -55,7 +53,8 @@ class Network(nn.Module):
         for level in reversed(range(len(STRIDES))):
             merged = self.lateral[level](maps[level])
             above = self.mix[level](merged if above is None else merged + functional.interpolate(above, scale_factor=2))
-            outputs.append(self.head(above).flatten(2))
+            with torch.autocast("cpu", enabled=False):  # bfloat16 is too coarse for a box's edges
+                outputs.append(self.head(above.float()).flatten(2))
         raw = torch.cat(outputs[::-1], 2).float().transpose(1, 2)
         reach = raw[..., 1:].clamp(max=4).exp() * grid[:, 2:]
         return raw[..., 0], torch.cat([grid[:, :2] - reach[..., :2], grid[:, :2] + reach[..., 2:]], 2), maps
@@ -68,14 +67,15 @@ class Network(nn.Module):
                 _averaging(boxes[..., axis] / stride, boxes[..., axis + 2] / stride, features.shape[3 - axis], parts)
                 for axis in (1, 0)
             )
-            shares = down[..., :, None, :, None] * across[..., None, :, None, :]  # (n, boxes, parts, parts, h, w)
-            means = shares.flatten(4).flatten(1, 3) @ features.flatten(2).transpose(1, 2)
-            pooled.append(norm(means.reshape(*boxes.shape[:2], -1)))
+            strips = down.flatten(1, 2) @ features.permute(0, 2, 3, 1).flatten(2)
+            strips = strips.reshape(*down.shape[:3], features.shape[3], -1)  # (n, boxes, parts, width, channels)
+            pooled.append(norm((across[:, :, None] @ strips).flatten(2)))
         return self.classify(torch.cat(pooled, 2)).float()  # type: ignore[no-any-return]
 
 
 def _averaging(low: Tensor, high: Tensor, size: int, parts: int) -> Tensor:
     """The share of each of `size` cells in each of `parts` equal pieces of `low` to `high`."""
-    edges = low[..., None] + (high - low)[..., None] * torch.linspace(0, 1, parts + 1, device=low.device)
-    inside = (edges[..., None] - torch.arange(size, device=low.device)).clamp(0, 1).diff(dim=-2)
+    edges = low[..., None] + (high - low)[..., None] * torch.arange(parts + 1, device=low.device) / parts
+    before = (edges[..., None] - torch.arange(size, device=low.device)).clamp(0, 1)
+    inside = before[..., 1:, :] - before[..., :-1, :]
     return inside / inside.sum(-1, keepdim=True).clamp(min=1e-6)

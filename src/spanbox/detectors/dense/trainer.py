@@ -1,5 +1,6 @@
 """Train the dense detector."""
 
+import math
 import sys
 from functools import partial
 from pathlib import Path
@@ -10,20 +11,28 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spanbox.core.arrays import Floats
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, require
+from spanbox.core.options import refuse_options
+from spanbox.detectors.checkpoints import job_digest
+from spanbox.detectors.dense.depthwise import speed_up_depthwise
 from spanbox.detectors.dense.loss import dense_loss
-from spanbox.detectors.dense.model import SIZE_LIMIT, DenseDetector, Settings, load
+from spanbox.detectors.dense.model import DenseDetector, load
 from spanbox.detectors.dense.mosaics import Mosaics
 from spanbox.detectors.dense.network import Network, cells
+from spanbox.detectors.dense.settings import SIZE_LIMIT, Colour, Settings
+from spanbox.detectors.monitor import Monitor
 from spanbox.detectors.options import TrainOptions
-from spanbox.detectors.training_loop import Batches, job_digest, train_network
+from spanbox.detectors.training_loop import Batches, train_network, weights_of, with_outputs
 from spanbox.features.backbones import DEFAULT_BACKBONE, blaming_backbone, device_named, pretrained
 from spanbox.io.model_file import read_model_file
 
 STEPS = 3000
 _BATCH, _SIDE = 8, 256
-_USUAL_SIZE, _SMALL_OBJECT = 320, 14
+_USUAL_SIZE, _SMALL_OBJECT = 320, 20
+_VIEWS = (1.0, 0.6)
+_CONTINUED_PACE = 0.5  # of the learning rates, when a model goes on with classes that it knows
 _FROZEN_STRIDE = 4
 _TRIAL_SIZES = ((32, 32), (96, 160), (224, 64))  # `detect` pads a picture to any multiple of 32
 _BACKBONE_RATE, _HEAD_RATE = 6e-4, 2e-3
@@ -33,53 +42,86 @@ def image_size_for(dataset: Dataset) -> int:
     """Large enough that all but the smallest tenth of the objects keep some pixels."""
     regions = dataset.regions
     small = np.quantile(np.sqrt(regions.volume) / dataset.items.size.max(1)[regions.item], 0.1)
-    return int(np.clip(np.ceil(_SMALL_OBJECT / small / 32) * 32, _USUAL_SIZE, 2048))
+    return int(np.clip(round(_SMALL_OBJECT / small / 32) * 32, _USUAL_SIZE, 2048))
 
 
-def train(dataset: Dataset, options: TrainOptions) -> DenseDetector:
+def train(dataset: Dataset, monitor: Monitor, start: DenseDetector | None = None) -> DenseDetector:
+    options = monitor.options
     device = device_named(options.device)
-    image_size = options.image_size or image_size_for(dataset)
-    require(32 <= image_size <= SIZE_LIMIT, f"--image-size must be from 32 to {SIZE_LIMIT}")
     dataset = dataset.keep_classes(dataset.regions_per_class() > 0)
     torch.manual_seed(options.seed)
-    backbone_name = options.backbone or DEFAULT_BACKBONE
-    backbone = pretrained(backbone_name, features_only=True)
-    config = backbone.pretrained_cfg
-    settings = Settings(
-        dataset.classes, config["architecture"], image_size, tuple(config["mean"]), tuple(config["std"])
-    )
-    advice = f"choose a plain convolutional --backbone, such as {DEFAULT_BACKBONE} or resnet18"
-    with blaming_backbone(backbone_name, "does not suit the dense detector", advice):
-        frozen = _early_layers(backbone)
-        network = Network(backbone, len(dataset.classes))
-        network.to(memory_format=torch.channels_last).eval()
-        _rehearse(DenseDetector(settings, network))
-    network.to(device).train()
+    detector = _untrained(dataset, options) if start is None else _continued(start, dataset, options)
+    settings, network = detector.settings, detector.network
+    frozen = _early_layers(network.backbone)
+    speed_up_depthwise(network)
+    network.to(device).train().requires_grad_(True)
     for layer in frozen:
         layer.eval().requires_grad_(False)
 
     # The training view must hold a typical large object, and need not hold a whole large photo.
-    shares = dataset.regions.size.max(1) / dataset.items.size.max(1)[dataset.regions.item]
-    large = np.quantile(shares, 0.75) * image_size
-    least = max(min(_SIDE, image_size // 32 * 32), 64)
+    large = np.quantile(_shares_of_picture(dataset), 0.75) * settings.image_size
+    least = max(min(_SIDE, settings.image_size // 32 * 32), 64)
     side = int(np.clip(large // 32 * 32, least, 640))
-    mosaics = Mosaics(dataset, image_size, side, _BATCH, options.mirrors(dataset.classes), options.progress)
+    mosaics = Mosaics(dataset, settings.image_size, side, _BATCH, options.mirror, options.progress)
+    same_classes = start is not None and set(dataset.classes) <= set(start.classes)
+    pace = _CONTINUED_PACE if same_classes else 1
     own = [values for name, values in network.named_parameters() if not name.startswith("backbone.")]
     groups = [
-        {"params": [p for p in backbone.parameters() if p.requires_grad], "lr": _BACKBONE_RATE},
-        {"params": own, "lr": _HEAD_RATE},
+        {"params": [p for p in network.backbone.parameters() if p.requires_grad], "lr": pace * _BACKBONE_RATE},
+        {"params": own, "lr": pace * _HEAD_RATE},
     ]
-    train_network(
+    first_weights = weights_of(network).values()
+    best = train_network(
         network,
         partial(dense_loss, network, settings, torch.from_numpy(mosaics.grid).to(device)),
         Batches(mosaics, options.seed),
         groups,
-        options,
+        partial(DenseDetector, settings),
+        monitor,
         steps=options.steps or (STEPS if options.minutes is None else sys.maxsize),
         device=device,
-        job=job_digest(options, (settings, options.backbone, mosaics.files), mosaics.boxes, mosaics.labels),
+        job=job_digest(options, (settings, mosaics.files), mosaics.boxes, mosaics.labels, *first_weights),
+        check_first=same_classes,
     )
-    return DenseDetector(settings, network)
+    return DenseDetector(settings, best)
+
+
+def _shares_of_picture(dataset: Dataset) -> Floats:
+    """Each object's longer side, as a share of its picture's."""
+    return np.asarray(dataset.regions.size.max(1) / dataset.items.size.max(1)[dataset.regions.item])
+
+
+def _settings(dataset: Dataset, architecture: str, image_size: int, mean: Colour, std: Colour) -> Settings:
+    require(32 <= image_size <= SIZE_LIMIT, f"--image-size must be from 32 to {SIZE_LIMIT}")
+    picture_size = round(np.quantile(dataset.items.size.max(1), 0.75))
+    object_size = math.ceil(np.quantile(_shares_of_picture(dataset), 0.95) * picture_size)
+    return Settings(dataset.classes, architecture, image_size, mean, std, _VIEWS, picture_size, object_size)
+
+
+def _untrained(dataset: Dataset, options: TrainOptions) -> DenseDetector:
+    name = options.backbone or DEFAULT_BACKBONE
+    backbone = pretrained(name, features_only=True)
+    config = backbone.pretrained_cfg
+    image_size = options.image_size or image_size_for(dataset)
+    settings = _settings(dataset, config["architecture"], image_size, tuple(config["mean"]), tuple(config["std"]))
+    advice = f"choose a plain convolutional --backbone, such as {DEFAULT_BACKBONE} or resnet18"
+    with blaming_backbone(name, "does not suit the dense detector", advice):
+        _early_layers(backbone)
+        network = Network(backbone, len(dataset.classes))
+        detector = DenseDetector(settings, network.to(memory_format=torch.channels_last).eval())
+        _rehearse(detector)
+    return detector
+
+
+def _continued(start: DenseDetector, dataset: Dataset, options: TrainOptions) -> DenseDetector:
+    """The model's weights, with the data's classes. Those that it knows by name keep what it has learnt of them."""
+    refuse_options("--from, whose model has its backbone", backbone=options.backbone)
+    old, network = start.settings, start.network
+    same_task = not set(old.classes).isdisjoint(dataset.classes)
+    image_size = options.image_size or (old.image_size if same_task else image_size_for(dataset))
+    rows = [old.classes.index(name) if name in old.classes else -1 for name in dataset.classes]
+    network.classify[1] = with_outputs(network.classify[1], [*rows, len(old.classes)])  # the last is the background
+    return DenseDetector(_settings(dataset, old.architecture, image_size, old.mean, old.std), network)
 
 
 @torch.no_grad()
@@ -94,7 +136,7 @@ def _rehearse(detector: DenseDetector) -> None:
             raise SpanboxError(changed) from error
     for size in _TRIAL_SIZES:
         picture = torch.randn(1, *size, 3, generator=torch.Generator().manual_seed(0)).permute(0, 3, 1, 2)
-        grid = torch.from_numpy(cells(*size))
+        grid = cells(*size)
         try:
             maps, maps_after_loading = (network(picture, grid)[2] for network in (detector.network, loaded.network))
         except (AssertionError, RuntimeError) as error:

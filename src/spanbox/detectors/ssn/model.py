@@ -12,6 +12,7 @@ from spanbox.core.arrays import Array, Floats
 from spanbox.core.errors import StrPath, require
 from spanbox.core.nms import nms
 from spanbox.core.regions import Regions
+from spanbox.core.thresholds import Thresholds
 from spanbox.detectors.base import KINDS, Kind
 from spanbox.detectors.ssn.network import Network, running_sums
 from spanbox.detectors.training_loop import loaded_network, weights_of
@@ -38,6 +39,7 @@ class Settings(msgspec.Struct, frozen=True):
 class ActionDetector:
     settings: Settings
     network: Network
+    thresholds: Thresholds | None = None
     kind: ClassVar[Kind] = KINDS["ssn"]
 
     @property
@@ -88,7 +90,7 @@ class ActionDetector:
         return np.unique(spans.clip(0, len(snippets)), axis=0)
 
     def save(self, path: StrPath) -> None:
-        write_model_file(path, self.kind.name, self.settings, weights_of(self.network))
+        write_model_file(path, self.kind.name, self.settings, weights_of(self.network), self.thresholds)
 
 
 def load(file: ModelFile) -> ActionDetector:
@@ -98,4 +100,4 @@ def load(file: ModelFile) -> ActionDetector:
     std = file.array("std", np.float32, 1)
     file.require(0 < settings.channels == len(std) and std.min() > 0, "its normalisation")
     make = partial(Network, settings.channels, len(settings.classes), settings.levels)
-    return ActionDetector(settings, loaded_network(make, file))
+    return ActionDetector(settings, loaded_network(make, file), file.thresholds)

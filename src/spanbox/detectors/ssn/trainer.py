@@ -11,12 +11,13 @@ from torch.nn import functional
 from spanbox.core.arrays import Array, Floats
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError, StrPath, require, some
-from spanbox.detectors.options import TrainOptions
+from spanbox.detectors.checkpoints import job_digest
+from spanbox.detectors.monitor import Monitor
 from spanbox.detectors.ssn.batches import STRETCHES, TARGET_STD, Stretches
 from spanbox.detectors.ssn.model import ActionDetector, Settings
 from spanbox.detectors.ssn.network import Network, running_sums
 from spanbox.detectors.ssn.snippets import at_rate
-from spanbox.detectors.training_loop import Batch, Batches, job_digest, train_network
+from spanbox.detectors.training_loop import Batch, Batches, train_network, weights_of, with_outputs
 from spanbox.features.backbones import device_named
 from spanbox.features.manifest import MOTION_CHANNELS, read_feature_manifest
 from spanbox.io.npz import ArrayStore, snippet_arrays
@@ -25,20 +26,21 @@ from spanbox.proposals.pools import PER_VIDEO
 _MOST_STEPS = 1500
 
 
-def train(dataset: Dataset, options: TrainOptions) -> ActionDetector:
+def train(dataset: Dataset, monitor: Monitor, start: ActionDetector | None = None) -> ActionDetector:
+    options = monitor.options
     require(options.features, "the ssn detector needs --features; `spanbox features VIDEOS -o DIR` makes them")
     assert options.features is not None
     device = device_named(options.device)
     made = read_feature_manifest(options.features)
     dataset = dataset.keep_regions(~dataset.regions.ignored)
     dataset = dataset.keep_classes(dataset.regions_per_class() > 0)
-    features, rate = _at_one_rate(dataset, options.features)
+    features, rate = _at_one_rate(dataset, options.features, start.settings.rate if start else None)
     lengths = np.array(list(map(len, features)))
     channels = features[0].shape[1]
     truths = replace(dataset.regions.scaled(lengths / dataset.items.size[:, 0]), label=dataset.regions.label + 1)
     shortest, longest = np.maximum(np.quantile(truths.volume, [0.01, 0.99]), 1)
     windows = np.geomspace(shortest, longest, int(np.log(longest / shortest) / np.log(1.3)) + 2).round(2)
-    levels = int(np.clip(np.ceil(np.log2(longest / 2)), 3, 9))
+    levels = start.settings.levels if start else int(np.clip(np.ceil(np.log2(longest / 2)), 3, 9))
     settings = Settings(
         dataset.classes, channels, levels, rate, tuple(np.unique(windows).tolist()), made.extraction if made else None
     )
@@ -46,35 +48,55 @@ def train(dataset: Dataset, options: TrainOptions) -> ActionDetector:
     torch.manual_seed(options.seed)
     network = Network(channels, len(dataset.classes), levels)
     appearance = channels - MOTION_CHANNELS if made else 0
-    mean, std = _spread(features, appearance)
-    for buffer, values in ((network.mean, mean), (network.std, std), (network.target_std, np.array(TARGET_STD))):
-        buffer.copy_(torch.tensor(values))
+    if start is None:
+        mean, std = _spread(features, appearance)
+        for buffer, values in ((network.mean, mean), (network.std, std), (network.target_std, np.array(TARGET_STD))):
+            buffer.copy_(torch.tensor(values))
+    else:
+        network = _continued(start, settings, options.features)
+        mean, std = network.mean.numpy(), network.std.numpy()
     for values in features:
         values -= mean
         values /= std
     size = int(min(lengths.max(), np.clip(3 * longest, 128, 4096)))
     stretches = Stretches(features, lengths, truths, windows, size, appearance)
     steps = options.steps or int(np.clip(150 * lengths.sum() / stretches.size / STRETCHES, 300, _MOST_STEPS))
-    train_network(
+    job = job_digest(options, settings, truths.corners, truths.label, *features, *weights_of(network).values())
+    best = train_network(
         network.to(device),
         partial(_loss, network),
         Batches(stretches, options.seed),
         [{"params": list(network.parameters()), "lr": 3e-3}],
-        options,
+        partial(ActionDetector, settings),
+        monitor,
         steps=steps,
         device=device,
-        job=job_digest(options, settings, truths.corners, truths.label, *features),
+        job=job,
+        check_first=start is not None and set(dataset.classes) <= set(start.classes),
     )
-    return ActionDetector(settings, network)
+    return ActionDetector(settings, best)
 
 
-def _at_one_rate(dataset: Dataset, source: StrPath) -> tuple[list[Array], float]:
-    """Each video's features at the median number of snippets a second, and that number."""
+def _continued(start: ActionDetector, settings: Settings, source: StrPath) -> Network:
+    """The model's weights, with the new classes. Those that it knows by name keep what it has learnt of them."""
+    old, network = start.settings, start.network
+    if (old.channels, old.extraction) != (settings.channels, settings.extraction):
+        raise SpanboxError("holds features of another kind than the model of --from was trained on", source)
+    rows = [0, *(old.classes.index(name) + 1 if name in old.classes else -1 for name in settings.classes)]
+    network.snippet, network.activity = with_outputs(network.snippet, rows), with_outputs(network.activity, rows)
+    network.completeness[-1] = with_outputs(network.completeness[-1], rows)
+    pairs = [2 * row + end if row >= 0 else -1 for row in rows for end in (0, 1)]
+    network.regression[-1] = with_outputs(network.regression[-1], pairs)
+    return network.train()
+
+
+def _at_one_rate(dataset: Dataset, source: StrPath, rate: float | None) -> tuple[list[Array], float]:
+    """Each video's features at `rate`, or else the median number of snippets a second, and that number."""
     items, durations = dataset.items, dataset.items.size[:, 0]
     features = list(snippet_arrays(items, ArrayStore(source), "features"))
     if unknown := items.id[durations == 0].tolist():
         raise SpanboxError(f"the duration of {some(unknown)} is unknown; give --durations", dataset.source)
-    rate = float(np.median(list(map(len, features)) / durations))
+    rate = rate or float(np.median(list(map(len, features)) / durations))
     channels = features[0].shape[1]
     for item, values in enumerate(features):
         if values.shape[1] != channels:

@@ -1,0 +1,30 @@
+"""What a dense detector needs beside its weights. An exported file carries the same, so this needs no PyTorch."""
+
+import msgspec
+
+SIZE_LIMIT = 4096
+Colour = tuple[float, float, float]
+
+
+class Settings(msgspec.Struct, frozen=True):
+    classes: tuple[str, ...]
+    architecture: str
+    image_size: int
+    mean: Colour
+    std: Colour
+    views: tuple[float, ...] = (1.0, 0.6)  # the shares of `image_size` at which a picture is seen
+    picture_size: int | None = None  # the longer side of a usual training picture, in its own pixels
+    object_size: int | None = None  # and that of a large object in one
+
+    @property
+    def are_sound(self) -> bool:
+        sizes = [size for size in (self.picture_size, self.object_size) if size is not None]
+        return (
+            len(self.classes) > 0
+            and 32 <= self.image_size <= SIZE_LIMIT
+            and 1 <= len(self.views) <= 4
+            and all(0.1 <= share <= 2 for share in self.views)
+            and all(1 <= size < 1e9 for size in sizes)
+            and all(0 <= mean <= 1 for mean in self.mean)
+            and min(self.std) > 1e-3
+        )
