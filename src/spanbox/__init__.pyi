@@ -12,6 +12,7 @@ from .core.masks import Masks as Masks
 from .core.oriented_boxes import OrientedBoxes as OrientedBoxes
 from .core.polygons import Polygons as Polygons
 from .core.regions import Regions as Regions
+from .core.thresholds import Thresholds as Thresholds
 from .data.alignment import load_detections as load_detections
 from .features.extractor import extract_features as extract_features
 from .formats.loader import load as load

@@ -1,0 +1,52 @@
+"""Thresholds as JSON: `{"version", "thresholds": {class: number}, "chosen_for"}`, or just `{class: number}`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.core.thresholds import Promise, Thresholds
+from spanbox.io.files import existing, parse_json, read_utf8, write_file
+from spanbox.io.manifest import require_version
+
+VERSION = 1
+Threshold = float | StrPath | Mapping[str, float | None] | Thresholds
+
+
+class _Stored(msgspec.Struct, kw_only=True):
+    version: int = VERSION
+    thresholds: dict[str, Any]
+    chosen_for: Promise | None = None
+
+
+def read_thresholds(value: Threshold) -> Thresholds:
+    """From a number, a mapping or a file. Text that spells a number is that number."""
+    if not isinstance(value, str | os.PathLike):
+        return Thresholds.of(value)
+    try:
+        number = float(value) if isinstance(value, str) else None
+    except ValueError:
+        number = None
+    return _read(value) if number is None else Thresholds.of(number)
+
+
+def _read(path: StrPath) -> Thresholds:
+    if not os.path.lexists(path):
+        raise SpanboxError("is neither a number nor a file of thresholds", path)
+    data = read_utf8(existing(path))
+    content = parse_json(data, dict[str, Any], path)
+    if not isinstance(content.get("thresholds"), dict):
+        if any(isinstance(value, dict | list) for value in content.values()):
+            raise SpanboxError("holds no thresholds; `eval --save-thresholds` writes such a file", path)
+        return Thresholds(content, source=os.fspath(path))
+    if isinstance(version := content.get("version"), int):
+        require_version(version, VERSION, path)
+    stored = parse_json(data, _Stored, path)
+    return Thresholds(stored.thresholds, stored.chosen_for, os.fspath(path))
+
+
+def write_thresholds(path: StrPath, thresholds: Thresholds) -> None:
+    stored = _Stored(thresholds=dict(thresholds.by_class), chosen_for=thresholds.chosen_for)
+    write_file(path, msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
