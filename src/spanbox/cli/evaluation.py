@@ -28,6 +28,13 @@ def eval_(
     /,
     *,
     matches: Annotated[Path | None, Parameter(help="A CSV file for the outcome of each detection and miss.")] = None,
+    threshold: Annotated[
+        str | None, Parameter(help="Add precision, recall and counts at this number, or at a file of thresholds.")
+    ] = None,
+    save_thresholds: Annotated[
+        Path | None,
+        Parameter(help="A JSON file for each class's threshold: for --recall, or else for the middle --precision."),
+    ] = None,
     html: Html = None,
     force: Force = False,
     json: Json = False,
@@ -35,7 +42,7 @@ def eval_(
     detections: Detections = None,
     reading: Reading = None,
 ) -> int:
-    """Score a detector, and find the threshold for each wanted precision.
+    """Score a detector, and find the threshold for each wanted precision or recall.
 
     Example: spanbox eval test.json results.json --per-class --html scores.html
     """
@@ -55,11 +62,14 @@ def _keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def _with_both_read(options: dict[str, Any]) -> dict[str, Any]:
     """The same options with the truth and the detections loaded, side by side."""
     from spanbox.cli.startup import side_by_side
+    from spanbox.formats.coco.results import START_BYTES, result_fields
     from spanbox.formats.loader import read_detections
-    from spanbox.io.files import file_start
+    from spanbox.io.files import opened
 
     reading, scoring = ReadOptions.among(options), ScoreOptions.among(options)
-    shapes = scoring.needs_shapes or (not scoring.iou_type and b'"bbox"' not in file_start(options["found"]))
+    with opened(options["found"]) as file:
+        has_boxes = result_fields(file.read(START_BYTES)).has_boxes
+    shapes = scoring.needs_shapes or not (scoring.iou_type or has_boxes)
     read = partial(
         read_detections, options["found"], for_detections(reading), PredOptions.among(options), shapes=shapes
     )

@@ -60,14 +60,16 @@ class Thresholds:
         require(value is not None, "a threshold must be a number, or a number for each class")
         return cls(value if isinstance(value, Mapping) else {OTHERS: value})
 
+    def of_class(self, name: str) -> float | None:
+        return self.by_class.get(name, self.by_class.get(OTHERS))
+
     def for_classes(self, classes: Sequence[str]) -> Floats:
         """Each class's threshold, with infinity where nothing is kept."""
         if OTHERS not in self.by_class and (missing := [name for name in classes if name not in self.by_class]):
             cause = f"no threshold for {some(missing)}, only for {some(list(self.by_class))}"
             remedy = f'give each a number, or null to drop it; "{OTHERS}" names all other classes'
             raise SpanboxError(f"{cause}; {remedy}", self.source)
-        values = (self.by_class.get(name, self.by_class.get(OTHERS)) for name in classes)
-        return np.array([math.inf if value is None else value for value in values])
+        return np.array([math.inf if value is None else value for value in map(self.of_class, classes)])
 
     def keeps(self, classes: Sequence[str], regions: Regions) -> Mask:
         """The regions that reach their threshold. `classes` names their labels."""

@@ -13,7 +13,10 @@ from spanbox.core.keypoints import Keypoints
 from spanbox.core.masks import Masks
 from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.regions import SHAPES, Regions, checked
+from spanbox.core.thresholds import Thresholds
+from spanbox.metrics.class_thresholds import choose_thresholds
 from spanbox.metrics.evaluation import match_by_options, summarise
+from spanbox.metrics.matcher import Matching
 from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.protocols import protocol_named
 from spanbox.metrics.scores import Scores
@@ -61,7 +64,15 @@ class Accumulator(ScoreOptions):
         for row, entry in enumerate(truth, first):
             self._items.append((_array(entry.get("image_id", row)).item(), _array(entry.get("duration", 0)).item()))
 
-    def result(self) -> Scores:
+    def result(self, threshold: float | Mapping[str, float | None] | Thresholds | None = None) -> Scores:
+        """The scores of all batches. A `threshold`, for all classes or for each, adds the counts at it."""
+        return summarise(self._matching(), self, None if threshold is None else Thresholds.of(threshold))
+
+    def thresholds(self) -> Thresholds:
+        """A threshold for each class, as `evaluate` saves them."""
+        return choose_thresholds(self._matching(), self)[0]
+
+    def _matching(self) -> Matching:
         require(self._items, "no batch has been added")
         truths = Regions.join(self._truths)
         detections = Regions.join(self._detections)
@@ -82,7 +93,7 @@ class Accumulator(ScoreOptions):
             numbered = replace(regions, label=np.searchsorted(labels, regions.label))
             return Dataset(items, tuple(names[label] for label in labels), numbered)
 
-        return summarise(match_by_options(dataset(truths), dataset(detections), self), self)
+        return match_by_options(dataset(truths), dataset(detections), self)
 
 
 def _array(values: Any) -> Array:

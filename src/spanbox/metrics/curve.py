@@ -1,10 +1,11 @@
 """The precision-recall curve pooled over classes, and the best point on it for a wanted precision."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints, Mask
+from spanbox.core.arrays import Array, Floats, Ints, Mask, grouped, pieces
 from spanbox.core.jit import kernel
 from spanbox.metrics.matcher import Matching
 
@@ -24,6 +25,17 @@ class Curve:
     def points(self) -> Ints:
         """The last detection of each point."""
         return np.flatnonzero(np.diff(self.score, append=-np.inf))
+
+    def last_kept(self, threshold: float) -> int:
+        """The last detection whose score reaches the threshold, or -1."""
+        return int(np.count_nonzero(self.score >= threshold)) - 1
+
+    def best_f1(self, objects: int) -> int:
+        """How many detections the threshold of best F1 keeps. Without a true positive, that is all of them."""
+        if not self.true_positive.any():
+            return len(self.true_positive)
+        points = self.points()
+        return int(points[(np.cumsum(self.true_positive)[points] / (points + 1 + objects)).argmax()]) + 1
 
     def until_last_true_positive(self) -> "Curve":
         tp = np.flatnonzero(self.true_positive)
@@ -65,6 +77,15 @@ def pooled_curves(matching: Matching, group: int = 0, down_to: float = 0.0) -> l
         complete = down_to and np.count_nonzero(curve.true_positive) == np.count_nonzero(m.true_positive[group] & bit)
         curves.append(curve.until_last_true_positive() if complete else curve)
     return curves
+
+
+def class_curves(matching: Matching, pooled: Curve) -> Iterator[tuple[str, Curve, Ints]]:
+    """Each class's name, its part of a pooled curve, and the item of each of its truths to find."""
+    classes, object_items = matching.detections.classes, matching.object_items()
+    detections = pieces(*grouped(matching.detections.regions.label[pooled.row], len(classes)))
+    objects = pieces(*grouped(matching.truth.regions.label[matching.truth_counts[0]], len(classes)))
+    for name, rows, own in zip(classes, detections, objects, strict=True):
+        yield name, pooled[rows], object_items[own]
 
 
 @kernel

@@ -1,23 +1,24 @@
 """Score detections against their truth."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, grouped, pieces
+from spanbox.core.arrays import Floats
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, require, some, tally
+from spanbox.core.thresholds import Thresholds
 from spanbox.metrics.average_precision import average_precision, mean_of_known
+from spanbox.metrics.class_thresholds import notes_on_lost_classes, score_at
 from spanbox.metrics.comparable import comparable
-from spanbox.metrics.curve import Curve, pooled_curves
+from spanbox.metrics.curve import Curve, class_curves, pooled_curves
 from spanbox.metrics.federated import with_unchecked_excused
 from spanbox.metrics.matcher import Matching, match
 from spanbox.metrics.mistakes import break_down
+from spanbox.metrics.operating_points import Cutter
 from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.protocols import SIZE_GROUPS
-from spanbox.metrics.safe_threshold import safe_points
 from spanbox.metrics.scores import CocoSummary, KeypointSummary, LvisSummary, Point, PrecisionTable, Row, Scores
 from spanbox.runtime.workers import together
 
@@ -40,15 +41,19 @@ def match_by_options(truth: Dataset, detections: Dataset, scoring: ScoreOptions)
     return match(truth, with_unchecked_excused(truth, detections), protocol, scoring.ious or protocol.ious, sizes=sizes)
 
 
-def summarise(matching: Matching, scoring: ScoreOptions) -> Scores:
+def summarise(matching: Matching, scoring: ScoreOptions, thresholds: Thresholds | None = None) -> Scores:
+    """`thresholds` add the counts at them. All else covers every detection."""
     truth, detections, protocol = matching.truth, matching.detections, matching.protocol
     durations = truth.items.size[:, 0]
     hours = float(durations.sum() / 3600) if truth.axes == 1 and durations.all() else None
-    cut = partial(_points, scoring=scoring, weights=np.ones(len(truth.items), np.int64), hours=hours)
+    confidence = scoring.confidence or (0.95 if scoring.recalls else None)
+    cutter = Cutter(len(truth.items), confidence, hours)
 
     def points_of(group: int) -> list[tuple[Point, ...]]:
         objects = int(matching.truth_counts[group].sum())
-        return [cut(curve, objects) for curve in pooled_curves(matching, group, min(scoring.targets))]
+        curves = pooled_curves(matching, group, min(scoring.targets))
+        found = (int(np.count_nonzero(matching.true_positive[group] & 1 << bit)) for bit in range(len(curves)))
+        return [cutter.for_precision(curve, objects, scoring.targets, next(found)) for curve in curves]
 
     groups = range(len(matching.true_positive))
     results = together(
@@ -60,19 +65,25 @@ def summarise(matching: Matching, scoring: ScoreOptions) -> Scores:
     overall, *by_size = (_table(matching, group, ap[group], cuts) for group, cuts in enumerate(points))
     objects = matching.objects_per_class().astype(int).tolist()
     rows = overall.rows
-    if scoring.per_class:
+    if scoring.per_class or scoring.recalls:
         curves = zip(rows, pooled_curves(matching), strict=True)
-        rows = tuple(replace(row, class_points=_class_points(curve, detections, objects, cut)) for row, curve in curves)
+        rows = tuple(_with_more_points(row, curve, matching, cutter, scoring) for row, curve in curves)
     notes = truth.notes + detections.notes
-    if truth.axes == 1 and hours is None and scoring.confidence is not None:
+    if truth.axes == 1 and hours is None and confidence is not None:
         notes += (Note("false positives per hour need every video's duration; give --durations"),)
     notes += tally("classes that only the detections have, all false", detections.classes[len(truth.classes) :])
+    at_threshold = None
+    if thresholds is None:
+        notes += notes_on_lost_classes(matching, rows[matching.main_iou])
+    else:
+        at_threshold, own_notes = score_at(matching, thresholds, scoring)
+        notes += own_notes
     return Scores(
         overall.objects,
         overall.map,
         rows,
         protocol=protocol.name,
-        confidence=scoring.confidence,
+        confidence=confidence,
         hours=hours,
         class_objects={name: count for name, count in zip(detections.classes, objects, strict=True) if count},
         sizes=dict(zip(SIZE_GROUPS, by_size, strict=False)),
@@ -80,37 +91,23 @@ def summarise(matching: Matching, scoring: ScoreOptions) -> Scores:
         coco=_coco_summary(matching, ap, recall) if protocol.summary in ("coco", "keypoints") else None,
         lvis=_lvis_summary(matching, ap, recall) if protocol.summary == "lvis" else None,
         mistakes=break_down(matching).summary if scoring.mistakes else None,
-        table_alone=protocol.table_alone and scoring.confidence is None and protocol.iou_type == "bbox",
+        at_threshold=at_threshold,
+        table_alone=protocol.table_alone and confidence is None and protocol.iou_type == "bbox",
         notes=notes,
     )
 
 
-def _class_points(
-    curve: Curve, detections: Dataset, objects: list[int], cut: Callable[[Curve, int], tuple[Point, ...]]
-) -> dict[str, tuple[Point, ...]]:
-    order, starts = grouped(detections.regions.label[curve.row], len(detections.classes))
-    by_class = zip(detections.classes, pieces(order, starts), objects, strict=True)
-    return {name: cut(curve[rows].until_last_true_positive(), count) for name, rows, count in by_class if count}
-
-
-def _points(
-    curve: Curve, objects: int, *, scoring: ScoreOptions, weights: Ints, hours: float | None
-) -> tuple[Point, ...]:
-    def at(last: int) -> tuple[float | None, float | None, float | None, float | None]:
-        """The threshold, precision, recall and false positives per hour."""
-        if last < 0:
-            return None, None, None, None
-        tp = int(np.count_nonzero(curve.true_positive[: last + 1]))
-        return float(curve.score[last]), tp / (last + 1), tp / objects, hours and (last + 1 - tp) / hours
-
-    best = curve.best_points(np.array(scoring.targets), weights)[0].tolist()
-    safe = [-1] * len(best)
-    if scoring.confidence is not None and max(best) >= 0:
-        safe = safe_points(curve[: max(best) + 1], len(weights), scoring.targets, scoring.confidence)
-    points = []
-    for target, tuned, held in zip(scoring.targets, map(at, best), map(at, safe), strict=True):
-        points.append(Point(target, *tuned[:3], held[0], held[2], tuned[3], held[3]))
-    return tuple(points)
+def _with_more_points(row: Row, pooled: Curve, matching: Matching, cutter: Cutter, scoring: ScoreOptions) -> Row:
+    """With the points for the wanted recalls, and those of each class."""
+    for_precision, for_recall = {}, {}
+    for name, curve, object_items in class_curves(matching, pooled) if scoring.per_class else ():
+        if len(object_items):
+            useful = curve.until_last_true_positive()
+            for_precision[name] = cutter.for_precision(useful, len(object_items), scoring.targets)
+            if scoring.recalls:
+                for_recall[name] = cutter.for_recall(useful, object_items, scoring.recalls)
+    recall_points = cutter.for_recall(pooled, matching.object_items(), scoring.recalls)
+    return replace(row, class_points=for_precision, recall_points=recall_points, class_recall_points=for_recall)
 
 
 def _table(matching: Matching, group: int, ap: Floats, points: list[tuple[Point, ...]]) -> PrecisionTable:

@@ -60,6 +60,10 @@ class Matching:
         assert self.detections.regions.score is not None
         return self.detections.regions.score
 
+    def object_items(self, group: int = 0) -> Ints:
+        """The item of each truth to find."""
+        return self.truth.regions.item[self.truth_counts[group]]
+
     def objects_per_class(self, group: int = 0, weights: Ints | None = None) -> Floats:
         truths = self.truth.regions
         weights = np.ones(len(self.truth.items), np.int64) if weights is None else weights

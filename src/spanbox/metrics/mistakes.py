@@ -11,7 +11,7 @@ import numpy as np
 from spanbox.core.arrays import Ints, Mask
 from spanbox.core.regions import Regions
 from spanbox.metrics.average_precision import average_precision, mean_of_known
-from spanbox.metrics.curve import Curve, pooled_curves
+from spanbox.metrics.curve import pooled_curves
 from spanbox.metrics.iou_types import pairs_of
 from spanbox.metrics.matcher import Matching, match
 from spanbox.metrics.scores import MISTAKE_KINDS, Breakdown, Mistake
@@ -42,8 +42,9 @@ def break_down(matching: Matching) -> Mistakes:
     rows, targets = curve.row[~curve.true_positive], np.flatnonzero(wanted)
 
     sides = regions[rows], truths[targets], matching.protocol
-    own, own_iou = pairs_of(*sides, same_class=True).best(len(rows))
-    any_, any_iou = pairs_of(*sides).best(len(rows))
+    own, own_iou = pairs_of(*sides, floor=min(_NEAR, iou), same_class=True).best(len(rows))
+    one_class = len(matching.detections.classes) == 1
+    any_, any_iou = (own, own_iou) if one_class else pairs_of(*sides, floor=iou).best(len(rows))
     own_reaches, any_reaches = (v > iou if matching.protocol.strict else v >= iou for v in (own_iou, any_iou))
     kinds = np.select([own_reaches, any_reaches, own_iou >= _NEAR], [DUPLICATE, WRONG_CLASS, LOOSE], BACKGROUND)
     aim = targets[np.where(kinds == WRONG_CLASS, any_, own)]  # meaningless for the background
@@ -65,6 +66,9 @@ def break_down(matching: Matching) -> Mistakes:
         mendable = of_kind[unfound[aim[of_kind]] & (kind <= LOOSE)]
         mended = mendable[np.unique(aim[mendable], return_index=True)[1]]
         gone_truths = never_found == MISSED if kind == MISSED else np.zeros(len(truths), bool)
+        if not (len(of_kind) or gone_truths.any()):
+            costs.append(0.0)
+            continue
         after = _map_after(
             matching,
             iou,
@@ -75,7 +79,7 @@ def break_down(matching: Matching) -> Mistakes:
         )
         costs.append(max(after - before, 0.0))
 
-    kept = _best_f1(curve, len(targets))
+    kept = curve.best_f1(len(targets))
     false_positives = kept - int(curve.true_positive[:kept].sum())
     above = match(matching.truth, matching.detections.keep_regions(np.sort(curve.row[:kept])), matching.protocol, [iou])
     miss_kinds = unfound_by_kind(wanted & (above.taken[0] == 0), false_positives)
@@ -93,14 +97,6 @@ def break_down(matching: Matching) -> Mistakes:
     )
     misses = np.flatnonzero(miss_kinds >= 0)
     return Mistakes(summary, rows, kinds, misses, miss_kinds[misses])
-
-
-def _best_f1(curve: Curve, objects: int) -> int:
-    """How many detections the threshold of best F1 keeps. Without a true positive, that is all of them."""
-    if not curve.true_positive.any():
-        return len(curve.true_positive)
-    points = curve.points()
-    return int(points[(np.cumsum(curve.true_positive)[points] / (points + 1 + objects)).argmax()]) + 1
 
 
 def _map_after(matching: Matching, iou: float, moved: Ints, onto: Ints, gone: Ints, gone_truths: Mask) -> float:

@@ -22,6 +22,7 @@ class ScoreOptions(Options):
     sigmas: Numbers | None = option(None, "For keypoints other than COCO's: the spread of each, or one for all.")
     iou: Numbers | None = option(None, "The IoUs at which to match. By default the protocol's.")
     precision: Numbers = option((0.8, 0.9, 0.95), "The wanted precisions.")
+    recall: Numbers | None = option(None, "Wanted recalls: add the highest threshold that holds each on new data.")
     confidence: float | None = option(None, "Of the safe thresholds. The command takes 0.95, or none with coco.")
     sizes: bool = option(False, "Add tables for small, medium and large objects.")
     per_class: bool = option(False, "Add each class's AP and thresholds.")
@@ -32,6 +33,7 @@ class ScoreOptions(Options):
         require(all(0 < iou <= 1 for iou in ious), "each IoU must be above 0 and at most 1")
         require(0 < len(ious) <= IOU_LIMIT, f"give from 1 to {IOU_LIMIT} IoUs")
         require(self.targets and all(0 < p < 1 for p in self.targets), "each precision must lie between 0 and 1")
+        require(all(0 < recall < 1 for recall in self.recalls), "each recall must lie between 0 and 1")
         require(self.sigma_values is None or min(self.sigma_values, default=0) > 0, "each sigma must be above 0")
         require(self.confidence is None or 0 < self.confidence < 1, "the confidence must lie between 0 and 1")
 
@@ -50,6 +52,10 @@ class ScoreOptions(Options):
     @property
     def targets(self) -> tuple[float, ...]:
         return _floats(self.precision)
+
+    @property
+    def recalls(self) -> tuple[float, ...]:
+        return () if self.recall is None else _floats(self.recall)
 
 
 def _floats(values: Numbers) -> tuple[float, ...]:

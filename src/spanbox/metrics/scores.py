@@ -9,10 +9,12 @@ import msgspec
 
 from spanbox.core.errors import Note
 from spanbox.core.results import Result, markdown_table, rounded
+from spanbox.core.thresholds import Promise, Thresholds
 from spanbox.metrics.matches import Matches
 from spanbox.metrics.protocols import IOU_TYPES
 
 MISTAKE_KINDS = ("wrong class", "loose region", "duplicate", "background", "missed")
+RECALL_DASH = "A dash under Th: the recall is never reached. Under SafeTh alone: too little data to promise it."
 
 
 class CocoSummary(NamedTuple):
@@ -67,7 +69,7 @@ class LvisSummary(dict[str, float | None]):
 
 @dataclass(frozen=True)
 class Point:
-    """Where to cut for a wanted precision. A detection is kept when its score is at least the threshold."""
+    """Where to cut for a wanted precision or recall. A detection is kept when its score is at least the threshold."""
 
     target: float
     threshold: float | None = None
@@ -77,13 +79,13 @@ class Point:
     safe_recall: float | None = None
     false_alarms_per_hour: float | None = None
     safe_false_alarms_per_hour: float | None = None
+    safe_precision: float | None = None
 
     def cells(self) -> list[str]:
         return [rounded(self.threshold), rounded(self.precision), rounded(self.recall)]
 
     def safe_cells(self, per_hour: bool) -> list[str]:
-        threshold = "-" if self.safe_threshold is None else repr(self.safe_threshold)
-        cells = [threshold, rounded(self.safe_recall)]
+        cells = [_unrounded(self.safe_threshold), rounded(self.safe_recall)]
         return [*cells, rounded(self.safe_false_alarms_per_hour)] if per_hour else cells
 
 
@@ -96,6 +98,73 @@ class Row:
     ap: dict[str, float]
     points: tuple[Point, ...]
     class_points: dict[str, tuple[Point, ...]] = field(default_factory=dict)
+    recall_points: tuple[Point, ...] = ()
+    class_recall_points: dict[str, tuple[Point, ...]] = field(default_factory=dict)
+
+    @property
+    def by_measure(self) -> list[tuple[str, tuple[Point, ...]]]:
+        return [("precision", self.points), ("recall", self.recall_points)]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What a threshold keeps of one class, or of all."""
+
+    objects: int
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+    precision: float | None
+    recall: float | None
+    held: bool | None = None  # whether the target that the thresholds were chosen for is reached here
+    promised: bool = False  # whether they were safe for it
+    threshold: float | None = None
+
+    def cells(self) -> list[Any]:
+        counts = self.objects, self.true_positives, self.false_positives, self.false_negatives
+        return [*counts, rounded(self.precision), rounded(self.recall)]
+
+    @property
+    def verdict(self) -> str:
+        if self.held is None:
+            return "-"
+        return ("yes" if self.held else "no") + ("" if self.promised else " (not promised)")
+
+
+@dataclass(frozen=True)
+class AtThreshold:
+    """The counts at given thresholds, pooled and for each class."""
+
+    iou: float
+    pooled: Counts
+    classes: dict[str, Counts]
+    chosen_for: Promise | None = None
+
+    @property
+    def heading(self) -> str:
+        return f"Results at the given thresholds, at IoU {rounded(self.iou)}"
+
+    @property
+    def verdict(self) -> str:
+        if not (promise := self.chosen_for):
+            return ""
+        held = [own.held for own in self.classes.values() if own.promised and own.held is not None]
+        if not held:
+            return f"The thresholds were chosen for {promise}, and promise it for no class that is here."
+        return (
+            f"The promise of {promise} held for {sum(held):,} of {len(held):,} classes. It was made for each with "
+            f"confidence {promise.confidence:g}, and a small test set can miss it by chance."
+        )
+
+    def cells(self) -> tuple[list[str], list[list[Any]]]:
+        header = ["Class", "Th", "Objects", "Hits", "False alarms", "Misses", "Prec", "Rec", "Held"]
+        rows = [["All classes", "", *self.pooled.cells(), self.pooled.verdict]]
+        rows += [[name, rounded(own.threshold), *own.cells(), own.verdict] for name, own in self.classes.items()]
+        shown = slice(None if self.chosen_for else -1)
+        return header[shown], [row[shown] for row in rows]
+
+    def __str__(self) -> str:
+        return f"{self.heading}\n{markdown_table(*self.cells())}\n{self.verdict}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -151,14 +220,18 @@ class Scores(PrecisionTable, Result):
     lvis: LvisSummary | None = None
     mistakes: Breakdown | None = None
     matches: Matches | None = field(default=None, compare=False)
+    at_threshold: AtThreshold | None = None
+    thresholds: Thresholds | None = None  # those that were chosen for each class
     table_alone: bool = False  # the text has no line below the tables
     notes: tuple[Note, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         always = ("protocol", "objects", "map", "rows")
-        values = msgspec.to_builtins(replace(self, matches=None, table_alone=False)) | {
-            "notes": [str(note) for note in self.notes]
-        }
+        values = msgspec.to_builtins(replace(self, matches=None, thresholds=None, table_alone=False))
+        values["notes"] = [str(note) for note in self.notes]
+        if self.thresholds:
+            values["thresholds"] = dict(self.thresholds.by_class)
+            values["chosen_for"] = msgspec.to_builtins(self.thresholds.chosen_for)
         return {key: values[key] for key in always} | {key: value for key, value in values.items() if value}
 
     def records(self) -> list[dict[str, Any]]:
@@ -170,18 +243,31 @@ class Scores(PrecisionTable, Result):
         def cells(point: Point) -> dict[str, float | None]:
             return {f"{name}@{point.target:g}": getattr(point, name) for name in names}
 
-        return [{"iou": r.iou, "map": r.map} | {k: v for p in r.points for k, v in cells(p).items()} for r in self.rows]
+        records: list[dict[str, Any]] = [{"iou": row.iou, "map": row.map} for row in self.rows]
+        for record, row in zip(records, self.rows, strict=True):
+            for point in row.points:
+                record |= cells(point)
+            for point in row.recall_points:
+                record[f"safe_threshold@recall{point.target:g}"] = point.safe_threshold
+                record[f"safe_precision@recall{point.target:g}"] = point.safe_precision
+        return records
 
     def __str__(self) -> str:
         parts = [precision_table("overall", self)]
         if self.confidence is not None:
             parts.append(self._safe_table("IOU", self.points_by_iou))
+        if self.rows[0].recall_points:
+            parts.append(self._recall_table("IOU", self.recall_points_by_iou))
         parts += [precision_table(name, table) for name, table in self.sizes.items()]
         for row in self.rows:
             if row.class_points:
                 parts.append(f"Results per class at IOU {rounded(row.iou)}\n{markdown_table(*self.class_cells(row))}")
                 if self.confidence is not None:
                     parts.append(self._safe_table("Class", list(row.class_points.items())))
+            if row.class_recall_points:
+                parts.append(self._recall_table("Class", list(row.class_recall_points.items())))
+        if self.at_threshold:
+            parts.append(str(self.at_threshold))
         if self.mistakes:
             parts.append(str(self.mistakes))
         for name, summary in (("COCO", self.coco), ("LVIS", self.lvis)):
@@ -206,6 +292,17 @@ class Scores(PrecisionTable, Result):
     def points_by_iou(self) -> list[tuple[str, tuple[Point, ...]]]:
         return [(rounded(row.iou), row.points) for row in self.rows]
 
+    @property
+    def recall_points_by_iou(self) -> list[tuple[str, tuple[Point, ...]]]:
+        return [(rounded(row.iou), row.recall_points) for row in self.rows]
+
+    def _recall_table(self, first: str, rows: list[tuple[str, tuple[Point, ...]]]) -> str:
+        text = f"Thresholds for a recall; SafeTh holds it on new data (confidence {self.confidence:g})\n"
+        text += markdown_table(*recall_cells(first, rows))
+        if any(point.safe_threshold is None for _, points in rows for point in points):
+            text += f"\n{RECALL_DASH}"
+        return text
+
     def class_cells(self, row: Row) -> tuple[list[str], list[list[Any]]]:
         return ["Class", "Objects", "AP", *point_header(row.points)], [
             [name, self.class_objects[name], rounded(row.ap[name]), *(cell for p in points for cell in p.cells())]
@@ -224,6 +321,25 @@ class Scores(PrecisionTable, Result):
         if any(point.safe_threshold is None and point.threshold is not None for _, points in rows for point in points):
             text += "\nA dash under a precision that is reached above: too little data to promise it."
         return text
+
+
+def _unrounded(threshold: float | None) -> str:
+    return "-" if threshold is None else repr(threshold)
+
+
+def recall_cells(first: str, rows: list[tuple[str, tuple[Point, ...]]]) -> tuple[list[str], list[list[str]]]:
+    """The header and rows of the thresholds for the wanted recalls."""
+
+    def cells(point: Point) -> list[str]:
+        return [
+            *point.cells(),
+            _unrounded(point.safe_threshold),
+            *map(rounded, (point.safe_precision, point.safe_recall)),
+        ]
+
+    names = ("Th", "Prec", "Rec", "SafeTh", "SafePrec", "SafeRec")
+    header = [first, *(f"{name}@R{point.target:g}" for point in rows[0][1] for name in names)]
+    return header, [[name, *(cell for point in points for cell in cells(point))] for name, points in rows]
 
 
 def point_header(points: tuple[Point, ...]) -> list[str]:

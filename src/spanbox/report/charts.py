@@ -1,7 +1,6 @@
 """Charts, as the bytes of a picture."""
 
 import io
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from matplotlib.patches import Patch
 
 from spanbox.core.arrays import Array, Floats
 from spanbox.core.dataset import Dataset
-from spanbox.metrics.curve import Curve
-from spanbox.metrics.scores import Point
 from spanbox.report.marks import colour_of
 
 # Users' names are text, not TeX; and equal results give equal files.
@@ -28,34 +25,6 @@ _PROPOSAL_LANES = 12
 def _saved(figure: Figure, format: str) -> bytes:
     figure.savefig(buffer := io.BytesIO(), format=format, dpi=110, metadata={"Date": None} if format == "svg" else None)
     return buffer.getvalue()
-
-
-@rc_context(_STYLE)
-def precision_recall(curves: Mapping[str, tuple[Curve, Sequence[Point]]], objects: int) -> bytes:
-    """SVG. Dots mark each wanted precision's threshold, and diamonds the safe ones."""
-    figure = Figure((8, 4.6), layout="constrained")
-    axes = figure.subplots()
-    for number, (name, (whole, points)) in enumerate(curves.items()):
-        curve, colour = whole.until_last_true_positive(), colour_of(number + 2)
-        ends = curve.points()
-        tp = np.cumsum(curve.true_positive)[ends]
-        shown = np.unique(np.searchsorted(tp, np.linspace(0, tp[-1], 600))) if len(ends) else ends
-        axes.plot(tp[shown] / objects, tp[shown] / (ends[shown] + 1), color=colour, label=f" {name}")
-        for point in points:
-            if point.recall is not None and point.precision is not None:
-                axes.plot(point.recall, point.precision, "o", color=colour)
-                if number == 0:
-                    text = f"threshold {point.threshold:.3g}"
-                    axes.annotate(
-                        text, (point.recall, point.precision), (8, 2), textcoords="offset points", color=colour
-                    )
-            if point.safe_threshold is not None and point.safe_recall is not None:
-                precision = curve.true_positive[curve.score >= point.safe_threshold].mean()
-                axes.plot(point.safe_recall, precision, "D", color=colour, markerfacecolor="white", markersize=5)
-    axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.15), ylim=(0, 1.05), xticks=np.linspace(0, 1, 6))
-    axes.grid(alpha=0.25)
-    axes.legend(loc="lower left")
-    return _saved(figure, "svg")
 
 
 @rc_context(_STYLE)

@@ -30,6 +30,31 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    shape: str  # `dot`, `diamond` or `square`
+    text: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    colour: str
+    vertices: Sequence[Sequence[float]]  # recall and precision
+    dots: Sequence[Dot]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Counts of true classes (rows) against given classes. The last row and column are for no class."""
+
+    names: Sequence[str]
+    counts: Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     texts: Sequence[str] = ()
@@ -38,6 +63,9 @@ class Section:
     picture: str = ""  # from `embedded`
     picture_file: str = ""  # the same picture for Markdown, which cannot embed it
     gallery: Sequence[Card] = ()
+    curves: Sequence[Line] = ()  # in one plot
+    small_curves: Sequence[tuple[Line, str]] = ()  # each in a plot of its own, with a caption
+    matrix: Matrix | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The pages of `eval` and `compare`."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -11,31 +12,87 @@ from spanbox.core.arrays import Ints, ranks_in_groups
 from spanbox.core.errors import SpanboxError
 from spanbox.core.notebook import embedded
 from spanbox.core.regions import SHAPES, Regions
-from spanbox.core.results import rounded
+from spanbox.core.results import counted, rounded
+from spanbox.core.thresholds import Thresholds
 from spanbox.io.names import base_name
 from spanbox.media.headers import image_files
 from spanbox.media.pixels import load_pixels
+from spanbox.metrics.class_thresholds import rematched
 from spanbox.metrics.comparison import Comparison
-from spanbox.metrics.curve import pooled_curves
+from spanbox.metrics.confusion import NOTHING, confusion_counts
+from spanbox.metrics.curve import class_curves, pooled_curves
 from spanbox.metrics.matcher import Matching
 from spanbox.metrics.mistakes import Mistakes
 from spanbox.metrics.protocols import IOU_TYPES
-from spanbox.metrics.scores import MISTAKE_KINDS, Scores, precision_cells
-from spanbox.report.charts import precision_recall
-from spanbox.report.marks import Mark, marks_of
-from spanbox.report.page import Bar, Card, Page, Section
+from spanbox.metrics.scores import MISTAKE_KINDS, RECALL_DASH, Scores, precision_cells, recall_cells
+from spanbox.report.curve_plots import Cut, cuts_of, line_of
+from spanbox.report.marks import Mark, colour_of, marks_of
+from spanbox.report.page import Bar, Card, Line, Matrix, Page, Section
 from spanbox.report.pictures import close_up, encoded
 
 _SHOWN = 24
+_MATRIX_CLASSES, _CONFUSED_PAIRS = 24, 1000
+_MARKS = "A dot is the threshold for a target, and a diamond the one that holds. Point at one for its values."
 _DETECTION_COLOUR, _TRUTH_COLOUR = "#e6194b", "#2e9e44"
 _SCORED_SHAPES = {"bbox": (), "segm": ("polygons", "masks"), "keypoints": ("keypoints",), "obb": ("oriented",)}
 
 
 def _curves(results: Mapping[str, tuple[Matching, int, Scores]]) -> Section:
-    curves = {name: (pooled_curves(m)[row], scores.rows[row].points) for name, (m, row, scores) in results.items()}
-    chart = precision_recall(curves, next(iter(results.values()))[2].objects)
-    text = "All classes pooled. A dot is the threshold for a wanted precision, and a diamond the one that holds."
-    return Section("Precision and recall", [text], picture=embedded(chart, "svg+xml"))
+    lines = []
+    for number, (name, (matching, bit, scores)) in enumerate(results.items()):
+        cuts = [cut for measure, points in scores.rows[bit].by_measure for cut in cuts_of(measure, points)]
+        lines.append(line_of(name, colour_of(number + 2), pooled_curves(matching)[bit], scores.objects, cuts, 400))
+    return Section("Precision and recall", [f"All classes pooled. {_MARKS}"], curves=lines)
+
+
+def _classes(matching: Matching, scores: Scores, given: Thresholds | None, measure: str) -> Section:
+    row = scores.rows[matching.main_iou]
+    header, rows = scores.class_cells(row)
+    more = [scores.safe_cells("", list(row.class_points.items()))] if scores.confidence is not None else []
+    more += [recall_cells("", list(row.class_recall_points.items()))] if row.class_recall_points else []
+    for more_header, more_rows in more:
+        header = header + more_header[1:]
+        rows = [cells + others[1:] for cells, others in zip(rows, more_rows, strict=True)]
+    plots: list[tuple[Line, str]] = []
+    for name, curve, object_items in class_curves(matching, pooled_curves(matching)[matching.main_iou]):
+        if objects := len(object_items):
+            cuts = cuts_of("precision", row.class_points[name])
+            cuts += cuts_of("recall", row.class_recall_points.get(name, ()))
+            if given and (threshold := given.of_class(name)) is not None:
+                cuts.append(Cut(threshold, "square", "Given"))
+            line = line_of(name, colour_of(2), curve, objects, cuts, 40)
+            plots.append((line, f"AP {row.ap[name]:.3f}, {counted({'objects': objects})}"))
+    curves = f"Below the table is each class's precision against its recall, both from 0 to 1. {_MARKS}"
+    texts = ["Click a heading to sort.", curves + " A square is the given threshold." * bool(given)]
+    return Section(f"Classes at {measure} {row.iou:g}", texts, [(header, rows)], sortable=True, small_curves=plots)
+
+
+def _confusion(matching: Matching, thresholds: Thresholds, iou: float, where: str) -> Section:
+    """With many classes, those that are confused most have rows of their own, and a list has the pairs."""
+    counts, classes = confusion_counts(rematched(matching, thresholds, iou)), matching.detections.classes
+    pairs = [
+        (true, given, n) for (true, given), n in counts.most_common() if NOTHING not in (true, given) and true != given
+    ]
+    confused: Counter[int] = Counter()
+    wrong: Counter[int] = Counter()
+    for (true, given), count in counts.items():
+        for label in {true, given} - {NOTHING}:
+            wrong[label] += count * (true != given)
+            confused[label] += count * (true != given and NOTHING not in (true, given))
+    shown = sorted(sorted(wrong, key=lambda label: (-confused[label], -wrong[label], label))[:_MATRIX_CLASSES])
+    others = len(wrong) - len(shown)
+    names = [*(classes[label] for label in shown), *[f"({others:,} others)"] * bool(others), "(background)"]
+    place = {label: at for at, label in enumerate(shown)} | {NOTHING: len(names) - 1}
+    cells = np.zeros((len(names), len(names)), int)
+    for (true, given), count in counts.items():
+        cells[place.get(true, len(shown)), place.get(given, len(shown))] += count
+    text = f"Counted at {where}. Each object and each detection counts once."
+    if others:
+        text += f" These are the {len(shown)} classes that are confused most."
+        text += " The others' own cell has their hits and their confusions with each other."
+    listed = [[classes[true], classes[given], count] for true, given, count in pairs[:_CONFUSED_PAIRS]]
+    tables = [(["Truth", "Taken for", "Times"], listed)] if others and listed else []
+    return Section("Confusion matrix", [text], tables, matrix=Matrix(names, cells.tolist()))
 
 
 def _summaries(scores: Scores, suffix: str = "") -> list[Section]:
@@ -49,14 +106,19 @@ def _method(matching: Matching) -> str:
     return f"protocol {protocol.name}{compared}"
 
 
-def scores_page(matching: Matching, scores: Scores, mistakes: Mistakes) -> Page:
+def scores_page(matching: Matching, scores: Scores, mistakes: Mistakes, given: Thresholds | None = None) -> Page:
     """`scores` must hold the results for each class."""
     truth, main = matching.truth, matching.main_iou
-    row, measure = scores.rows[main], "OKS" if scores.iou_type == "keypoints" else "IoU"
+    measure = "OKS" if scores.iou_type == "keypoints" else "IoU"
     sections = [Section("Precision table", [str(note) for note in scores.notes], [precision_cells(scores)])]
     if scores.confidence is not None:
         text = f"Each reaches its precision on new data with confidence {scores.confidence:g}. A dash: too little data."
         sections.append(Section("Thresholds that hold", [text], [scores.safe_cells("IOU", scores.points_by_iou)]))
+    if scores.rows[0].recall_points:
+        text = f"SafeTh holds its recall on new data with confidence {scores.confidence:g}. {RECALL_DASH}"
+        sections.append(Section("Thresholds for a recall", [text], [recall_cells("IOU", scores.recall_points_by_iou)]))
+    if counts := scores.at_threshold:
+        sections.append(Section(counts.heading, [counts.verdict], [counts.cells()]))
     sections += _summaries(scores)
     drawn = sorted({0, main, len(scores.rows) // 2, len(scores.rows) - 1})
     sections.append(_curves({f"{measure} {scores.rows[at].iou:g}": (matching, at, scores) for at in drawn}))
@@ -64,14 +126,13 @@ def scores_page(matching: Matching, scores: Scores, mistakes: Mistakes) -> Page:
         Section(f"{name.capitalize()} objects ({table.objects:,})", tables=[precision_cells(table)])
         for name, table in scores.sizes.items()
     ]
-    header, rows = scores.class_cells(row)
-    if scores.confidence is not None:
-        safe_header, safe_rows = scores.safe_cells("", list(row.class_points.items()))
-        header = header + safe_header[1:]
-        rows = [cells + safe[1:] for cells, safe in zip(rows, safe_rows, strict=True)]
-    sections.append(
-        Section(f"Classes at {measure} {row.iou:g}", ["Click a heading to sort."], [(header, rows)], sortable=True)
-    )
+    sections.append(_classes(matching, scores, given, measure))
+    if given and counts:
+        sections.append(_confusion(matching, given, counts.iou, f"the given thresholds and {measure} {counts.iou:g}"))
+    else:
+        iou, best = matching.ious[main], mistakes.summary.threshold
+        where = f"the threshold of best F1 ({rounded(best)}) and {measure} {iou:g}"
+        sections.append(_confusion(matching, Thresholds.of(best or 0), iou, where))
     sections.append(Section("Why it fails", [mistakes.summary.heading], mistakes.summary.cells()))
 
     sections += _galleries(matching, mistakes)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -15,6 +15,7 @@ from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import Note, SpanboxError, StrPath, require
 from spanbox.core.options import with_help_of
 from spanbox.core.regions import Regions
+from spanbox.core.thresholds import Thresholds
 from spanbox.data.alignment import aligned, in_one_split
 from spanbox.data.output_checks import claimed_for
 from spanbox.data.validation import refuse_frames_as_seconds
@@ -22,7 +23,9 @@ from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import PredOptions, ReadOptions, for_detections
 from spanbox.io.files import kind_of, write_file
 from spanbox.io.rows import csv_text
+from spanbox.io.threshold_file import Threshold, read_thresholds, write_thresholds
 from spanbox.media.durations import measured
+from spanbox.metrics.class_thresholds import OWN_THRESHOLDS, choose_thresholds
 from spanbox.metrics.comparison import Comparison, compare_matchings
 from spanbox.metrics.evaluation import match_by_options, summarise
 from spanbox.metrics.matcher import Matching
@@ -40,11 +43,14 @@ def evaluate(
     found: Data,
     *,
     matches: bool | StrPath = False,
+    threshold: Threshold | None = None,
+    save_thresholds: bool | StrPath = False,
     protocol: str | None = None,
     iou_type: str | None = None,
     sigmas: Numbers | None = None,
     iou: Numbers | None = None,
     precision: Numbers = ScoreOptions.precision,
+    recall: Numbers | None = None,
     confidence: float | None = None,
     sizes: bool = False,
     per_class: bool = False,
@@ -72,12 +78,28 @@ def evaluate(
     """Score the detections `found` against their `truth`, each a data set or a path in any format.
 
     `matches=True` adds the table `Matches`, and a path also writes it as CSV. `html` is a page to write.
+    `save_thresholds=True` adds a threshold for each class, and a path also writes them as JSON.
+    `threshold` adds the counts at such a file or value, at one number, or at a number for each class.
     """
     scoring, pred, reading = _option_groups(locals())
     matches_file = None if isinstance(matches, bool) else matches
     require(matches_file is None or kind_of(matches_file) == ".csv", "--matches names a .csv file")
-    with _matched(truth, [found], scoring, pred, reading, force, html, matches_file) as (matching,):
-        scores = summarise(matching, scoring) if html is None else _scores_with_page(matching, scoring, html)
+    thresholds_file = None if isinstance(save_thresholds, bool) else save_thresholds
+    require(thresholds_file is None or kind_of(thresholds_file) == ".json", "--save-thresholds names a .json file")
+    require(
+        threshold is None or not save_thresholds, "--save-thresholds chooses thresholds, so it takes no --threshold"
+    )
+    outputs = [path for path in (matches_file, thresholds_file) if path is not None]
+    require(html is None or Path(html) not in map(Path, outputs), "--html needs a file of its own")
+    given = None if threshold is None else read_thresholds(threshold)
+    inputs = [given.source] if given and given.source else []
+    with _matched(truth, [found], scoring, pred, reading, force, html, outputs, inputs) as (matching,):
+        if html is None:
+            scores = summarise(matching, scoring, given)
+        else:
+            scores = _scores_with_page(matching, scoring, given, html)
+        if save_thresholds:
+            scores = _with_thresholds(scores, matching, scoring, thresholds_file)
         if matches:
             scores = replace(scores, matches=(table := matches_of(matching, matching.main_iou)))
         if matches_file is not None:
@@ -87,6 +109,17 @@ def evaluate(
     return scores
 
 
+def _with_thresholds(scores: Scores, matching: Matching, scoring: ScoreOptions, file: StrPath | None) -> Scores:
+    thresholds, notes = choose_thresholds(matching, scoring)
+    if file is not None and (promise := thresholds.chosen_for):
+        write_thresholds(file, thresholds)
+        safe = f"safe for {len(promise.classes):,} of {len(thresholds.by_class):,} classes"
+        others = "; --precision or --recall chooses another target" * (len(scoring.recalls or scoring.targets) > 1)
+        notes = (Note(f"wrote each class's threshold for {promise} to {file}, {safe}{others}"), *notes)
+    earlier = (note for note in scores.notes if note != OWN_THRESHOLDS)
+    return replace(scores, thresholds=thresholds, notes=(*earlier, *notes))
+
+
 def _cells(values: Array) -> list[Any]:
     """Scores keep every digit, since thresholds are compared with them. NaN is an empty cell."""
     if values.dtype == object:
@@ -94,14 +127,16 @@ def _cells(values: Array) -> list[Any]:
     return ["" if math.isnan(cell) else int(cell) if cell.is_integer() else cell for cell in values.tolist()]
 
 
-def _scores_with_page(matching: Matching, scoring: ScoreOptions, html: StrPath) -> Scores:
+def _scores_with_page(matching: Matching, scoring: ScoreOptions, given: Thresholds | None, html: StrPath) -> Scores:
     """The page shows every class and the mistakes, and the result has only what was asked for."""
     from spanbox.report.score_pages import scores_page
 
-    scores = summarise(matching, replace(scoring, per_class=True, mistakes=False))
+    scores = summarise(matching, replace(scoring, per_class=True, mistakes=False), given)
     mistakes = break_down(matching)
-    write_whole(html, scores_page(matching, scores, mistakes).html())
-    rows = scores.rows if scoring.per_class else tuple(replace(row, class_points={}) for row in scores.rows)
+    write_whole(html, scores_page(matching, scores, mistakes, given).html())
+    rows = scores.rows
+    if not scoring.per_class:
+        rows = tuple(replace(row, class_points={}, class_recall_points={}) for row in rows)
     return replace(scores, rows=rows, mistakes=mistakes.summary if scoring.mistakes else None)
 
 
@@ -117,6 +152,7 @@ def compare(
     sigmas: Numbers | None = None,
     iou: Numbers | None = None,
     precision: Numbers = ScoreOptions.precision,
+    recall: Numbers | None = None,
     confidence: float | None = None,
     sizes: bool = False,
     per_class: bool = False,
@@ -177,7 +213,8 @@ def _matched(
     reading: ReadOptions,
     force: bool,
     html: StrPath | None,
-    matches_file: StrPath | None = None,
+    other_outputs: Sequence[StrPath] = (),
+    other_inputs: Sequence[StrPath] = (),
 ) -> Iterator[list[Matching]]:
     """Load the truth and each detector's detections, align them, claim the outputs, and match in the wanted split."""
     in_folders = any(not isinstance(source, Dataset) and Path(source).is_dir() for source in sources)
@@ -191,7 +228,9 @@ def _matched(
     for detections in detectors:
         _refuse_as_own_truth(detections, labels)
     files = [file for detections in detectors for file in detections.sources]
-    with claimed_for(labels, html, *files, force=force), claimed_for(labels, matches_file, *files, force=force):
+    with ExitStack() as claims:
+        for output in (html, *other_outputs):
+            claims.enter_context(claimed_for(labels, output, *files, *other_inputs, force=force))
         yield [match_by_options(*in_one_split(labels, detections, pred.subset), scoring) for detections in detectors]
 
 

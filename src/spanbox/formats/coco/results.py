@@ -2,10 +2,11 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,7 +23,7 @@ from spanbox.runtime.workers import pool
 
 Box = tuple[float, float, float, float]  # x, y, width and height
 _BETWEEN_RESULTS = re.compile(rb"\}\s*,\s*\{")
-_CHUNK_BYTES = 1 << 17
+_CHUNK_BYTES = START_BYTES = 1 << 17
 _IOU_TYPES = {
     b"(?:obb|poly)": "obb",
     b"segmentation": "segm",
@@ -63,7 +64,31 @@ class _Part(NamedTuple):
     class_ids: Array
     boxes: Floats
     score: Floats
-    shaped: tuple[Regions, Mask] | None = None  # them with their shapes, and the bad ones
+
+
+class _Read(NamedTuple):
+    parts: Sequence[_Part]
+    regions: Regions
+    bad: Mask | None = None
+
+
+class ResultFields(NamedTuple):
+    """What the first results of a file hold."""
+
+    has_boxes: bool
+    has_names: bool
+    iou_types: tuple[str, ...]  # of their shapes
+
+
+def result_fields(data: bytes) -> ResultFields:
+    """`data` is the file, or at least its first `START_BYTES`. An empty list is no value."""
+    start = data[:START_BYTES]
+
+    def has(key: bytes) -> bool:
+        return bool(re.search(rb'"%s"\s*:\s*[\[{]\s*[^]\s]' % key, start))
+
+    has_names = bool(re.search(b'"(file|category)_name"', start))
+    return ResultFields(has(b"bbox"), has_names, tuple(kind for key, kind in _IOU_TYPES.items() if has(key)))
 
 
 def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Regions:
@@ -74,38 +99,24 @@ def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Region
 
 def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
     """Shapes take longer to read than all the rest, so they are read only if they are wanted or there is no box."""
-    start = data[:_CHUNK_BYTES]
-    kinds = [kind for key, kind in _IOU_TYPES.items() if re.search(rb'"%s"\s*:\s*[\[{]\s*[^]\s]' % key, start)]
-    has_boxes = bool(re.search(rb'"bbox"\s*:\s*\[\s*[^]\s]', start))
-    if is_shaped := bool(kinds) and (job.shapes or not has_boxes):
-        shape: Any = _Shaped
-    else:
-        shape = _Named if re.search(b'"(file|category)_name"', start) else _Result
+    fields = result_fields(data)
+    is_shaped = bool(fields.iou_types) and (job.shapes or not fields.has_boxes)
+    read = _read_shaped if is_shaped else _read_plain
+    shape: Any = _Shaped if is_shaped else _Named if fields.has_names else _Result
     numbers: Sequence[int] | None = None
 
     def place(row: int) -> Place:
         return path, f"result [{row if numbers is None else numbers[row]}]"
 
-    def parts_of(batches: Iterable[list[Any]]) -> list[_Part]:
-        return list(_shaped_parts(batches, place, job) if is_shaped else map(_part, batches))
-
     try:
-        if is_shaped:
-            with pool(1) as parser:  # it works ahead while a kernel measures the masks
-                parts = parts_of(parser.map(decoder(list[shape]).decode, _chunks(data, 16 * _CHUNK_BYTES)))
-        else:
-            parts = parts_of(map(decoder(list[shape]).decode, _chunks(data, _CHUNK_BYTES)))
+        with closing(_batches(data, shape)) as batches:
+            parts, regions, bad = read(batches, place, job)
     except JSON_ERRORS:  # a fault, or a cut inside a nested value
         rows, numbers = _one_by_one(data, shape, path, job)
-        parts = parts_of([rows])
+        parts, regions, bad = read([rows], place, job)
     item, ids = _distinct(np.concatenate([part.image_ids for part in parts]))
     label, classes = _distinct(np.concatenate([part.class_ids for part in parts]))
-    score, bad = np.concatenate([part.score for part in parts]), None
-    if is_shaped:
-        shaped, faulty = zip(*(cast(tuple[Regions, Mask], part.shaped) for part in parts), strict=True)
-        regions, bad = replace(Regions.join(shaped), item=item, label=label, score=score), np.concatenate(faulty)
-    else:
-        regions = from_boxes(item, label, np.concatenate([part.boxes for part in parts]), score=score)
+    regions = replace(regions, item=item, label=label, score=np.concatenate([part.score for part in parts]))
     return Dataset(
         Items.of(ids, 2),
         tuple(map(str, classes)),
@@ -113,13 +124,27 @@ def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
         tuple(classes),
         "coco",
         is_results=True,
-        boxes_from="" if has_boxes or not kinds else kinds[0],
-        unread_shapes=() if is_shaped else tuple(kinds),
+        boxes_from="" if fields.has_boxes or not fields.iou_types else fields.iou_types[0],
+        unread_shapes=() if is_shaped else fields.iou_types,
         unaligned=Unaligned("xywh", ids_are_numbers=all(isinstance(id_, int) for id_ in ids)),
     )
 
 
-def _shaped_parts(batches: Iterable[list[_Shaped]], place: Callable[[int], Place], job: ReadJob) -> Iterator[_Part]:
+def _batches(data: bytes, shape: Any) -> Generator[list[Any], None, None]:
+    decode = decoder(list[shape]).decode
+    if shape is _Shaped:
+        with pool(1) as parser:  # it works ahead while a kernel measures the masks
+            yield from parser.map(decode, _chunks(data, 16 * _CHUNK_BYTES))
+    else:
+        yield from map(decode, _chunks(data, _CHUNK_BYTES))
+
+
+def _read_plain(batches: Iterable[list[Any]], place: Callable[[int], Place], job: ReadJob) -> _Read:
+    parts = list(map(_part, batches))
+    return _Read(parts, _unplaced(np.concatenate([part.boxes for part in parts])))
+
+
+def _read_shaped(batches: Iterable[list[Any]], place: Callable[[int], Place], job: ReadJob) -> _Read:
     """Masks are most of a file, so each batch's text goes straight to the end of one buffer."""
     text, done, read = bytearray(), 0, []
     for rows in batches:
@@ -131,9 +156,16 @@ def _shaped_parts(batches: Iterable[list[_Shaped]], place: Callable[[int], Place
             text += masks.text.data
         done += len(rows)
         read.append((part, regions, bad))
+    parts, shaped, faulty = zip(*read, strict=True)
     shared = np.frombuffer(text, np.uint8)
-    for part, regions, bad in read:
-        yield part._replace(shaped=(replace(regions, masks=regions.masks and replace(regions.masks, text=shared)), bad))
+    joined = Regions.join([replace(own, masks=own.masks and replace(own.masks, text=shared)) for own in shaped])
+    return _Read(parts, joined, np.concatenate(faulty))
+
+
+def _unplaced(boxes: Floats) -> Regions:
+    """Items and classes are numbered once all results are read."""
+    unknown = np.zeros(len(boxes), np.int64)
+    return from_boxes(unknown, unknown, boxes)
 
 
 def _shaped_part(
@@ -146,8 +178,8 @@ def _shaped_part(
     def own_place(row: int) -> Place:
         return place(first + row)
 
-    part, unknown = _part(rows), np.zeros(len(rows), np.int64)
-    regions, bad = with_shapes(from_boxes(unknown, unknown, part.boxes), rows, own_place, job)
+    part = _part(rows)
+    regions, bad = with_shapes(_unplaced(part.boxes), rows, own_place, job)
     if (lacking := np.isnan(regions.low[:, 0])).any():
         regions = boxed_by_shapes(regions, lacking)
         bad |= job.bad.among(
