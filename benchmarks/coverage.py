@@ -100,7 +100,7 @@ def main():
             report(f"{detector}, precision {target}", voc_coverage(SHARED, detector, 1000, target, 1000))
         for burst in (5, 20):
             report(f"bursts of {burst}, precision {target}", bursty_coverage(burst, 1000, target, 1000))
-    for lead, alike in ((1.05, False), (1.3, True), (0, True)):
+    for lead, alike in ((1.05, False), (1.4, True), (0, True)):
         report(f"bursts of 10, lead {lead}, alike {alike}, precision 0.9", tens_coverage(lead, alike, 0.9, 1000))
     report("bursts of 10, lead 0, alike True, precision 0.83", tens_coverage(0, True, 0.83, 1000))
     for target in (0.5, 0.7):

@@ -53,6 +53,8 @@ def test_the_scores_page_sorts_and_filters_1048_classes(command, page):
     assert rows.first.locator("td").all_inner_texts()[:3] == ["brand 100", "1", "1.0"]
     page.get_by_role("searchbox").fill("brand 104")
     assert rows.count() == 10
+    assert page.locator(".small-curves figure:visible").count() == 10
+    assert page.locator("table.matrix tbody tr").count() == 26
     assert page.locator("figure img").count() == 48
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
@@ -65,6 +67,22 @@ def test_span_pages_show_timelines_and_comparisons_a_verdict(shared, command, pa
     command("compare", *files, files[1], "--html", "compare.html", "--resamples", 100)
     page.goto(Path("compare.html").absolute().as_uri())
     assert page.locator(".lead").inner_text().startswith("No clear difference")
+
+
+def test_dots_lie_on_their_curves_and_the_matrix_has_the_counts(shared, command, page):
+    files = shared / "voc2007/truth.tsv.gz", shared / "voc2007/yolov2.pred.tsv.gz"
+    counts = command("eval", *files, "--threshold", 0.5, "--recall", 0.5, "--html", "s.html", "--json").json
+    page.goto(Path("s.html").absolute().as_uri())
+    on_line = page.evaluate("""[...document.querySelectorAll(".plot g g")].map(dot => {
+        const {e, f} = dot.transform.baseVal[0].matrix;
+        return [...dot.parentNode.querySelector("polyline").points].some(p => Math.hypot(p.x - e, p.y - f) < 0.01);
+    })""")
+    assert len(on_line) > 100 and all(on_line) and page.locator(".plot .diamond").count() > 40
+    cells = page.locator("table.matrix tbody td").all_inner_texts()
+    matrix = np.reshape([int(cell or 0) for cell in cells], (21, 21))
+    for at, own in enumerate(counts["at_threshold"]["classes"].values()):
+        assert (matrix[at, at], matrix[at].sum()) == (own["true_positives"], own["objects"])
+        assert matrix[:, at].sum() == own["true_positives"] + own["false_positives"]
 
 
 def tinted(picture, x, y):

@@ -77,7 +77,7 @@ class Thresholds:
             raise SpanboxError("a threshold needs detections with scores")
         used = np.flatnonzero(np.bincount(regions.label))
         least = np.full(len(classes), np.inf)
-        least[used] = self.for_classes([classes[label] for label in used])
+        least[used] = self.for_classes([classes[label] for label in used.tolist()])
         return regions.score >= least[regions.label]
 
     def notes(self, classes: Sequence[str]) -> tuple[Note, ...]:

@@ -59,8 +59,11 @@ def choose_thresholds(matching: Matching, scoring: ScoreOptions) -> tuple[Thresh
         names[instead].append(name)
     protocol, iou = matching.protocol, round(matching.ious[bit], 12)
     promise = Promise(measure, target, confidence, iou, protocol.name, protocol.iou_type, tuple(names.pop("", ())))
-    notes = (note for instead, own in names.items() for note in tally(f"{promise}: classes {instead}", own))
-    return Thresholds(values, promise), tuple(notes)
+    thresholds = Thresholds(values, promise)
+    notes = [note for instead, own in names.items() for note in tally(f"{promise}: classes {instead}", own)]
+    label, score = _hits(matching)
+    lost = _nearly_lost(matching, label[score >= thresholds.for_classes(matching.detections.classes)[label]])
+    return thresholds, (*notes, *tally(f"{promise}: classes that their own threshold nearly loses", lost.values()))
 
 
 def rematched(matching: Matching, thresholds: Thresholds, iou: float) -> Matching:
@@ -101,7 +104,7 @@ def score_at(matching: Matching, thresholds: Thresholds, scoring: ScoreOptions) 
     }
     overall = counted(int(pooled.true_positive.sum()), len(pooled.row), len(above.object_items()))
     overall = replace(overall, promised=all(own.promised for own in by_class.values()))
-    lost = _nearly_lost(matching, np.bincount(_hits(above)[0], minlength=len(classes)))
+    lost = _nearly_lost(matching, _hits(above)[0])
     notes += tally("classes that --threshold nearly loses", lost.values())
     return AtThreshold(iou, overall, by_class, promise), notes
 
@@ -113,9 +116,7 @@ def notes_on_lost_classes(matching: Matching, row: Row) -> tuple[Note, ...]:
     notes: tuple[Note, ...] = ()
     named: set[int] = set()
     for threshold, wanted in sorted(cuts):
-        lost = _nearly_lost(
-            matching, np.bincount(label[score >= threshold], minlength=len(matching.detections.classes))
-        )
+        lost = _nearly_lost(matching, label[score >= threshold])
         text = f"classes that the pooled threshold {threshold:.4g} ({wanted}, IoU {row.iou:g}) nearly loses"
         notes += tally(text, [own for at, own in lost.items() if at not in named])
         named.update(lost)
@@ -134,10 +135,10 @@ def _hits(matching: Matching) -> tuple[Ints, Floats]:
     return matching.detections.regions.label[rows], matching.scores[rows]
 
 
-def _nearly_lost(matching: Matching, kept: Ints) -> dict[int, str]:
+def _nearly_lost(matching: Matching, kept_labels: Ints) -> dict[int, str]:
     """The classes that keep under a third of the others' recall, and under half of what the detector finds."""
     objects = matching.objects_per_class()
-    found = np.bincount(_hits(matching)[0], minlength=len(objects))
+    kept, found = (np.bincount(labels, minlength=len(objects)) for labels in (kept_labels, _hits(matching)[0]))
     others_recall = (kept.sum() - kept) / np.maximum(objects.sum() - objects, 1)
     lost = np.flatnonzero((3 * kept < others_recall * objects) & (2 * kept < found) & (found - kept >= _FEWEST_LOST))
     worst_first = lost[np.argsort((kept - found)[lost], kind="stable")].tolist()

@@ -62,7 +62,7 @@ class Matching:
 
     def object_items(self, group: int = 0) -> Ints:
         """The item of each truth to find."""
-        return self.truth.regions.item[self.truth_counts[group]]
+        return self.truth.regions.item.compress(self.truth_counts[group])
 
     def objects_per_class(self, group: int = 0, weights: Ints | None = None) -> Floats:
         truths = self.truth.regions

@@ -27,26 +27,29 @@ def safe_points(
     points = curve.points()
     found = int(curve.true_positive.sum()) if found is None else found
     sums = _running_sums(curve.item, curve.true_positive, items)[:, points]
+    kept = (points + 1).astype(np.float64)
     z = NormalDist().inv_cdf(confidence)
     chosen = []
     for target in targets:
         within = np.searchsorted(points, found / target, "right")  # no later point can reach the target
-        safe = points[:within][_holds(points[:within] + 1.0, sums[:, :within], target, z)] if within else []
-        chosen.append(int(safe[-1]) if len(safe) else -1)
+        holding = np.flatnonzero(_holds(kept[:within], sums[:, :within], target, z))
+        chosen.append(int(points[holding[-1]]) if len(holding) else -1)
     return chosen
 
 
 def _holds(kept: Floats, sums: Floats, target: float, z: float) -> Mask:
     """Whether each point has so few false positives that its precision holds."""
+    if not len(kept):
+        return np.zeros(0, bool)
     fp, scatter, items_seen, largest_burst, fp_squares = sums
     allowed = (1 - target) * kept
     variance = np.maximum(scatter / np.maximum(1 - fp / kept, 1e-9), fp)
-    # A few items say little about the next one, which may be wrong throughout.
-    seen_burst = np.maximum(largest_burst, kept / items_seen)
+    # The next burst: half of the largest so far, or a whole item, since a few items say little about the next one.
+    seen_burst = np.maximum(largest_burst / 2, kept / items_seen)
     # A lucky sample has no burst at the top of its curve, so take their size from further down as well.
-    any_burst = np.maximum(seen_burst, fp_squares[-1] / max(fp[-1], 1))
-    # The 1 pays for trying many thresholds, and for new data being finite.
-    with_seen, with_any = (_upper_bound(fp + 1, variance, burst, z) <= allowed for burst in (seen_burst, any_burst))
+    any_burst = np.maximum(np.maximum(seen_burst, largest_burst), fp_squares[-1] / max(fp[-1], 1))
+    # Two more false positives pay for trying many thresholds, and for new data being finite.
+    with_seen, with_any = (_upper_bound(fp + 2, variance, burst, z) <= allowed for burst in (seen_burst, any_burst))
     # Bursts from further down are no threat to a point if the precision is still likely to hold a long way below it.
     likely = _upper_bound(fp, variance, any_burst, z / 4) <= allowed
     ahead = np.searchsorted(kept, kept + _BURSTS_AHEAD * any_burst / (1 - target)).clip(max=len(kept) - 1)
