@@ -60,16 +60,18 @@ class Thresholds:
         require(value is not None, "a threshold must be a number, or a number for each class")
         return cls(value if isinstance(value, Mapping) else {OTHERS: value})
 
+    def of_class(self, name: str) -> float | None:
+        return self.by_class.get(name, self.by_class.get(OTHERS))
+
     def for_classes(self, classes: Sequence[str]) -> Floats:
         """Each class's threshold, with infinity where nothing is kept."""
         if OTHERS not in self.by_class and (missing := [name for name in classes if name not in self.by_class]):
             cause = f"no threshold for {some(missing)}, only for {some(list(self.by_class))}"
             remedy = f'give each a number, or null to drop it; "{OTHERS}" names all other classes'
             raise SpanboxError(f"{cause}; {remedy}", self.source)
-        values = (self.by_class.get(name, self.by_class.get(OTHERS)) for name in classes)
-        return np.array([math.inf if value is None else value for value in values])
+        return np.array([math.inf if value is None else value for value in map(self.of_class, classes)])
 
-    def of_classes(self, classes: Sequence[str]) -> "Thresholds":
+    def spelt_out(self, classes: Sequence[str]) -> "Thresholds":
         """The same, with each of `classes` named and no other."""
         values = [value if math.isfinite(value) else None for value in self.for_classes(classes).tolist()]
         return replace(self, by_class=dict(zip(classes, values, strict=True)))
@@ -80,7 +82,7 @@ class Thresholds:
             raise SpanboxError("a threshold needs detections with scores")
         used = np.flatnonzero(np.bincount(regions.label))
         least = np.full(len(classes), np.inf)
-        least[used] = self.for_classes([classes[label] for label in used])
+        least[used] = self.for_classes([classes[label] for label in used.tolist()])
         return regions.score >= least[regions.label]
 
     def notes(self, classes: Sequence[str]) -> tuple[Note, ...]:

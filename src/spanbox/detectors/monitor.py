@@ -15,7 +15,6 @@ from spanbox.detectors.runner import run_detector
 from spanbox.metrics.curve import pooled_curves
 from spanbox.metrics.evaluation import match_by_options, summarise
 from spanbox.metrics.matcher import Matching
-from spanbox.metrics.mistakes import _best_f1
 from spanbox.metrics.options import ScoreOptions
 from spanbox.runtime.digests import digest
 from spanbox.runtime.progress import Check, Stage

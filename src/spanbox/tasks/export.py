@@ -47,7 +47,7 @@ def export(
         detector: Any = model if path is None else load_detector(path)
         _refuse_other_format(detector.kind.name, format, path)
         if chosen is not None:
-            detector = replace(detector, thresholds=chosen.of_classes(detector.classes))
+            detector = replace(detector, thresholds=chosen.spelt_out(detector.classes))
         if format == "onnx":
             refuse_options("an ONNX file", name=name != "spanbox")
             content = detector.kind.part("onnx_export").onnx_file(detector)

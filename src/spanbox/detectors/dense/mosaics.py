@@ -1,7 +1,9 @@
-"""Training batches: mosaics of views around objects.
+"""Training batches: mosaics of views around objects, with small objects pasted on.
 
 Views are scaled, moved and lit, but never turned, so that a study of rotation recipes measures the recipes alone.
 """
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -19,6 +21,17 @@ _CACHE_BYTES = 4e9
 _MOSAIC_SHARE = 0.7
 _MIRROR_SHARE = {True: 0.5, None: 0.25, False: 0.0}
 _ZOOM = (0.45, 1.4)
+_STRETCH = 0.08
+_PASTES = 5
+_PASTED_SIZES = (12, 64)
+
+
+class _Placement(NamedTuple):
+    """An image, and the zoom and shift on each axis that bring a part of it into a tile."""
+
+    item: int
+    zoom: Floats
+    shift: Floats
 
 
 class Mosaics:
@@ -37,16 +50,20 @@ class Mosaics:
         self.labels = np.where(regions.ignored, IGNORED, regions.label)
         # Rare classes are shown more often, but not so often that they are learnt by heart.
         self.ladder = np.cumsum(~regions.ignored / np.sqrt(np.bincount(regions.label)[regions.label]))
-        cached_bytes = self.items.size.prod(1) * np.minimum(self.zoom * _ZOOM[1], 1) ** 2 * 4
+        smallest = max(np.quantile(np.sqrt(regions.volume) * self.zoom[regions.item], 0.05) * 0.7, _PASTED_SIZES[0])
+        self.pasted_sizes = smallest, max(smallest, _PASTED_SIZES[1])
+        cached_bytes = self.items.size.prod(1) * np.minimum(self.zoom * _ZOOM[1], 1) ** 2 * 4  # with the smaller copies
         fits = np.cumsum(cached_bytes) < _CACHE_BYTES
         self.cache = list(in_threads(self._read, range(fits.sum()), "Reading images", progress))
 
     def _read(self, item: int) -> list[Pixels]:
-        """The picture at the largest size that a view needs, and at half of that."""
+        """The picture at the largest size that a view needs, and at a half, a quarter and so on."""
         size = np.maximum(self.items.size[item] * min(self.zoom[item] * _ZOOM[1], 1), 1).astype(int)
         pixels = resized(load_pixels(self.files[item], self.items.name[item]), *size.tolist())
-        large = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
-        return [large, _halved(large)]
+        octaves = [np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)]
+        while min(size := size // 2) > 8:
+            octaves.append(resized(octaves[-1], *size.tolist()))
+        return octaves
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
         samples = [self._sample(random) for _ in range(self.batch)]
@@ -59,21 +76,51 @@ class Mosaics:
         if random.random() < _MOSAIC_SHARE:
             x, y = random.integers(int(side * 0.3), int(side * 0.7), 2).tolist()
             tiles = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
-        in_tiles = []
+        parts = []
         for x1, y1, x2, y2 in tiles:
-            picture[y1:y2, x1:x2], seen = self._view(np.array([x2 - x1, y2 - y1]), random)
-            in_tiles.append(seen._replace(boxes=seen.boxes + np.array([x1, y1, x1, y1])))
-        objects = Objects(*map(np.concatenate, zip(*in_tiles, strict=True)))
+            tile = np.array([x2 - x1, y2 - y1])
+            picture[y1:y2, x1:x2], seen = self._view(tile, self._placement(tile, random), random)
+            parts.append(seen.moved(x1, y1))
+        objects = Objects.join(parts)
+        for _ in range(_PASTES):
+            objects = self._pasted(picture, objects, random)
         return {"pictures": picture} | targets(self.grid, objects, random)
 
-    def _view(self, tile: Array, random: np.random.Generator) -> tuple[Array, Objects]:
-        """A tile around a random object, or now and then anywhere; and the objects in it."""
-        item, zoom, shift = self._placement(tile, random)
+    def _pasted(self, picture: Array, objects: Objects, random: np.random.Generator) -> Objects:
+        """Blend a small copy of an object, with some of its surroundings, into a free place of the picture.
+
+        Most sets show few of their objects small or in clutter, and those are the ones that a detector misses.
+        """
+        row, zoom = self._object(random), _zoom(random)
+        low, high = self.boxes[row, :2], self.boxes[row, 2:]
+        wanted = np.exp(random.uniform(*np.log(self.pasted_sizes)))
+        zoom *= min(wanted / np.sqrt(((high - low) * zoom).prod()), 1)
+        size = (high - low) * zoom
+        margin = 3 + np.sqrt(size.prod()) * random.uniform(0.05, 0.4)
+        tile = np.ceil(size + 2 * margin).astype(int)
+        corners = random.random((6, 2)) * (self.side - tile) // 1
+        covers = (corners[:, None] < objects.boxes[:, 2:]) & (corners[:, None] + tile > objects.boxes[:, :2])
+        free = corners[~covers.all(2).any(1)]
+        if not len(free) or tile.max() > self.side:
+            return objects
+        shift = margin + random.uniform(-0.4, 0.4, 2) * margin - low * zoom
+        patch, seen = self._view(tile, _Placement(int(self.owner[row]), zoom, shift), random)
+        x, y = free[0].astype(int).tolist()
+        across, down = (np.minimum(np.arange(n) + 0.5, n - 0.5 - np.arange(n)) / (0.6 * margin) for n in tile)
+        opacity = np.minimum.outer(down, across).clip(0, 1).astype(np.float32)
+        below = picture[y : y + tile[1], x : x + tile[0]]
+        below[:] = cv2.blendLinear(patch, below, opacity, 1 - opacity)
+        return Objects.join([objects, seen.moved(x, y)])
+
+    def _view(self, tile: Array, placement: _Placement, random: np.random.Generator) -> tuple[Array, Objects]:
+        """The pixels of a tile, and the objects in it."""
+        item, zoom, shift = placement
+        if random.random() < _MIRROR_SHARE[self.mirror]:
+            zoom, shift = zoom * (-1, 1), np.array([tile[0] - shift[0], shift[1]])
         octaves = self.cache[item] if item < len(self.cache) else self._read(item)
         size = zoom * self.items.size[item] * self.zoom[item]
-        source = octaves[int(size[1] < 0.55 * len(octaves[0]))]
-        while size[1] < 0.45 * len(source) and min(source.shape[:2]) > 8:  # interpolation would skip pixels
-            source = _halved(source)
+        # Interpolation would skip pixels of a much larger one.
+        source = next((octave for octave in octaves if size[1] >= 0.55 * len(octave)), octaves[-1])
         scale = size / source.shape[1::-1]
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
         view = _colour_jitter(cv2.warpAffine(source, matrix, tile.tolist()), random)
@@ -88,21 +135,25 @@ class Mosaics:
         keeps_class = np.full(shown.sum(), bool(self.mirror or zoom[0] > 0))
         return view, Objects(seen.reshape(-1, 4)[shown], labels[shown], keeps_class)
 
-    def _placement(self, tile: Array, random: np.random.Generator) -> tuple[int, Floats, Floats]:
-        """An image, and the zoom and shift on each axis that bring a part of it into the tile."""
-        zoom = np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, 0.08) * np.array([1, -1]))
+    def _placement(self, tile: Array, random: np.random.Generator) -> _Placement:
+        """Around a random object, or now and then anywhere."""
+        zoom = _zoom(random)
         if random.random() < 0.85:
-            row = np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right")
+            row = self._object(random)
             item, low, high = self.owner[row], self.boxes[row, :2], self.boxes[row, 2:]
             room = (tile / ((high - low) * zoom)).min()
             zoom *= min(room * random.uniform(0.7, 1.05), 1)
         else:
             item = random.integers(len(self.files))
             low = high = random.random(2) * self.items.size[item] * self.zoom[item]
-        shift = random.random(2) * (tile - (high - low) * zoom) - low * zoom
-        if random.random() < _MIRROR_SHARE[self.mirror]:
-            zoom[0], shift[0] = -zoom[0], tile[0] - shift[0]
-        return int(item), zoom, shift
+        return _Placement(int(item), zoom, random.random(2) * (tile - (high - low) * zoom) - low * zoom)
+
+    def _object(self, random: np.random.Generator) -> int:
+        return int(np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right"))
+
+
+def _zoom(random: np.random.Generator) -> Floats:
+    return np.asarray(np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, _STRETCH) * np.array([1, -1])))
 
 
 def _colour_jitter(view: Array, random: np.random.Generator) -> Array:
@@ -110,7 +161,3 @@ def _colour_jitter(view: Array, random: np.random.Generator) -> Array:
     gain = np.exp(random.normal(0, 0.2) + random.normal(0, 0.06, (3, 1)))
     colours = gain * (saturation * np.eye(3) + (1 - saturation) / 3)
     return cv2.transform(view, np.column_stack([colours, np.full(3, random.normal(0, 15))]))
-
-
-def _halved(pixels: Pixels) -> Pixels:
-    return resized(pixels, max(pixels.shape[1] // 2, 1), max(pixels.shape[0] // 2, 1))

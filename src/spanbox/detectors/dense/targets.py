@@ -1,5 +1,6 @@
 """Label assignment: what each cell of a training picture should say."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,13 @@ class Objects(NamedTuple):
     boxes: Floats
     labels: Ints
     keeps_class: Mask  # a mirror image may be of another class
+
+    @classmethod
+    def join(cls, parts: Sequence["Objects"]) -> "Objects":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def moved(self, x: int, y: int) -> "Objects":
+        return self._replace(boxes=self.boxes + np.array([x, y, x, y]))
 
 
 def targets(grid: Array, objects: Objects, random: np.random.Generator) -> dict[str, Array]:

@@ -31,7 +31,7 @@ from spanbox.io.model_file import read_model_file
 STEPS = 3000
 _BATCH, _SIDE = 8, 256
 _USUAL_SIZE, _SMALL_OBJECT = 320, 20
-_VIEWS = (1.0, 0.6)
+_VIEWS = (1.5, 1.0, 0.6)
 _CONTINUED_PACE = 0.5  # of the learning rates, when a model goes on with classes that it knows
 _FROZEN_STRIDE = 4
 _TRIAL_SIZES = ((32, 32), (96, 160), (224, 64))  # `detect` pads a picture to any multiple of 32
