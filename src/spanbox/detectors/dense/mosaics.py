@@ -22,6 +22,7 @@ _MOSAIC_SHARE = 0.7
 _MIRROR_SHARE = {True: 0.5, None: 0.25, False: 0.0}
 _ZOOM = (0.45, 1.4)
 _STRETCH = 0.08
+_BORDER = 16
 _PASTES = 5
 _PASTED_SIZES = (12, 64)
 
@@ -146,7 +147,11 @@ class Mosaics:
         else:
             item = random.integers(len(self.files))
             low = high = random.random(2) * self.items.size[item] * self.zoom[item]
-        return _Placement(int(item), zoom, random.random(2) * (tile - (high - low) * zoom) - low * zoom)
+        shift = random.random(2) * (tile - (high - low) * zoom) - low * zoom
+        # Black teaches nothing, so the image fills the tile but for a border, such as `detect` pads it with.
+        spare = tile - self.items.size[item] * self.zoom[item] * zoom
+        border = _BORDER * random.random()
+        return _Placement(int(item), zoom, shift.clip(np.minimum(spare, 0) - border, np.maximum(spare, 0) + border))
 
     def _object(self, random: np.random.Generator) -> int:
         return int(np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right"))
