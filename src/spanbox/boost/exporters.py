@@ -1,16 +1,16 @@
 """A classifier as one C file or as ONNX. Both normalise inside, and predict exactly what spanbox does."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from spanbox.boost.c_text import rendered, require_identifier
 from spanbox.boost.forest import GAIN_ONE
 from spanbox.boost.model import Model, load_model
 from spanbox.boost.samples import Size, parse_size
-from spanbox.core.errors import StrPath, choose, optional_module, require
+from spanbox.core.errors import StrPath, choose, optional_module
 from spanbox.core.results import Written
 from spanbox.io.files import kind_of
 from spanbox.runtime.outputs import claimed, write_whole
@@ -27,7 +27,7 @@ def export(
 ) -> Written:
     """Write `c` or `onnx`, by default as the extension says. `name` is the prefix of the C functions."""
     format = choose(to or kind_of(output).lstrip("."), ("c", "onnx"), "export format")
-    require(re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name), "--name must be a C identifier")
+    require_identifier(name)
     with claimed(output, force=force, inputs=[] if isinstance(model, Model) else [model]):
         loaded = model if isinstance(model, Model) else load_model(model, parse_size(size))
         write_whole(output, _c_source(loaded, name) if format == "c" else _onnx_graph(loaded))
@@ -38,35 +38,23 @@ def export(
 
 
 def _c_source(model: Model, name: str) -> bytes:
-    import jinja2
-
-    def literal(text: object) -> str:
-        escaped = (
-            chr(byte) if re.match(r"[\w .-]", chr(byte), re.ASCII) else f"\\{byte:03o}" for byte in str(text).encode()
-        )
-        return f'"{"".join(escaped)}"'
-
     nodes, leaves = model.forest.arrays().values()
-    single = leaves.dtype == np.float32
-    source = Path(__file__).with_name("classifier.c.jinja").read_text(encoding="utf-8")
-    text: str = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True).render(
-        name=name,
+    return rendered(
+        Path(__file__).with_name("classifier.c.jinja"),
+        name,
         width=model.size[0],
         height=model.size[1],
-        classes=list(map(literal, model.classes)),
+        classes=model.classes,
         std=model.settings.std,
         sharpness=repr(model.settings.sharpness),
         one=GAIN_ONE,
         size=nodes.shape[1],
         outputs=leaves.shape[2],
         index_type="short" if nodes.dtype == np.int16 else "long",
-        leaf_type="float" if single else "double",
-        nodes=[", ".join(map(str, tree.ravel().tolist())) for tree in nodes],
-        leaves=[
-            ", ".join(f"{value:.8e}f" if single else repr(value) for value in tree.ravel().tolist()) for tree in leaves
-        ],
+        leaf_type="float" if leaves.dtype == np.float32 else "double",
+        nodes=nodes,
+        leaves=leaves,
     )
-    return text.encode()
 
 
 def _onnx_graph(model: Model) -> bytes:
