@@ -9,6 +9,19 @@ from spanbox.detectors.cascade.samples import Scene
 from spanbox.detectors.cascade.sliding_window import Cascade
 
 _NOT_THE_OBJECT = 0.3
+_FILLED = 0.8  # of a picture's area
+
+
+def worth_mining(scenes: list[Scene], label: int) -> list[Scene]:
+    """The scenes that no object of the class fills, if there are any. In the others nearly every window shows it."""
+
+    def is_filled(scene: Scene) -> bool:
+        if scene.truth is None:
+            return False
+        height, width = scene.pyramid.pixels.shape[:2]
+        return bool((scene.truth.volume[scene.truth.label == label] > _FILLED * width * height).any())
+
+    return [scene for scene in scenes if not is_filled(scene)] or scenes
 
 
 def hard_negatives(
@@ -18,13 +31,17 @@ def hard_negatives(
     window = cascade.window
     # Small zooms hold most of the windows that a detector meets.
     zoom = min(window.smallest * 0.9 * np.exp(random.exponential(0.7)), window.largest)
+    flipped = (scene.truth is None or mirror) and random.random() < 0.5
+    turns = int(random.integers(4)) if scene.truth is None else 0
+    inverted = scene.truth is None and random.random() < 0.25
+    height, width = scene.pyramid.pixels.shape[:2]
+    if zoom > (fit := window.fit(height, width) if turns % 2 else window.fit(width, height)):
+        zoom = fit / 1.2 ** random.random()  # every look holds a window, however small the scene
     level, exact = scene.pyramid.level(zoom)
-    if flipped := (scene.truth is None or mirror) and random.random() < 0.5:
-        level = level[:, ::-1]
-    if scene.truth is None:
-        level = np.rot90(level, int(random.integers(4)))
-        level = 255 - level if random.random() < 0.25 else level
-    level = np.ascontiguousarray(level[(top := random.integers(stride)) :, (left := random.integers(stride)) :])
+    level = np.rot90(level[:, ::-1] if flipped else level, turns)
+    top = random.integers(min(stride, level.shape[0] - window.height + 1))
+    left = random.integers(min(stride, level.shape[1] - window.width + 1))
+    level = np.ascontiguousarray((255 - level if inverted else level)[top:, left:])
     corners, _ = cascade.scan(level, stride)
     corners = corners[random.permutation(len(corners))[: 2 * most]]
     if scene.truth is not None and len(corners) and len(scene.truth):
@@ -40,4 +57,5 @@ def hard_negatives(
         corners = np.delete(corners, on_objects.query, 0)
     cuts = [level[y : y + window.height, x : x + window.width] for x, y in corners[:most].tolist()]
     shape = (len(cuts), window.height, window.width, level.shape[2])
-    return np.array(cuts, np.uint8).reshape(shape), level.shape[0] * level.shape[1] // stride**2
+    tried = ((level.shape[0] - window.height) // stride + 1) * ((level.shape[1] - window.width) // stride + 1)
+    return np.array(cuts, np.uint8).reshape(shape), tried

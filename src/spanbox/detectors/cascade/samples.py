@@ -7,18 +7,20 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 
 from spanbox.boost.samples import USUAL_SIDE, array_column, image_arrays, usual_shape
 from spanbox.core.arrays import Floats, Pixels
 from spanbox.core.dataset import Dataset
-from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.core.errors import SpanboxError, StrPath, require
 from spanbox.core.regions import Regions
-from spanbox.detectors.cascade.model import SMALLEST_ZOOM, Pyramid
-from spanbox.detectors.cascade.sliding_window import Window
+from spanbox.detectors.cascade.model import SCALE_STEP, SMALLEST_ZOOM, CascadeDetector, Pyramid
+from spanbox.detectors.cascade.sliding_window import Cascade, Window
 from spanbox.io.names import IMAGE_SUFFIXES, files_below, files_by_name
 from spanbox.io.npz import ArrayStore
 from spanbox.media.headers import ImageFile, image_files
-from spanbox.media.pixels import greyed, load_pixels, resized
+from spanbox.media.pixels import load_pixels, pixels_of, resized
+from spanbox.runtime.digests import digest
 from spanbox.runtime.progress import Progress
 from spanbox.runtime.workers import in_threads
 
@@ -47,17 +49,42 @@ class TrainingSamples:
     windows: list[Window]
     examples: list[list[Example]]
     colour: bool
+    inherited: dict[str, Cascade]  # by class, from the model that training goes on from
     scenes: list[Scene] = field(default_factory=list)
 
+    def digest(self) -> str:
+        examples = [[digest(one.pixels, one.box, one.group) for one in own] for own in self.examples]
+        scenes = [digest(scene.pyramid.pixels, scene.truth) for scene in self.scenes]
+        inherited = [digest(c.forest.nodes, c.forest.leaves, c.thresholds) for c in self.inherited.values()]
+        return digest(self.classes, self.windows, examples, scenes, inherited)
 
-def _window(sizes: Floats, margin: float, *, seen_in_scenes: bool) -> Window:
-    """The objects' usual shape, and the zooms at which they occur."""
-    width, height = usual_shape(sizes)
-    if not seen_in_scenes:
-        return Window(width, height, margin, 1.0, 1e6)
-    zooms = np.sqrt(sizes.prod(1) / (width * height)) / (1 - 2 * margin)
-    smallest = max(float(np.quantile(zooms, 0.02)) / 1.2, 2 * SMALLEST_ZOOM)
-    return Window(width, height, margin, smallest, max(float(zooms.max()) * 1.5, smallest))
+
+def _inherited(start: CascadeDetector | None, classes: Sequence[str]) -> dict[str, Cascade]:
+    cascades = zip(start.classes, start.cascades, strict=True) if start else ()
+    return {name: cascade for name, cascade in cascades if name in classes}
+
+
+def _window(name: str, sizes: Floats, pictures: Floats, inherited: Cascade | None, *, any_size: bool) -> Window:
+    """The window for objects of `sizes`, which lie in `pictures`. It always fits the usual one of those."""
+    margin = float(np.clip(np.quantile((1 - sizes / pictures).min(1) / 2, 0.25), 0, _MARGIN))
+    picture = np.median(pictures, 0).tolist()
+    if inherited:
+        window = inherited.window
+        cause = f"the model of --from looks around each {name!r}, but here they fill their pictures"
+        require(margin >= window.margin / 2, f"{cause}; give whole scenes, or train without --from")
+    else:
+        window = Window(*usual_shape(sizes), margin, smallest=np.inf, largest=0)
+        if (shrink := 2 * window.fit(*picture)) < 1:  # no picture is enlarged much more than twice
+            width, height = (max(round(side * shrink), 2) for side in (window.width, window.height))
+            window = replace(window, width=width, height=height)
+    smallest, largest = 1.0, 1e6
+    if not any_size:
+        zooms = np.sqrt(sizes.prod(1) / (window.width * window.height)) / (1 - 2 * window.margin)
+        smallest = max(float(np.quantile(zooms, 0.02)) / 1.2, 2 * SMALLEST_ZOOM)
+        largest = max(float(zooms.max()) * 1.5, smallest)
+    # Where an object fills its picture, the search's third zoom is the one at which the window does too.
+    smallest = max(min(smallest, 0.999 * window.fit(*picture) / SCALE_STEP**2), SMALLEST_ZOOM)
+    return replace(window, smallest=min(smallest, window.smallest), largest=max(largest, window.largest))
 
 
 def _example(pixels: Pixels, box: Floats, group: object) -> Example:
@@ -78,20 +105,23 @@ def _loaded(files: Sequence[ImageFile], colour: bool, stage: str, progress: Prog
     return list(in_threads(partial(load_pixels, grey=not colour), files, stage, progress))
 
 
-def samples_of_dataset(dataset: Dataset, progress: Progress) -> TrainingSamples:
+def samples_of_dataset(dataset: Dataset, start: CascadeDetector | None, progress: Progress) -> TrainingSamples:
     """Every box is an example, and the pictures are the scenes."""
     usable = dataset.regions[~dataset.regions.ignored]
     dataset = dataset.keep_classes(np.bincount(usable.label, minlength=len(dataset.classes)) > 0)
     regions = dataset.regions
     items = dataset.items
     files = image_files(dataset.items)
-    sizes, ignored = regions.size, regions.ignored
-    windows = [
-        _window(sizes[(regions.label == c) & ~ignored], _MARGIN, seen_in_scenes=True)
-        for c in range(len(dataset.classes))
-    ]
-    colour = _is_colourful([load_pixels(file) for file in files[:: len(files) // 15 + 1]])
-    samples = TrainingSamples(dataset.classes, windows, [[] for _ in windows], colour)
+    inherited = _inherited(start, dataset.classes)
+    windows = []
+    for label, name in enumerate(dataset.classes):
+        boxes = regions[(regions.label == label) & ~regions.ignored]
+        windows.append(_window(name, boxes.size, items.size[boxes.item], inherited.get(name), any_size=False))
+    if start and inherited:
+        colour = start.colour
+    else:
+        colour = _is_colourful([load_pixels(file) for file in files[:: len(files) // 15 + 1]])
+    samples = TrainingSamples(dataset.classes, windows, [[] for _ in windows], colour, inherited)
     every = int(items.size.prod(1).sum() * (4 if colour else 1.33) / _SCENE_BYTES) + 1
     regions, starts = regions.by_item(len(items))
 
@@ -114,7 +144,7 @@ def samples_of_dataset(dataset: Dataset, progress: Progress) -> TrainingSamples:
     return samples
 
 
-def samples_of_crops(source: Path, progress: Progress) -> TrainingSamples:
+def samples_of_crops(source: Path, start: CascadeDetector | None, progress: Progress) -> TrainingSamples:
     """Pictures that each show one object: an `.npz` file, or a folder with perhaps a subfolder for each class."""
     if source.is_dir():
         if not (files := files_by_name(source, IMAGE_SUFFIXES)):
@@ -126,14 +156,17 @@ def samples_of_crops(source: Path, progress: Progress) -> TrainingSamples:
         crops = list(images if images.ndim == 3 else images[..., 2::-1])
         labels = array_column(store, ("y", "labels"), len(crops))
         names = ["object"] * len(crops) if labels is None else list(map(str, labels))
-    colour = _is_colourful(crops[:: len(crops) // 100 + 1])
     classes = tuple(sorted(set(names)))
-    samples = TrainingSamples(classes, [], [[] for _ in classes], colour)
+    inherited = _inherited(start, classes)
+    colour = start.colour if start and inherited else _is_colourful(crops[:: len(crops) // 100 + 1])
+    samples = TrainingSamples(classes, [], [[] for _ in classes], colour, inherited)
     sizes = np.array([crop.shape[1::-1] for crop in crops], np.float64)
     for row, (name, crop) in enumerate(zip(names, crops, strict=True)):
-        example = _example(crop if colour else greyed(crop), np.array([0, 0, *sizes[row]]), row)
+        example = _example(pixels_of(crop, grey=not colour), np.array([0, 0, *sizes[row]]), row)
         samples.examples[classes.index(name)].append(example)
-    samples.windows = [_window(sizes[np.array(names) == name], 0.0, seen_in_scenes=False) for name in classes]
+    for name in classes:
+        own = sizes[np.array(names) == name]
+        samples.windows.append(_window(name, own, own, inherited.get(name), any_size=True))
     return samples
 
 
@@ -153,8 +186,8 @@ def jittered(
     chosen = [examples[row % len(examples)] for row in range(count)]
     boxes = np.array([example.box for example in chosen])
     zoom = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1) / size.prod()) / (1 - 2 * window.margin)
-    # Crops have no surroundings, so their windows lean inwards.
-    zoom *= np.exp(random.uniform(-0.06, 0.06, count) - 0.06 * (window.margin == 0))
+    # Where objects lack surroundings, no larger window fits their pictures, so these lean inwards.
+    zoom *= np.exp(random.uniform(-0.06, 0.06, count) - 0.06 * (window.margin < _MARGIN))
     angle = random.normal(0, np.radians(5) * tilt, count)
     side = np.where(random.random(count) < 0.5 * mirror, -1, 1)
     stretch = np.exp(random.normal(0, 0.03, count))

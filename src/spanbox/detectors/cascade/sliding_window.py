@@ -22,6 +22,10 @@ class Window(msgspec.Struct, frozen=True):
     largest: float
     typical: float = 1.0  # how far above the last threshold a typical object scores
 
+    def fit(self, width: float, height: float) -> float:
+        """The greatest zoom at which the window lies within a picture of this size."""
+        return min(width / self.width, height / self.height)
+
     def boxes(self, corners: Array, zoom: Array) -> Floats:
         """The objects' boxes in the picture, for windows at `corners` of a level that is smaller by `zoom`."""
         size = np.array([self.width, self.height])
