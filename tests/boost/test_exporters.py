@@ -32,6 +32,20 @@ def test_the_c_export_predicts_the_same(method, classes):
     assert [names[library.spanbox_predict(image.tobytes())] for image in UNSEEN] == model.predict(UNSEEN).tolist()
 
 
+@needs("gcc")
+@pytest.mark.parametrize("method", ["trees", "stumps"])
+def test_the_c_header_says_which_class_a_sign_means(method):
+    images, labels = bars(240)
+    model = boost.ComparisonBoostClassifier(method, 25).fit(images, np.array(["top", "low"])[labels]).model_
+    boost.export(model, "m.c")
+    assert '0 or more means class 1, "top". A negative score means class 0, "low".' in Path("m.c").read_text()
+    subprocess.run(["gcc", "-shared", "-fPIC", "m.c", "-o", f"{method}.so"], check=True)
+    library, score = ctypes.CDLL(str(Path(f"{method}.so").absolute())), ctypes.c_double()
+    for image, sign in ((images[0], 1), (images[-1], -1)):
+        library.spanbox_scores(image.tobytes(), ctypes.byref(score))
+        assert np.sign(score.value) == sign
+
+
 @pytest.mark.parametrize(("method", "classes"), CASES)
 def test_the_onnx_export_predicts_the_same(method, classes):
     import onnxruntime

@@ -5,11 +5,12 @@ import numpy as np
 from spanbox.core.arrays import Pixels
 from spanbox.core.iou import overlapping_pairs
 from spanbox.core.regions import Regions
-from spanbox.detectors.cascade.samples import Scene
+from spanbox.detectors.cascade.samples import Scene, degraded
 from spanbox.detectors.cascade.sliding_window import Cascade
 
 _NOT_THE_OBJECT = 0.3
 _FILLED = 0.8  # of a picture's area
+_CROP = 2  # a scene is a crop if it is less than this many of the smallest windows across
 
 
 def worth_mining(scenes: list[Scene], label: int) -> list[Scene]:
@@ -42,6 +43,9 @@ def hard_negatives(
     top = random.integers(min(stride, level.shape[0] - window.height + 1))
     left = random.integers(min(stride, level.shape[1] - window.width + 1))
     level = np.ascontiguousarray((255 - level if inverted else level)[top:, left:])
+    if fit < _CROP * window.smallest and random.random() < 0.8:
+        # Crops hold too little variety of their own: the objects' added noise and blur would be enough to tell them by.
+        level = degraded(level[None], random)[0]
     corners, _ = cascade.scan(level, stride)
     corners = corners[random.permutation(len(corners))[: 2 * most]]
     if scene.truth is not None and len(corners) and len(scene.truth):

@@ -208,11 +208,13 @@ def jittered(
         ]
     ).reshape(count, window.height, window.width, -1)
     for rows in np.array_split(np.arange(count), count // 500 + 1):
-        cuts[rows] = _degraded(cuts[rows], random)
+        cuts[rows] = degraded(cuts[rows], random)
     return cuts
 
 
-def _degraded(cuts: Pixels, random: np.random.Generator) -> Pixels:
+def degraded(cuts: Pixels, random: np.random.Generator) -> Pixels:
+    """Each picture with its own sharpness, light and noise."""
+
     def each(values: Floats) -> np.ndarray:
         return values.astype(np.float32)[:, None, None, None]
 
