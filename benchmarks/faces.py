@@ -18,7 +18,7 @@ FACES = SHARED / "faces"
 GCC = ("gcc", "-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic", "-Werror")
 PICTURE = np.dtype([("pixels", "P"), ("width", "i"), ("height", "i"), ("stride", "n"), ("format", "i")], align=True)
 SEARCH = np.dtype([("min_size", "d"), ("scale_step", "d"), ("windows", "l")], align=True)
-BOX = np.dtype([("corners", "f", 4), ("score", "d"), ("label", "i")], align=True)
+BOX = np.dtype([("corners", "d", 4), ("score", "d"), ("label", "i")], align=True)
 
 
 def main():

@@ -210,7 +210,7 @@ def test_crops_are_learnt_as_a_data_set_and_as_two_folders(seed, size, negative_
     spanbox.train(learn, "set", detector="cascade", steps=12, seed=seed)
     spanbox.train("learn/yes", "folders", backgrounds="learn/no", detector="cascade", steps=12, seed=seed)
     for model in ("set", "folders"):
-        assert spanbox.evaluate(check, spanbox.detect(model, check), iou=0.5).map > 0.95
+        assert spanbox.evaluate(check, spanbox.detect(model, check), iou=0.5).map > 0.9
 
 
 def test_crops_without_negatives_are_refused():

@@ -46,11 +46,11 @@ def printed(program, picture, *arguments):
     return np.array([[*row[:5], NAMES.index(row[5])] for row in rows], float).reshape(-1, 6)
 
 
-def assert_same(rows, found, share=0.95):
+def assert_same(rows, found):
     """A pixel of the pyramid may round the other way, which changes a box here and there."""
     expected = np.column_stack([found.corners, found.score, found.label])
     close = (np.abs(rows[:, None] - expected) <= [0.05, 0.05, 0.05, 0.05, 0.002, 0]).all(2)
-    assert close.any(0).sum() >= share * max(len(rows), len(expected))
+    assert close.any(0).sum() >= 0.95 * max(len(rows), len(expected))
     assert (np.diff(rows[:, 4]) <= 0).all()
 
 
@@ -60,7 +60,7 @@ def test_the_program_finds_what_spanbox_does(exported, size, mode):
     detector, program = exported
     picture = photo(3, size).convert(mode)
     found = detector.find(picture)
-    assert_same(printed(program, picture, 0), found, 1 if max(size) < 20 else 0.9)
+    assert_same(printed(program, picture, 0), found)
     assert len(found) > 20 or min(size) < 50
 
 
@@ -90,7 +90,7 @@ def test_no_cap_hides_objects_and_no_library_is_needed():
     subprocess.run([*GCC, "-O2", "-DM_MAIN", "m.c", "-o", "detect"], check=True)
     picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (128, 256), np.uint8))
     found = detector.find(picture)  # from more windows than the program first makes room for
-    assert_same(printed("./detect", picture), found, 0.9)
+    assert_same(printed("./detect", picture), found)
     assert len(found) > 1000
     subprocess.run([*GCC, "-ffreestanding", "-fno-stack-protector", "-c", "m.c"], check=True)
     assert subprocess.check_output(["nm", "--undefined-only", "m.o"]) == b""

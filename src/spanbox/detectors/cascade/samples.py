@@ -55,7 +55,7 @@ class TrainingSamples:
     def digest(self) -> str:
         examples = [[digest(one.pixels, one.box, one.group) for one in own] for own in self.examples]
         scenes = [digest(scene.pyramid.pixels, scene.truth) for scene in self.scenes]
-        inherited = [digest(c.forest.nodes, c.forest.leaves, c.thresholds) for c in self.inherited.values()]
+        inherited = {name: digest(c.forest.nodes, c.forest.leaves, c.thresholds) for name, c in self.inherited.items()}
         return digest(self.classes, self.windows, examples, scenes, inherited)
 
 
