@@ -34,6 +34,7 @@ _DEPTH = 4
 _SHRINKAGE = 0.5
 _HELD_OUT = 0.1  # of the objects: they set the thresholds, since trees know their own examples too well
 _LOSS = 0.02
+_FAIR_TRIAL = 5000  # windows to try before mining gives up; a look at a crop tries only a few
 _LOOKS_PER_SCENE = 60  # in one round of mining; more would mostly find the same places again
 
 
@@ -191,7 +192,8 @@ class _Trainer:
             mined.append(cuts)
             total, tried = total + len(cuts), tried + windows
             late = time.monotonic() > limit and (total or self.trees)
-            hopeless = look >= looks / 10 and total / look * looks < wanted / 5
+            fair_trial = look >= looks / 10 and tried >= _FAIR_TRIAL
+            hopeless = fair_trial and total / look * looks < wanted / 5
             if total >= wanted or hopeless or late:
                 break
         return normalised(np.concatenate(mined), USUAL_STD), total / max(tried, 1)
