@@ -16,6 +16,7 @@ from spanbox.boost.forest import Forest
 from spanbox.detectors import checkpoints
 from spanbox.detectors.cascade import trainer
 from spanbox.detectors.cascade.sliding_window import Cascade, Window
+from spanbox.detectors.monitor import Monitor
 from spanbox.detectors.options import TrainOptions
 from spanbox.io.model_file import read_model_file, write_model_file
 from spanbox.study.demo_data import draw_signs
@@ -221,10 +222,10 @@ def test_crops_without_negatives_are_refused():
 
 def test_training_goes_on_from_a_model_by_class_name():
     signs = draw_signs(Path("drawn"), 30)
-    start = trainer.train(replace(signs, classes=("star", "gone")), TrainOptions(steps=5))
+    start = trainer.train(replace(signs, classes=("star", "gone")), Monitor(TrainOptions(steps=5)))
     renamed = replace(signs, classes=("star", "new")).keep_items(np.arange(30) >= 5)
     start = replace(start, classes=start.classes[::-1], cascades=start.cascades[::-1])
-    model = trainer.train(renamed, TrainOptions(steps=4, seed=1), start)
+    model = trainer.train(renamed, Monitor(TrainOptions(steps=4, seed=1)), start)
     old, (continued, new) = start.cascades[1], model.cascades
     assert model.classes == ("star", "new") and (len(continued.forest), len(new.forest)) == (9, 4)
     assert (continued.forest.nodes[:5] == old.forest.nodes).all()
@@ -235,10 +236,10 @@ def test_training_goes_on_from_a_model_by_class_name():
 
     options = TrainOptions(steps=4, seed=1, checkpoint="kept")
     with pytest.raises(KeyboardInterrupt):
-        trainer.train(renamed, replace(options, progress=stop_at(1)), start)
+        trainer.train(renamed, Monitor(replace(options, progress=stop_at(1))), start)
     with pytest.raises(spanbox.SpanboxError, match="other settings"):
-        trainer.train(renamed, options)
-    model.save("whole"), trainer.train(renamed, options, start).save("resumed")
+        trainer.train(renamed, Monitor(options))
+    model.save("whole"), trainer.train(renamed, Monitor(options), start).save("resumed")
     assert Path("whole").read_bytes() == Path("resumed").read_bytes()
 
 
@@ -246,9 +247,9 @@ def test_a_continued_model_keeps_its_colours_and_needs_its_surroundings():
     crops = spanbox.load(crop_set("learn", (24, 24), (24, 24), 0))
     signs = draw_signs(Path("drawn"), 6)
     signs = replace(signs, classes=("object", "star"))
-    grey = trainer.train(crops, TrainOptions(steps=3))
-    assert not trainer.train(signs, TrainOptions(steps=3), grey).colour
-    colourful = trainer.train(signs, TrainOptions(steps=3))
+    grey = trainer.train(crops, Monitor(TrainOptions(steps=3)))
+    assert not trainer.train(signs, Monitor(TrainOptions(steps=3)), grey).colour
+    colourful = trainer.train(signs, Monitor(TrainOptions(steps=3)))
     assert colourful.colour
     with pytest.raises(spanbox.SpanboxError, match="without --from"):
-        trainer.train(crops, TrainOptions(steps=3), colourful)
+        trainer.train(crops, Monitor(TrainOptions(steps=3)), colourful)

@@ -9,6 +9,7 @@ from PIL import Image
 
 import spanbox
 from spanbox.boost.forest import Forest
+from spanbox.core.thresholds import Thresholds
 from spanbox.detectors.cascade.c_source import c_source
 from spanbox.detectors.cascade.model import CascadeDetector
 from spanbox.detectors.cascade.sliding_window import Cascade, Window
@@ -34,7 +35,7 @@ def random_detector(colour):
 def exported(request, tmp_path_factory):
     """A detector, and its example program."""
     detector, folder = random_detector(request.param), tmp_path_factory.mktemp("c")
-    (folder / "m.c").write_bytes(c_source(detector, "signs", THRESHOLDS))
+    (folder / "m.c").write_bytes(c_source(replace(detector, thresholds=Thresholds({"*": 0} | THRESHOLDS)), "signs"))
     subprocess.run([*GCC, *SANITISERS, "-DSIGNS_MAIN", "m.c", "-o", "detect"], cwd=folder, check=True)
     return detector, folder / "detect"
 

@@ -20,12 +20,15 @@ from spanbox.runtime.digests import digest
 from spanbox.runtime.progress import Check, Stage
 
 _SCORING = ScoreOptions(iou=np.linspace(0.5, 0.95, 10).round(2).tolist())
+_CHECKS = 8
+_CHECK_SHARE = 0.05  # of the minutes, past which a check logs only the loss
 _OWN_THRESHOLD = 25  # objects, below which a class takes the threshold of all classes
 _NOISE = 0.15  # by how much two like models' MAPs differ on one object
 
 
 class _State(msgspec.Struct):
     checks: list[Check]
+    passed: int
     thresholds: dict[str, float | None]
 
 
@@ -38,14 +41,27 @@ class Monitor:
         self.checks: list[Check] = []
         self.thresholds: Thresholds | None = None
         self.last_duration = 0.0  # of a check, in seconds
-        self.total_duration = 0.0
+        self._total_duration = 0.0
         self._before = 0.0  # the seconds of an interrupted run
+        self._passed = 0  # of the `_CHECKS` points
         self._losses: list[float] = []
 
     def job(self, training: str) -> str:
         """The digest of a training together with what it is validated on."""
         validation = self.validation
         return digest(training, validation and (validation.items.name.tolist(), validation.regions.corners.tolist()))
+
+    def is_due(self, done: float) -> bool:
+        """Whether a training that has come this far should be checked. The check at its end is the caller's."""
+        return self._passed < int(done * _CHECKS) < _CHECKS
+
+    def can_afford_score(self) -> bool:
+        """With a limit on the time, scoring may take only a little of it."""
+        return self.options.minutes is None or self._total_duration < _CHECK_SHARE * self._seconds
+
+    @property
+    def _seconds(self) -> float:
+        return self._before + time.monotonic() - self.options.started
 
     def add_loss(self, loss: float) -> None:
         self._losses.append(loss)
@@ -55,17 +71,17 @@ class Monitor:
         recent = float(np.mean(self._losses[-20:])) if self._losses else None
         self.options.progress(Stage("Training", recent, tuple(self.checks)), min(done, 1), 1)
 
-    def check(self, step: int, detector: Detector, *, scored: bool = True) -> bool:
-        """Log the loss since the last check and the detector's score, and say whether it is the one to keep."""
+    def check(self, step: int, done: float, detector: Detector | None) -> bool:
+        """Log the loss since the last check and the detector's score, if any, and say whether it is the one to keep."""
         started = time.monotonic()
         loss = float(np.mean(self._losses)) if self._losses else None
-        check = Check(step, round(self._before + started - self.options.started, 1), loss, best=self.validation is None)
-        if self.validation is not None and scored:
+        check = Check(step, round(self._seconds, 1), loss, best=self.validation is None)
+        if self.validation is not None and detector is not None:
             check = self._scored(check, self.validation, detector)
             self.last_duration = time.monotonic() - started
-            self.total_duration += self.last_duration
+            self._total_duration += self.last_duration
         self.checks.append(check)
-        self._losses = []
+        self._losses, self._passed = [], int(done * _CHECKS)
         return check.best
 
     def _scored(self, check: Check, validation: Dataset, detector: Detector) -> Check:
@@ -83,11 +99,13 @@ class Monitor:
 
     def state(self) -> bytes:
         """What a checkpoint keeps."""
-        return msgspec.json.encode(_State(self.checks, dict(self.thresholds.by_class) if self.thresholds else {}))
+        return msgspec.json.encode(
+            _State(self.checks, self._passed, dict(self.thresholds.by_class) if self.thresholds else {})
+        )
 
     def resume(self, state: bytes, seconds: float) -> None:
         kept = msgspec.json.decode(state, type=_State)
-        self.checks, self._before = kept.checks, seconds
+        self.checks, self._passed, self._before = kept.checks, kept.passed, seconds
         self.thresholds = Thresholds(kept.thresholds) if kept.thresholds else None
 
 
@@ -95,10 +113,10 @@ def _best_f1_thresholds(matching: Matching, classes: tuple[str, ...]) -> Thresho
     curve, objects = pooled_curves(matching)[0], matching.objects_per_class()
     if not curve.true_positive.any():
         return None
-    by_class = {OTHERS: float(curve.score[_best_f1(curve, int(objects.sum())) - 1])}
+    by_class = {OTHERS: float(curve.score[curve.best_f1(int(objects.sum())) - 1])}
     labels = matching.detections.regions.label[curve.row]
     for label in np.flatnonzero(objects[: len(classes)] >= _OWN_THRESHOLD):
         own = curve[np.flatnonzero(labels == label)]
         if own.true_positive.any():
-            by_class[classes[label]] = float(own.score[_best_f1(own, int(objects[label])) - 1])
+            by_class[classes[label]] = float(own.score[own.best_f1(int(objects[label])) - 1])
     return Thresholds({name: by_class.get(name, by_class[OTHERS]) for name in classes})

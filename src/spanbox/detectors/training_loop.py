@@ -28,8 +28,6 @@ Batch = dict[str, torch.Tensor]
 _WARM_UP, _LAST_RATE = 0.04, 0.03
 _WEIGHT_DECAY = 0.03
 _AVERAGING = 12  # the average reaches back over about this part of the steps so far
-_CHECKS = 8
-_CHECK_SHARE = 0.05  # of the minutes, past which a check logs only the loss
 
 
 def weights_of(network: nn.Module) -> dict[str, Array]:
@@ -109,20 +107,18 @@ def train_network(
     started = time.monotonic()
     with checkpoint.saved_on_interrupt():
         if check_first and monitor.validation is not None and not monitor.checks:
-            run.check(detector_with)
+            run.check(0, detector_with)
         for batch in batches.starting(run.step, device):
             allowed = max(options.deadline - started - monitor.last_duration, 1e-3)  # less the last check's time
             done = max(run.step / steps, run.seconds / allowed)
             if done >= 1 and run.step:
                 break
-            if run.step and run.checks_done < int(done * _CHECKS):
-                affordable = options.minutes is None or monitor.total_duration < _CHECK_SHARE * run.seconds
-                run.check(detector_with, scored=affordable)
-                run.checks_done = int(done * _CHECKS)
+            if run.step and monitor.is_due(done):
+                run.check(done, detector_with if monitor.can_afford_score() else None)
             monitor.report(done)
             run.learn(partial(loss_of, batch), done)
             checkpoint.save_if_due()
-        run.check(detector_with)
+        run.check(1, detector_with)
     monitor.report(1)
     return run.best
 
@@ -136,7 +132,7 @@ class _Run(Generic[Module]):
         self.best = deepcopy(self.average)
         self.optimiser = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
         self.rates = [group["lr"] for group in groups]
-        self.step = self.checks_done = 0
+        self.step = 0
         self._began = time.monotonic()
         self._averaged, self._current = _numbers_of(self.average), _numbers_of(network)
 
@@ -159,15 +155,15 @@ class _Run(Generic[Module]):
         get_ema_multi_avg_fn(self.step / (self.step + _AVERAGING))(self._averaged, self._current, None)
         self.step += 1
 
-    def check(self, detector_with: Callable[[Module], Detector], *, scored: bool = True) -> None:
-        if self.monitor.check(self.step, detector_with(self.average), scored=scored):
+    def check(self, done: float, detector_with: Callable[[Module], Detector] | None) -> None:
+        if self.monitor.check(self.step, done, detector_with(self.average) if detector_with else None):
             self.best.load_state_dict(self.average.state_dict())
 
     def _networks(self) -> dict[str, Module]:
         return {"network.": self.network, "average.": self.average, "best.": self.best}
 
     def work(self) -> Work:
-        arrays = {"monitor": np.frombuffer(self.monitor.state(), np.uint8), "checks": np.array([self.checks_done])}
+        arrays = {"monitor": np.frombuffer(self.monitor.state(), np.uint8)}
         for prefix, network in self._networks().items():
             arrays |= {prefix + name: values for name, values in weights_of(network).items()}
         for at, state in self.optimiser.state_dict()["state"].items():
@@ -177,7 +173,6 @@ class _Run(Generic[Module]):
     def resume(self, file: ModelFile, step: int, seconds: float) -> None:
         self.step = step
         self._began -= seconds
-        self.checks_done = int(file.arrays["checks"][0])
         self.monitor.resume(file.arrays["monitor"].tobytes(), seconds)
         for prefix, network in self._networks().items():
             load_weights(network, file, prefix)

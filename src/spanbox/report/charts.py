@@ -13,7 +13,7 @@ from spanbox.core.dataset import Dataset
 from spanbox.report.marks import colour_of
 
 # Users' names are text, not TeX; and equal results give equal files.
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,
     "svg.hashsalt": "spanbox",
     "axes.spines.top": False,
@@ -22,12 +22,12 @@ _STYLE: Any = {
 _PROPOSAL_LANES = 12
 
 
-def _saved(figure: Figure, format: str) -> bytes:
+def saved(figure: Figure, format: str) -> bytes:
     figure.savefig(buffer := io.BytesIO(), format=format, dpi=110, metadata={"Date": None} if format == "svg" else None)
     return buffer.getvalue()
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def timelines(truth: Dataset, proposals: Dataset | None, format: str) -> bytes:
     """A row for each video: its truths on top, and below them the proposals that fit best."""
     from spanbox.core.iou import best_iou
@@ -57,10 +57,10 @@ def timelines(truth: Dataset, proposals: Dataset | None, format: str) -> bytes:
     if proposals is not None:
         handles.append(Patch(color="#444", label="best proposals (darker: higher IoU)"))
     figure.legend(handles=handles, loc="outside lower center", ncols=6, frameon=False, fontsize=9)
-    return _saved(figure, format)
+    return saved(figure, format)
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def model_insight(curve: Floats, attention: Array, format: str) -> bytes:
     """A classifier's learning curve, and how much each pixel weighs in it."""
     figure = Figure((10, 4), layout="constrained")
@@ -81,4 +81,4 @@ def model_insight(curve: Floats, attention: Array, format: str) -> bytes:
         right.imshow(attention / max(attention.mean(), 1e-12), cmap="magma"), label="Weight, against the mean"
     )
     right.set(title="Pixels that the model looks at", xticks=[], yticks=[])
-    return _saved(figure, format)
+    return saved(figure, format)

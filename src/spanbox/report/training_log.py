@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from spanbox.core.notebook import embedded
 from spanbox.core.results import rounded
-from spanbox.report.charts import _STYLE, _saved
+from spanbox.report.charts import STYLE, saved
 from spanbox.report.marks import colour_of
 from spanbox.report.page import Page, Section
 from spanbox.runtime.progress import Check
@@ -23,7 +23,7 @@ def training_log(title: str, lead: str, checks: Sequence[Check], kept: Check | N
     return Page(title, lead, [Section("Loss and score", picture=chart), Section("Checks", tables=[(header, rows)])])
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def _chart(checks: Sequence[Check], kept: Check | None) -> bytes:
     scored = [check for check in checks if check.map is not None]
     figure = Figure((9 if scored else 5, 3.4), layout="constrained")
@@ -42,4 +42,4 @@ def _chart(checks: Sequence[Check], kept: Check | None) -> bytes:
         panel.set_xlabel("Step")
         panel.set_xlim(left=0)
         panel.grid(alpha=0.25)
-    return _saved(figure, "svg")
+    return saved(figure, "svg")

@@ -81,7 +81,13 @@ def detect(
         if dataset.format == "features":
             options = replace(options, features=dataset.source)
         dataset = with_video_lengths(dataset, options.features, progress)
-    inputs = [model if isinstance(model, str | PathLike) else None, options.features, thresholds and thresholds.source]
+    if thresholds is not None and threshold != _VALIDATED:
+        thresholds.for_classes(_in_terms_of(dataset, detector.classes, dataset.regions).classes)  # before the work
+    inputs = [
+        model if isinstance(model, str | PathLike) else None,
+        options.features,
+        thresholds.source if thresholds else None,
+    ]
     if output is not None:
         writer = detection_writer(output, dataset)
         if draw is not None and Path(output).resolve().is_relative_to(Path(draw).resolve()):
@@ -93,13 +99,15 @@ def detect(
     ):
         regions = run_detector(detector, dataset.items, options, pictures)
         every = _in_terms_of(dataset, detector.classes, regions)
-        detections = _noting_low_scores(every, detector.thresholds) if thresholds is None else _above(every, thresholds)
+        own = _own_thresholds(detector, every.classes)
+        thresholds = own if threshold == _VALIDATED else thresholds
+        detections = _noting_low_scores(every, own) if thresholds is None else _above(every, thresholds)
         if output is not None:  # first, since the detections cost the most to make again
             write_file(output, writer(detections))
         if draw is not None:
             from spanbox.report.annotated_images import save_drawn
 
-            shown = thresholds or detector.thresholds or Thresholds.of(_DRAWN)
+            shown = thresholds or own or Thresholds.of(_DRAWN)
             save_drawn(_above(detections, shown), pictures, draw, progress)
     return detections
 
@@ -109,6 +117,13 @@ def _thresholds(threshold: Threshold | None, detector: Detector) -> Thresholds |
         require(detector.thresholds, "this model was not validated; take --threshold from `spanbox eval`")
         return detector.thresholds
     return None if threshold is None else read_thresholds(threshold)
+
+
+def _own_thresholds(detector: Detector, names: Sequence[str]) -> Thresholds | None:
+    """Those that it validated, under the `names` that its classes have in the output."""
+    if detector.thresholds is None:
+        return None
+    return Thresholds(dict(zip(names, map(detector.thresholds.of_class, detector.classes), strict=True)))
 
 
 def _above(detections: Dataset, thresholds: Thresholds) -> Dataset:

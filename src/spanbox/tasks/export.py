@@ -43,7 +43,7 @@ def export(
     refuse_options("a detector", size=size)
     format = choose(to or kind_of(output).lstrip("."), ("c", "onnx"), "export format")
     chosen = None if threshold is None else read_thresholds(threshold)
-    with claimed(output, force=force, inputs=[path, chosen and chosen.source]):
+    with claimed(output, force=force, inputs=[path, chosen.source if chosen else None]):
         detector: Any = model if path is None else load_detector(path)
         _refuse_other_format(detector.kind.name, format, path)
         if chosen is not None:

@@ -123,7 +123,8 @@ def train_detector(
         inputs = samples.files
     with claimed(output, force=training.force, inputs=[*inputs, training.features, training.from_model]):
         start = None if training.from_model is None else _start(training.from_model, kind)
-        validation, notes = None, ()
+        validation = None
+        notes: tuple[Note, ...] = ()
         if isinstance(samples, Dataset):
             samples, validation = _parts(samples, kind, subset, training, reading)
             notes = samples.notes + (_class_changes(start.classes, samples) if start else ())

@@ -1,6 +1,5 @@
 """A cascade as one C99 file, which searches a picture as `CascadeDetector.find` does."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +7,16 @@ import numpy as np
 from spanbox.boost.c_text import rendered
 from spanbox.boost.model import USUAL_STD
 from spanbox.core.errors import require
+from spanbox.core.thresholds import Thresholds
 from spanbox.detectors.cascade.model import SAME_OBJECT, SCALE_STEP, SMALLEST_ZOOM, VOTER, CascadeDetector
 from spanbox.detectors.cascade.sliding_window import FLAT, Cascade
 
 
-def c_source(detector: CascadeDetector, name: str, thresholds: Mapping[str, float] | None = None) -> bytes:
-    """`name` is the prefix of the public names. A class that `thresholds` lacks keeps all its boxes."""
+def c_source(detector: CascadeDetector, name: str) -> bytes:
+    """`name` is the prefix of the public names. A model without thresholds keeps all its boxes."""
     depths = {cascade.forest.depth for cascade in detector.cascades}
     require(len(depths) == 1, "this cascade's classes have trees of different depths, which C cannot hold")
-    lowest = np.array([(thresholds or {}).get(label, 0) for label in detector.classes], np.float64)
+    lowest = (detector.thresholds or Thresholds.of(0)).for_classes(detector.classes)
     return rendered(
         Path(__file__).with_name("cascade.c.jinja"),
         name,

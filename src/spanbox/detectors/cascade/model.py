@@ -15,6 +15,7 @@ from spanbox.core.arrays import Array, Pixels
 from spanbox.core.errors import StrPath, require
 from spanbox.core.nms import box_voting, nms
 from spanbox.core.regions import Regions
+from spanbox.core.thresholds import Thresholds
 from spanbox.detectors.base import KINDS, Kind
 from spanbox.detectors.cascade.sliding_window import Cascade, Window
 from spanbox.io.model_file import ModelFile, write_model_file
@@ -56,6 +57,7 @@ class CascadeDetector:
     classes: tuple[str, ...]
     colour: bool
     cascades: tuple[Cascade, ...]
+    thresholds: Thresholds | None = None
     kind: ClassVar[Kind] = KINDS["cascade"]
 
     def find(self, pixels: Picture, min_size: float | None = None, scale_step: float = SCALE_STEP) -> Regions:
@@ -95,7 +97,7 @@ def load(file: ModelFile) -> CascadeDetector:
     settings = file.settings(Settings)
     file.require(len(settings.windows) == len(settings.classes) > 0, "its classes")
     cascades = (read_cascade(file, label, window, settings.colour) for label, window in enumerate(settings.windows))
-    return CascadeDetector(settings.classes, settings.colour, tuple(cascades))
+    return CascadeDetector(settings.classes, settings.colour, tuple(cascades), file.thresholds)
 
 
 def arrays_of(cascades: Sequence[Cascade]) -> dict[str, Array]:

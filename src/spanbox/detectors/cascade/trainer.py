@@ -26,6 +26,7 @@ from spanbox.detectors.cascade.samples import (
 from spanbox.detectors.cascade.sliding_window import Cascade
 from spanbox.detectors.cascade.stage import MOST_POSITIVES, Stage
 from spanbox.detectors.checkpoints import Checkpoint, job_digest
+from spanbox.detectors.monitor import Monitor
 from spanbox.detectors.options import TrainOptions
 from spanbox.runtime.workers import Pool, pool
 
@@ -34,12 +35,14 @@ _DEPTH = 4
 _SHRINKAGE = 0.5
 _HELD_OUT = 0.1  # of the objects: they set the thresholds, since trees know their own examples too well
 _LOSS = 0.02
+_VALIDATION_SHARE = 0.05  # of the minutes
 _FAIR_TRIAL = 5000  # windows to try before mining gives up; a look at a crop tries only a few
 _LOOKS_PER_SCENE = 60  # in one round of mining; more would mostly find the same places again
 
 
-def train(data: Dataset | Path, options: TrainOptions, start: CascadeDetector | None = None) -> CascadeDetector:
+def train(data: Dataset | Path, monitor: Monitor, start: CascadeDetector | None = None) -> CascadeDetector:
     """`data` is a data set of boxes, or crops. The classes that `start` has go on from its windows and trees."""
+    options = monitor.options
     samples = _samples(data, options, start)
     classes = len(samples.classes)
     stage = Stage()
@@ -48,6 +51,8 @@ def train(data: Dataset | Path, options: TrainOptions, start: CascadeDetector | 
         stage = Stage.of_checkpoint(resumed[0], samples)
     with pool() as workers, checkpoint.saved_on_interrupt():
         end = options.deadline - sum(stage.seconds)
+        if monitor.validation is not None and options.minutes:
+            end -= _VALIDATION_SHARE * 60 * options.minutes
         for label in range(stage.finished, classes):
             # The classes share what is left equally, counting what this one had before an interruption.
             now, spent = time.monotonic(), sum(stage.seconds[label:])
@@ -55,8 +60,19 @@ def train(data: Dataset | Path, options: TrainOptions, start: CascadeDetector | 
             trainer = _Trainer(samples, label, options, workers, now - spent, now - spent + allowed)
             for stage in trainer.stages(stage):  # noqa: B020
                 checkpoint.save_if_due()
-                options.progress("Training", max(label + trainer.done, stage.finished), classes)
-    return CascadeDetector(samples.classes, samples.colour, stage.cascades)
+                done = max(label + trainer.done, stage.finished) / classes
+                monitor.add_loss(trainer.loss)
+                if monitor.is_due(done):  # an unfinished cascade passes too many windows to be scored quickly
+                    monitor.check(_trees_in(stage), done, None)
+                monitor.report(done)
+    detector = CascadeDetector(samples.classes, samples.colour, stage.cascades)
+    monitor.check(_trees_in(stage), 1, detector)
+    monitor.report(1)
+    return detector
+
+
+def _trees_in(stage: Stage) -> int:
+    return sum(len(cascade.forest) for cascade in stage.cascades)
 
 
 def _samples(data: Dataset | Path, options: TrainOptions, start: CascadeDetector | None) -> TrainingSamples:
@@ -92,6 +108,7 @@ class _Trainer:
         self.old_thresholds = inherited.thresholds if inherited else np.empty(0)
         self.wanted = len(self.trees) + (self.options.steps or TREES)
         self.thresholds: list[float] = []
+        self.loss = 0.0  # the logistic loss on the last stage's windows
 
     @property
     def cascade(self) -> Cascade:
@@ -222,6 +239,7 @@ class _Trainer:
             self.trees.append((nodes, leaves[:, None]))
             if time.monotonic() > self.deadline:
                 break
+        self.loss = float(np.logaddexp(0, -2 * sign * scores).mean())
         return scores
 
 

@@ -7,13 +7,16 @@ So it is seen at several levels, from the whole down to the scale of the trainin
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
+from typing import cast
 
 import cv2
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Pixels, batches
+from spanbox.core.arrays import Array, Floats, Pixels, batches, owners
+from spanbox.core.iou import overlapping_pairs
+from spanbox.core.nms import nms
 from spanbox.core.regions import Regions
 from spanbox.detectors.dense.settings import Settings
 from spanbox.detectors.options import Tile, tile_side
@@ -24,7 +27,7 @@ _LEVEL_STEP = 3.5  # the most that two levels differ by
 _WINDOW = 1280  # about the side that the network takes at once, in its own pixels
 _SAME_OBJECT = 0.4
 _PART = 0.7  # the share of a box that lies in another, for the two to be of one object
-_EVIDENCE = 3  # the detections by which a level is judged
+_DOUBT = 2  # how steeply a level is discounted whose best score is below that of another
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def tile_sides(longer: float, settings: Settings, tile: Tile) -> list[float]:
     if side >= longer:
         return [longer]
     steps = math.ceil(math.log(longer / side, _LEVEL_STEP))
-    return np.geomspace(longer, side, steps + 1).tolist()
+    return [longer * (side / longer) ** (step / steps) for step in range(steps + 1)]
 
 
 def _windows(size: Array, settings: Settings, tile: Tile) -> list[_Window]:
@@ -119,9 +122,21 @@ def _merged(found: list[Regions], windows: list[_Window]) -> Regions:
         # Two windows place one object a little differently, so each claims a little more than its core.
         centre, slack = (regions.low + regions.high) / 2, regions.size / 8
         own = (centre >= window.core[:2] - slack) & (centre <= window.core[2:] + slack)
-        levels[window.level].append(regions[own.all(1)])
+        levels[window.level].append(regions[np.flatnonzero(own.all(1))])
     return _across_levels([Regions.join(parts) for parts in levels])
 
 
 def _across_levels(levels: list[Regions]) -> Regions:
-    return Regions.join(levels)
+    """A level at the wrong scale sees parts of objects, or clusters of them, and is less sure than the right one."""
+    surest = np.array([cast(Floats, regions.score).max(initial=1e-6) for regions in levels])
+    level = owners([len(regions) for regions in levels])
+    joined = Regions.join(levels)
+    score = (cast(Floats, joined.score) * (surest / surest.max())[level] ** _DOUBT).round(6)
+    kept = nms(joined := replace(joined, score=score), _SAME_OBJECT)
+    regions, level = joined[kept], level[kept]  # by falling score
+
+    pairs = overlapping_pairs(regions, regions, same_class=True)
+    areas = regions.volume[pairs.query], regions.volume[pairs.target]
+    shared = pairs.iou * np.add(*areas) / (1 + pairs.iou)
+    is_part = (shared > _PART * np.minimum(*areas)) & (level[pairs.query] != level[pairs.target])
+    return regions[np.setdiff1d(np.arange(len(regions)), pairs.query[is_part & (pairs.target < pairs.query)])]
