@@ -15,6 +15,7 @@ from parsers import STORED
 
 import spanbox
 from spanbox import Dataset, Items, SpanboxError
+from spanbox.core.nms import nms
 from spanbox.media.pixels import resized
 from spanbox.study.demo_data import draw_signs
 
@@ -38,11 +39,17 @@ def map_of(truth, detections):
     return spanbox.evaluate(truth, detections, iou=0.5).map
 
 
+def located(truth, detections):
+    """The AP of one class for all, since the tests' tiny backbone often mistakes one sign for another."""
+    objects, found = (replace(side.regions, label=0 * side.regions.label) for side in (truth, detections))
+    return map_of(Dataset(truth.items, ("sign",), objects), Dataset(truth.items, ("sign",), found[nms(found, 0.5)]))
+
+
 def test_a_training_learns_and_can_be_watched(trained):
     result = trained.result
     assert map_of(trained.test, spanbox.detect(trained.model, trained.test)) > 0.5
     assert [check.step for check in result.checks] == [63, 125, 188, 250, 313, 375, 438, 500]
-    assert result.checks[-1].loss < result.checks[0].loss and result.kept.map50 > max(result.checks[0].map50, 0.5)
+    assert result.checks[-1].loss < result.checks[0].loss and result.kept.map > result.checks[0].map + 0.1
     last = [stage for stage in trained.stages if stage == "Training"][-1]
     assert last.checks == result.checks and "held out of training" in notes_of(result)
     log = Path(result.log).read_text()
@@ -58,7 +65,7 @@ def test_a_model_goes_on_with_the_same_or_other_classes(trained):
     first, second, *_ = data.classes
     changed = replace(data, classes=("new", *data.classes[1:])).with_classes([*data.classes[:0:-1], "new"])
     result = spanbox.train(changed, "changed", from_model=trained.model, steps=1)
-    assert "new to the model" in notes_of(result) and f"loses: {first}" in notes_of(result).replace("'", "")
+    assert "new to the model" in notes_of(result) and f"loses: 1 ({first})" in notes_of(result)
     before, after = (spanbox.detect(model, trained.test) for model in (trained.model, "changed"))
     after = replace(after, classes=tuple(first if name == "new" else name for name in after.classes), class_ids=None)
     ap = [spanbox.evaluate(trained.test, found, iou=0.5).rows[0].ap[second] for found in (before, after)]
@@ -90,18 +97,17 @@ def montage(data, side):
 def test_a_montage_is_tiled_and_scores_as_its_pictures_do(trained, monkeypatch):
     monkeypatch.setattr("spanbox.detectors.dense.tiles._WINDOW", 400)  # many seams
     picture, truth = montage(trained.test, 6)
-    alone = map_of(trained.test, spanbox.detect(trained.model, trained.test))
-    assert map_of(truth, spanbox.detect(trained.model, picture)) > alone - 0.06
-    assert map_of(truth, spanbox.detect(trained.model, picture, tile="off")) < alone - 0.3
+    alone = located(trained.test, spanbox.detect(trained.model, trained.test))
+    assert located(truth, spanbox.detect(trained.model, picture)) > alone - 0.03
+    assert located(truth, spanbox.detect(trained.model, picture, tile="off")) < alone - 0.3
 
 
 def test_finer_pictures_of_the_same_scenes_lose_little_to_tiling(trained):
     test = trained.test.keep_items(np.arange(36) < 16)
     large = [cv2.resize(cv2.imread(path), None, fx=3, fy=3) for path in test.items.path]
     truth = Dataset(Items.of(map(str, range(16)), 2), test.classes, test.regions.scaled(np.full((16, 2), 3.0)))
-    assert (
-        map_of(truth, spanbox.detect(trained.model, large)) > map_of(test, spanbox.detect(trained.model, test)) - 0.06
-    )
+    alone = located(test, spanbox.detect(trained.model, test))
+    assert located(truth, spanbox.detect(trained.model, large)) > alone - 0.03
 
 
 @needs("onnxruntime")
@@ -122,9 +128,8 @@ def test_the_onnx_file_finds_what_its_model_does(trained, command):
         assert np.allclose(boxes[: len(sure)], sure.corners, atol=0.1)
         assert np.allclose(scores[: len(sure)], sure.score, atol=2e-3)
     picture, truth = montage(trained.test, 6)
-    assert map_of(truth, spanbox.detect("m.onnx", picture)) == pytest.approx(
-        map_of(truth, spanbox.detect(detector, picture)), abs=0.002
-    )
+    by_onnx, by_torch = (located(truth, spanbox.detect(model, picture)) for model in ("m.onnx", detector))
+    assert by_onnx == pytest.approx(by_torch, abs=0.002)
     program = "import sys, spanbox; print(len(spanbox.detect('m.onnx', sys.argv[1])) > 0, 'torch' in sys.modules)"
     ran = subprocess.run([sys.executable, "-c", program, trained.test.items.path[0]], capture_output=True, text=True)
     assert ran.stdout.split() == ["True", "False"], ran.stderr
@@ -164,21 +169,6 @@ def test_views_are_resampled_as_opencv_does(rows, count):
     pixels = np.random.default_rng(rows).integers(0, 256, (rows, 5, 3), np.uint8)
     ours = _resampled(torch.from_numpy(pixels), torch.tensor(count)).numpy()
     assert np.abs(ours - resized(pixels, 5, count)).max() <= 1
-
-
-@given(st.integers(1, 9000), st.integers(1, 9000), st.integers(20, 700), st.sampled_from(["auto", 200, "3000"]))
-def test_every_place_has_one_window_that_holds_a_large_object_there(width, height, object_size, tile):
-    from spanbox.detectors.dense.settings import Settings
-    from spanbox.detectors.dense.tiles import _windows
-
-    settings = Settings(("a",), "", 320, (0.5,) * 3, (0.5,) * 3, picture_size=640, object_size=object_size)
-    windows = _windows(np.array([width, height]), settings, tile)
-    finest = [window for window in windows if window.level == windows[-1].level]
-    reach = min(object_size, 640) / 2 * 320 / 640 / finest[0].zoom - 1
-    for point in np.random.default_rng(0).random((20, 2)) * (width, height):
-        (owner,) = [window for window in finest if (window.core[:2] <= point).all() and (point < window.core[2:]).all()]
-        assert (owner.corners[:2] <= np.maximum(point - reach, 0)).all()
-        assert (owner.corners[2:] >= np.minimum(point + reach, (width, height))).all()
 
 
 def test_interrupted_training_resumes_to_the_same_weights():

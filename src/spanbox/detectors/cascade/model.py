@@ -83,7 +83,13 @@ class CascadeDetector:
 
     def save(self, path: StrPath) -> None:
         windows = tuple(cascade.window for cascade in self.cascades)
-        write_model_file(path, self.kind.name, Settings(self.classes, self.colour, windows), arrays_of(self.cascades))
+        write_model_file(
+            path,
+            self.kind.name,
+            Settings(self.classes, self.colour, windows),
+            arrays_of(self.cascades),
+            self.thresholds,
+        )
 
 
 def _merged(windows: Regions) -> Regions:

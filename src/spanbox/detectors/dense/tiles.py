@@ -27,6 +27,7 @@ _LEVEL_STEP = 3.5  # the most that two levels differ by
 _WINDOW = 1280  # about the side that the network takes at once, in its own pixels
 _SAME_OBJECT = 0.4
 _PART = 0.7  # the share of a box that lies in another, for the two to be of one object
+_LEAD = 1.5  # and the factor by which the other must outscore it, for it to go
 _DOUBT = 2  # how steeply a level is discounted whose best score is below that of another
 
 
@@ -133,10 +134,11 @@ def _across_levels(levels: list[Regions]) -> Regions:
     joined = Regions.join(levels)
     score = (cast(Floats, joined.score) * (surest / surest.max())[level] ** _DOUBT).round(6)
     kept = nms(joined := replace(joined, score=score), _SAME_OBJECT)
-    regions, level = joined[kept], level[kept]  # by falling score
+    regions, level, score = joined[kept], level[kept], score[kept]
 
     pairs = overlapping_pairs(regions, regions, same_class=True)
     areas = regions.volume[pairs.query], regions.volume[pairs.target]
     shared = pairs.iou * np.add(*areas) / (1 + pairs.iou)
     is_part = (shared > _PART * np.minimum(*areas)) & (level[pairs.query] != level[pairs.target])
-    return regions[np.setdiff1d(np.arange(len(regions)), pairs.query[is_part & (pairs.target < pairs.query)])]
+    outscored = score[pairs.target] > _LEAD * score[pairs.query]
+    return regions[np.setdiff1d(np.arange(len(regions)), pairs.query[is_part & outscored])]

@@ -93,7 +93,7 @@ def _shares_of_picture(dataset: Dataset) -> Floats:
 
 def _settings(dataset: Dataset, architecture: str, image_size: int, mean: Colour, std: Colour) -> Settings:
     require(32 <= image_size <= SIZE_LIMIT, f"--image-size must be from 32 to {SIZE_LIMIT}")
-    picture_size = round(np.quantile(dataset.items.size.max(1), 0.75))
+    picture_size = round(np.median(dataset.items.size.max(1)))
     object_size = math.ceil(np.quantile(_shares_of_picture(dataset), 0.95) * picture_size)
     return Settings(dataset.classes, architecture, image_size, mean, std, _VIEWS, picture_size, object_size)
 
