@@ -29,4 +29,5 @@ from .tasks.evaluation import compare as compare
 from .tasks.evaluation import evaluate as evaluate
 from .tasks.previews import preview as preview
 from .tasks.previews import show_model as show_model
+from .tasks.tracking import track as track
 from .tasks.training import train as train
