@@ -28,7 +28,7 @@ from spanbox.formats.registry import WRITABLE
 PAIRS = [
     (axes, first, second)
     for axes in (1, 2)
-    for first, second in product([name for name, format in WRITABLE.items() if axes in format.axes], repeat=2)
+    for first, second in product([name for name, format in WRITABLE.items() if format.suits(axes, False)], repeat=2)
 ]
 DIAMOND = np.array([[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]])
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints, Mask, Objects, grouped, objects, offsets, ranges
+from spanbox.core.arrays import Array, Floats, Ints, Mask, Objects, distinct, grouped, objects, offsets, ranges
 from spanbox.core.errors import Note, SpanboxError, require, some
 from spanbox.core.notebook import Tabular
 from spanbox.core.regions import Regions
@@ -26,6 +26,7 @@ _SPLIT_SPELLINGS = {
     "minival": "val",
     "testing": "test",
 }
+UNNAMED_CLASS = "object"  # of boxes whose file gives them none
 SPLIT_ROLES = ("train", "val", "test")
 
 
@@ -42,20 +43,21 @@ class Items(Table):
 
     id: Objects = column(object, required=True)  # the user's own
     name: Objects = column(object, required=True)  # the file name as the labels give it
-    size: Floats = column(np.float64, required=True)  # (rows, axes): width and height, or duration
+    size: Floats = column(np.float64, required=True)  # (rows, axes): width and height for boxes, or duration for spans
     path: Objects = column(object, required=True)  # the file that holds the pixels
     extent: Ints = column(np.int64, required=True)  # (rows, 2): offset and length of base64 text in that file
     split: Objects = column(object, required=True)
     group: Objects = column(object, required=True)  # shared by all that were made from one source
     frames: Ints = column(np.int64, required=True)
     fps: Floats = column(np.float64, required=True)
+    sample_rate: Floats | None = column(np.float64)  # frames a second that were searched for boxes, if not all
     extra: Objects | None = column(object, blank=None)  # a dict of the fields that spanbox only passes on
     header: Objects | None = column(object, blank=None)  # what the image file says, once it has been inspected
     kind: Literal["image", "video"] = "image"  # of all rows
 
     @classmethod
     def of(cls, ids: Iterable[Id], axes: int, **known: Any) -> "Items":
-        """Items of which only the ids and the given columns are known. Those with one axis, time, are videos."""
+        """Items of which only the ids and the given columns are known. They are videos if their one axis is time."""
         column = objects(ids)
         count = len(column)
         blank = np.full(count, "", object)
@@ -74,6 +76,13 @@ class Items(Table):
     @property
     def are_videos(self) -> bool:
         return self.kind == "video"
+
+    @property
+    def duration(self) -> Floats:
+        """Each video's seconds, whether it holds boxes or spans."""
+        if self.size.shape[1] == 1:
+            return self.size[:, 0]
+        return np.divide(self.frames, self.fps, out=np.zeros(len(self)), where=self.fps > 0)
 
     def flat_columns(self) -> dict[str, Any]:
         sizes = dict(zip(("width", "height") if self.size.shape[1] == 2 else ("duration",), self.size.T, strict=True))
@@ -121,6 +130,10 @@ class Dataset(Tabular):
         ):
             # Kernels index by these columns without checks.
             require(not len(index) or 0 <= index.min() <= index.max() < count, f"a region's {what} is out of range")
+        if self.in_frames and self.regions.frame is None:
+            require(not len(self.regions), "boxes in a video need the column `frame`")
+            object.__setattr__(self, "regions", replace(self.regions, frame=np.empty(0)))
+        require(self.in_frames or self.regions.frame is None, 'only boxes in items of the kind "video" have a `frame`')
 
     def __repr__(self) -> str:
         return f"Dataset({self.summary})"
@@ -142,6 +155,21 @@ class Dataset(Tabular):
         return self.regions.axes
 
     @property
+    def in_frames(self) -> bool:
+        """Whether these are boxes in the frames of videos."""
+        return self.items.are_videos and self.axes == 2
+
+    @property
+    def frame(self) -> Ints:
+        """Each box's frame in its video."""
+        assert self.regions.frame is not None
+        return self.regions.frame
+
+    @property
+    def holds(self) -> str:
+        return "boxes in videos" if self.in_frames else self.nouns[1]
+
+    @property
     def nouns(self) -> tuple[str, str]:
         """What to call the items and the regions."""
         return f"{self.items.kind}s", "boxes" if self.axes == 2 else "spans"
@@ -149,7 +177,11 @@ class Dataset(Tabular):
     @property
     def summary(self) -> str:
         items, regions = self.nouns
-        return counted({items: len(self.items), regions: len(self.regions), "classes": len(self.classes)})
+        counts = {items: len(self.items), regions: len(self.regions), "classes": len(self.classes)}
+        if (track := self.regions.track) is not None:
+            number = np.unique(track, return_inverse=True)[1]
+            counts["tracks"] = len(distinct((self.regions.item * len(track) + number)[self.regions.is_tracked]))
+        return counted(counts)
 
     @property
     def source(self) -> str | None:

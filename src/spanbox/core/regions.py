@@ -22,6 +22,7 @@ from spanbox.core.shapes import Move, Shapes
 from spanbox.core.table import Table, column
 
 COORDINATE_LIMIT = 1e12
+NO_TRACK = -1
 SHAPES: dict[str, type[Shapes]] = {
     "polygons": Polygons,
     "masks": Masks,
@@ -53,6 +54,9 @@ class Regions(Table):
     iou: Floats | None = column(np.float64)  # a proposal's IoU with its best truth
     overlap: Floats | None = column(np.float64)  # the share of a proposal that lies inside that truth
     excused: Mask | None = column(np.bool_)  # a detection that is not false if it matches nothing
+    frame: Ints | None = column(np.int64)  # of a box in a video, from 0
+    time: Floats | None = column(np.float64, blank=np.nan)  # that frame's own stamp in seconds, or NaN
+    track: Ints | None = column(np.int64, blank=NO_TRACK)  # shared by one object's boxes within a video
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -119,6 +123,10 @@ class Regions(Table):
     @property
     def is_difficult(self) -> Mask:
         return np.array(self._filled("difficult"))
+
+    @property
+    def is_tracked(self) -> Mask:
+        return np.asarray(self._filled("track") != NO_TRACK)
 
     @property
     def ignored(self) -> Mask:

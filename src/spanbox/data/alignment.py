@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from spanbox.core.dataset import Dataset, Id
-from spanbox.core.errors import Note, SpanboxError, StrPath, require, some
+from spanbox.core.errors import Note, SpanboxError, StrPath, require, some, tally
 from spanbox.core.layouts import reread
 from spanbox.core.options import with_help_of
 from spanbox.core.regions import Regions, checked
+from spanbox.data.frame_alignment import refuse_other_videos, sample_as_images, with_implied_names, with_sample_rates
 from spanbox.data.interpretation import Interpretation, interpret
 from spanbox.data.item_matching import match_items
 from spanbox.data.rivals import rival_readings
@@ -49,7 +50,8 @@ def load_detections(
     """
     pred = replace(PredOptions.among(locals()), pred_format=format, pred_time_unit=time_unit)
     if images or videos or durations:  # these say more of the truth's items
-        truth = read_dataset(truth, ReadOptions(images=images, videos=videos, durations=durations, progress=progress))
+        more = ReadOptions(images=images, videos=videos, durations=durations, progress=progress)
+        truth = read_dataset(truth, more, in_frames=True)
     reading = ReadOptions(columns=columns, classes=classes, skip_bad=skip_bad, progress=progress)
     return aligned(data, truth, pred, reading, unnamed=unnamed)
 
@@ -73,29 +75,39 @@ def aligned(
     elif detections.source and not len(detections):  # an empty file does not say how many axes it has
         detections = replace(
             detections,
-            items=truth.items,
+            items=replace(truth.items, sample_rate=None) if truth.in_frames else truth.items,
             regions=Regions.empty(truth.axes, score=[]),
             classes=(),
             class_ids=None,
             unaligned=None,
         )
-    if detections.axes != truth.axes:
-        raise SpanboxError(f"holds {detections.nouns[1]}, but the truth holds {truth.nouns[1]}", detections.source)
+    if detections.holds != truth.holds:
+        raise SpanboxError(f"holds {detections.holds}, but the truth holds {truth.holds}", detections.source)
     stated = pred.pred_boxes, pred.first_class, pred.pred_classes, pred.pred_ids, pred.pred_time_unit
     is_aligned = detections.items is truth.items and detections.classes[: len(truth.classes)] == truth.classes
     if is_aligned and all(value is None for value in stated):
         return detections
 
+    if truth.in_frames:
+        detections = with_implied_names(detections, truth)
     taken = interpret(detections, truth, pred, reading, unnamed=unnamed)
+    items = truth.items
+    if truth.in_frames:
+        refuse_other_videos(detections, truth, taken.item_of)
+        items = with_sample_rates(items, detections, taken.item_of)
     if detections.unaligned and detections.regions.score is not None and not unnamed:
         from spanbox.data.conventions import check_conventions  # it starts Numba, which lists do not need
 
-        check_conventions(detections, truth, rival_readings(detections, truth, taken, pred, reading.classes))
+        tried = detections, truth, rival_readings(detections, truth, taken, pred, reading.classes)
+        check_conventions(*(sample_as_images(*tried) if truth.in_frames else tried))
     require(not taken.doubt, taken.doubt)
     classes, regions = _in_truth_terms(detections.regions, truth, taken)
     notes = detections.notes + taken.notes
+    if truth.in_frames:
+        absent = np.delete(items.id, taken.item_of[taken.item_of >= 0])
+        notes += tally("videos of the truth that the detections do not name, in which all is missed", absent)
     result = Dataset(
-        truth.items,
+        items,
         classes,
         regions,
         None,
@@ -162,5 +174,5 @@ def in_one_split(truth: Dataset, detections: Dataset, subset: str | None) -> tup
         keep = truth.in_split(subset)
     if outside := int(detections.regions_per_item()[~keep].sum()):
         detections = detections.noting([Note(f"detections outside the split {subset!r}, left out", outside)])
-    truth = truth.keep_items(keep)
-    return truth, replace(detections.keep_items(keep), items=truth.items)
+    truth, detections = truth.keep_items(keep), detections.keep_items(keep)
+    return truth, detections if truth.in_frames else replace(detections, items=truth.items)

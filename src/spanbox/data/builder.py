@@ -74,7 +74,7 @@ def convert(
 ) -> Built:
     """Write a data set in the format `to`. Images are copied byte for byte, unless they need turning upright."""
     reading, writing = ReadOptions.among(locals()), WriteOptions.among(locals())
-    return write_dataset(read_dataset(data, reading), output, reading, writing)
+    return write_dataset(read_dataset(data, reading, in_frames=True), output, reading, writing)
 
 
 @with_help_of(WriteOptions, ReadOptions)
@@ -142,7 +142,9 @@ def _write(
         raise SpanboxError(f"holds no {dataset.nouns[0]}", dataset.source)
     if dataset.items.are_videos:
         require(not recipe.steps, "recipes are for boxes, and this data set holds spans")
-        return _write_spans(clipped(measured(dataset, progress)), format, output)
+        dataset = measured(dataset, progress)
+        # Tracking truth follows an object past the picture's edge, and clipping it would change every score.
+        return _write_video_labels(dataset if dataset.in_frames else clipped(dataset), format, output)
 
     dataset = _with_pixels_or_without(dataset, recipe, reading, writing.labels_only)
     training = dataset.in_training_split(subset) if recipe.steps else np.ones(len(dataset.items), bool)
@@ -187,7 +189,7 @@ def _with_pixels_or_without(dataset: Dataset, recipe: Recipe, reading: ReadOptio
     return dataset
 
 
-def _write_spans(dataset: Dataset, format: Format, output: StrPath) -> Built:
+def _write_video_labels(dataset: Dataset, format: Format, output: StrPath) -> Built:
     """Videos are large and never change, so only their labels are written."""
     with output_folder(output) as folder:
         notes = write_labels(dataset, format, folder)

@@ -50,7 +50,7 @@ def merge(
     An image whose copy another data set scores is written with no split, so that the merge makes no leak.
     """
     reading, writing = ReadOptions.among(locals()), WriteOptions.among(locals())
-    parts = _with_splits_of_paths([read_dataset(part, reading) for part in data])
+    parts = _with_splits_of_paths([read_dataset(part, reading, in_frames=True) for part in data])
     dataset = merged(parts)
     with claimed_for(dataset, output, force=force, folder=True):
         refuse_losing_pictures(output, dataset)
@@ -96,6 +96,7 @@ def _without_leaks(dataset: Dataset, part: Ints, progress: Progress) -> Dataset:
 def merged(parts: Sequence[Dataset]) -> Dataset:
     require(len(parts) >= 2, "a merge needs at least two data sets")
     require(len({part.axes for part in parts}) == 1, "boxes and spans cannot be merged")
+    require(len({part.in_frames for part in parts}) == 1, "boxes in images and boxes in videos cannot be merged")
     parts = with_one_layout(parts, {})
     first = parts[0]
     notes = [note for part in parts for note in part.notes]

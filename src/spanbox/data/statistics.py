@@ -91,7 +91,7 @@ def stats(
 ) -> Stats:
     """Count a data set's items and regions. No image is opened, unless the format holds no sizes."""
     reading = ReadOptions.among(locals())
-    dataset = read_dataset(data, reading)
+    dataset = read_dataset(data, reading, in_frames=True)
     regions = dataset.regions
     sizes = _SIZES[dataset.axes]
     count = len(dataset.classes)

@@ -126,7 +126,7 @@ def picture_sizes(truth: Dataset, needed: Ints) -> tuple[Floats, tuple[Note, ...
                 )
                 raise SpanboxError(cause, truth.source) from error
     if unknown := items.name[needed[~sizes[needed].all(1)]].tolist():
-        option = "--durations" if items.are_videos else "--images"
+        option = "a width and a height" if truth.in_frames else "--durations" if items.are_videos else "--images"
         raise SpanboxError(f"detections in shares need the size of {some(unknown)}; give {option}", truth.source)
     swapped = items.name[(sizes != items.size).any(1) & items.size.all(1)]
     return sizes, tally("images whose labels swap width and height; the picture's own size is used", swapped)

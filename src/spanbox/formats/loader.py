@@ -51,7 +51,7 @@ def load(
 
     `details=False` leaves out what scoring does not need, and is quicker.
     """
-    return read_dataset(data, ReadOptions.among(locals()), details=details)
+    return read_dataset(data, ReadOptions.among(locals()), details=details, in_frames=True)
 
 
 def read_dataset(
@@ -63,8 +63,12 @@ def read_dataset(
     items_only: bool = False,
     unnamed: bool = False,
     for_scoring: bool = False,
+    in_frames: bool = False,
 ) -> Dataset:
-    """With `unnamed`, the file may hold proposals in place of truth. `for_scoring`, options may be for detections."""
+    """With `unnamed`, the file may hold proposals in place of truth. `for_scoring`, options may be for detections.
+
+    Boxes in videos are refused unless the caller says, by `in_frames`, that it keeps their frames apart.
+    """
     if isinstance(data, Dataset):
         dataset, of_file = data, []
     else:
@@ -73,6 +77,9 @@ def read_dataset(
             ReadJob(**vars(options), details=details, shapes=shapes, items_only=items_only, unnamed=unnamed),
         )
         of_file = ["format", *["columns"] * (dataset.format == "csv")]
+    if dataset.in_frames and not in_frames:
+        cause = "holds boxes in the frames of videos, and this command takes only boxes in images, or spans"
+        raise SpanboxError(cause, dataset.source)
     items = dataset.items
     applicable = ["skip_bad", *_FOR_ITEMS[items.kind], *of_file]
     if (
@@ -84,7 +91,7 @@ def read_dataset(
         applicable.append("classes")
     elif for_scoring or items.are_videos or dataset.format == "yolo":
         applicable.append("classes")
-    if items.are_videos and (for_scoring or "columns" in of_file):
+    if dataset.axes == 1 and (for_scoring or "columns" in of_file):
         applicable.append("time_unit")
     options.require_only(applicable, f"a {dataset.format if of_file else 'loaded'} data set of {items.kind}s")
     if options.media and not of_file and not all(items.path):
@@ -180,7 +187,7 @@ def _read(source: Path, job: ReadJob) -> Dataset:
     if dataset.is_results and not (job.detections or job.unnamed):
         raise SpanboxError("holds detections, not a data set; the truth comes first", source)
     family = format.module or format.name
-    if manifest and manifest.format.startswith(family) and dataset.axes == 2:
+    if manifest and manifest.format.startswith(family) and not dataset.items.are_videos:
         dataset = restored(dataset, manifest)
     beside = map(str, filter(None, [job.classes, manifest and folder / MANIFEST]))
     sources = str(source), *(dataset.sources or [str(path)]), *beside

@@ -47,7 +47,7 @@ def format_of_file(path: Path) -> Format:
 
 def format_of_folder(folder: Path, truth: Dataset | None = None) -> tuple[Format, Path]:
     """The format, and the folder or the one file in it to read. With a `truth`, the folder holds detections."""
-    if truth is not None and truth.axes == 2:
+    if truth is not None and truth.axes == 2 and not truth.in_frames:
         texts = files_below(folder, [".txt"])
         if texts or not any(folder.iterdir()):
             offers = [format for format in READABLE.values() if format.part("count_detection_files")]

@@ -38,6 +38,7 @@ class Format:
     pictures: str = ""  # the extensions that its tools look for, if not all
     module: str = ""  # in this package, if not `name`
     readable: bool = True
+    in_images: bool = True  # false if its boxes are always in videos; those that keep `frame` can hold such
 
     def part(self, name: str, default: Any = None) -> Any:
         """One of the functions or names that the top of this file lists."""
@@ -47,12 +48,16 @@ class Format:
         test = self.part("is_label_file")
         return bool(test(path)) if test else path.lower().endswith(tuple(self.suffixes.split()))
 
+    def suits(self, axes: int, in_frames: bool) -> bool:
+        return axes in self.axes and (self.keeps("frame") if in_frames else self.in_images)
+
     def keeps(self, column: str) -> bool:
         return column in (self.holds or "").split()
 
 
 # Recognition asks them in this order, so CSV, which takes any text, comes last.
 _ALL = (
+    Format("mot", BOXES, holds="frame track difficult score", detections=".txt", in_images=False),
     Format("yolo", BOXES, ".yaml .yml .data", "polygons", "images", pictures=_USUAL_PICTURES),
     Format("yolo-obb", BOXES, holds="oriented", images="images", pictures=_USUAL_PICTURES, module="yolo"),
     Format("yolo-pose", BOXES, "", "keypoints", "images", pictures=_USUAL_PICTURES, module="yolo", readable=False),
@@ -74,7 +79,14 @@ _ALL = (
     Format("thumos", SPANS),
     Format("srt", SPANS, detections=".srt", module="subtitles", readable=False),
     Format("vtt", SPANS, detections=".vtt", module="subtitles", readable=False),
-    Format("csv", BOXES + SPANS, ".csv .xlsx .xlsm .xls .ods", "split difficult crowd score", "images", ".csv"),
+    Format(
+        "csv",
+        BOXES + SPANS,
+        ".csv .xlsx .xlsm .xls .ods",
+        "split difficult crowd score frame time track",
+        "images",
+        ".csv",
+    ),
 )
 FORMATS = {format.name: format for format in _ALL}
 READABLE = {name: format for name, format in FORMATS.items() if format.readable}

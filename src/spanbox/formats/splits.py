@@ -109,8 +109,8 @@ def with_listed_splits(dataset: Dataset, files: Sequence[str], job: ReadJob) -> 
 def joined_splits(parts: Mapping[str, Dataset]) -> Dataset:
     """One data set from one for each split. Ids stay, so they may repeat between the splits."""
     first, *_ = datasets = list(parts.values())
-    if len({part.axes for part in datasets}) > 1:
-        raise SpanboxError("holds both boxes and spans; name one file", first.source)
+    if len(kinds := sorted({part.holds for part in datasets})) > 1:
+        raise SpanboxError(f"holds both {kinds[0]} and {kinds[1]}; name one file", first.source)
     classes = tuple(dict.fromkeys(name for part in datasets for name in part.classes))
     numbers = {pair for part in datasets for pair in zip(part.classes, part.class_ids or (), strict=False)}
     agree = len(numbers) == len(classes) == len({id_ for _, id_ in numbers})

@@ -30,15 +30,16 @@ _OPTIONAL_COLUMNS = {
     "keypoints": "keypoints",
     "area": "areas that differ from the box's",
     "id": "annotation ids",
+    "time": "time stamps",
 }
 
 
 def target_format(dataset: Dataset, to: str | None) -> Format:
     """The named format, or else the one that the data came in, or else one that holds the most."""
-    formats = {name: format for name, format in WRITABLE.items() if dataset.axes in format.axes}
+    formats = {name: format for name, format in WRITABLE.items() if format.suits(dataset.axes, dataset.in_frames)}
     richest = max(formats, key=lambda name: len(formats[name].holds or ""))
     own = _own_kind(dataset, formats[dataset.format]) if dataset.format in formats else richest
-    return formats[choose(to or own, formats, f"format for {dataset.nouns[1]}")]
+    return formats[choose(to or own, formats, f"format for {dataset.holds}")]
 
 
 def _own_kind(dataset: Dataset, format: Format) -> str:
@@ -117,6 +118,8 @@ def _filled_rows(regions: Regions, name: str) -> int:
     values = getattr(regions, name)
     if name == "area":
         values = ~np.isclose(values, regions.volume, rtol=1e-3)
+    elif name == "time":
+        values = ~np.isnan(values)
     elif name in ("score", "id"):
         values = np.not_equal(values, None)  # type: ignore[call-overload]
     return int(np.count_nonzero(values.present if name in SHAPES else values))
@@ -124,9 +127,8 @@ def _filled_rows(regions: Regions, name: str) -> int:
 
 def detection_writer(path: StrPath, dataset: Dataset) -> Callable[[Dataset], bytes]:
     """The writer for the extension of `path`. It is tried on no regions, so that it refuses before the work."""
-    formats = {
-        format.detections: format for format in FORMATS.values() if format.detections and dataset.axes in format.axes
-    }
+    suited = (format for format in FORMATS.values() if format.suits(dataset.axes, dataset.in_frames))
+    formats = {format.detections: format for format in suited if format.detections}
     writer = partial(
         formats[choose(kind_of(path), formats, "extension for detections")].part("detections_text"), path=path
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from spanbox.core.arrays import Floats, Ints, Mask
-from spanbox.core.dataset import Dataset
+from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError, StrPath, refuse, some, tally
 from spanbox.io.files import kind_of, read_lines
 from spanbox.io.name_matcher import match_names
@@ -142,18 +142,24 @@ def with_durations(dataset: Dataset, source: StrPath, progress: Progress = silen
     items = dataset.items
     lengths = lengths_of(list(map(str, items.id)), source, progress)
     frames = np.where(lengths.frames > 0, lengths.frames, items.frames)
-    duration = np.where(lengths.duration > 0, lengths.duration, items.size[:, 0])
+    duration = np.where(lengths.duration > 0, lengths.duration, items.duration)
     fps = np.where(lengths.fps > 0, lengths.fps, items.fps)
     _, duration = completed(frames, fps, duration)
     path = np.where(items.path == "", np.array(lengths.videos, object), items.path)
-    items = replace(items, size=duration[:, None], frames=frames, fps=fps, path=path)
+    items = _with_lengths(replace(items, path=path), frames, fps, duration)
     return replace(dataset, items=items, sources=(*dataset.sources, str(source)))
+
+
+def _with_lengths(items: Items, frames: Floats | Ints, fps: Floats, duration: Floats) -> Items:
+    """The size of a video that holds boxes is that of its picture."""
+    size = duration[:, None] if items.size.shape[1] == 1 else items.size
+    return replace(items, frames=frames, fps=fps, size=size)
 
 
 def measured(dataset: Dataset, progress: Progress = silent) -> Dataset:
     """Read the lengths that are still unknown from the video files at hand."""
     items = dataset.items
-    rows = np.flatnonzero(((items.size[:, 0] == 0) | (items.frames == 0)) & (items.path != ""))
+    rows = np.flatnonzero(((items.duration == 0) | (items.frames == 0)) & (items.path != ""))
     if not len(rows):
         return dataset
     return with_measurements(dataset, rows, probed(items.path[rows].tolist(), progress))
@@ -162,14 +168,14 @@ def measured(dataset: Dataset, progress: Progress = silent) -> Dataset:
 def with_measurements(dataset: Dataset, rows: Ints, measurements: Floats) -> Dataset:
     """Fill the unknown lengths of the videos at `rows` from what `probed` gave for them."""
     items = dataset.items
-    table = np.column_stack([items.frames, items.fps, items.size[:, 0]])
+    table = np.column_stack([items.frames, items.fps, items.duration])
     table[rows] = np.where(table[rows] > 0, table[rows], measurements)
-    return replace(dataset, items=replace(items, frames=table[:, 0], fps=table[:, 1], size=table[:, 2:]))
+    return replace(dataset, items=_with_lengths(items, *table.T))
 
 
 def frame_rates(dataset: Dataset) -> Floats:
     """Each video's frames per second, or 0."""
-    return completed_rates(dataset.items.frames, dataset.items.fps, dataset.items.size[:, 0])
+    return completed_rates(dataset.items.frames, dataset.items.fps, dataset.items.duration)
 
 
 def in_seconds(dataset: Dataset, progress: Progress = silent) -> Dataset:

@@ -36,6 +36,14 @@ def probe(path: str) -> VideoInfo:
     return VideoInfo(timeline.frames, timeline.duration)
 
 
+def picture_size(path: str) -> tuple[int, int]:
+    """The width and height of the upright frames."""
+    with _opened(path) as (container, stream):
+        for frame in _numbered_frames(container, stream):
+            return (frame.height, frame.width) if round(frame.rotation / 90) % 2 else (frame.width, frame.height)
+    raise SpanboxError("the video has no frame that can be decoded", path)
+
+
 def read_timeline(path: str) -> Timeline:
     """From the packets, since headers are often wrong or silent. Only the first frame is decoded."""
     packets = _read_packets(path)

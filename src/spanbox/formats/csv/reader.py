@@ -16,6 +16,7 @@ from spanbox.core.dataset import Dataset, Items, Unaligned, Unit
 from spanbox.core.errors import SpanboxError, some
 from spanbox.core.layouts import to_corners
 from spanbox.core.regions import CORNER_NAMES, Regions
+from spanbox.formats.csv import in_videos
 from spanbox.formats.options import TIME_UNITS
 from spanbox.formats.records import ReadJob, flags, one_split_each, optional
 from spanbox.formats.splits import stated_splits
@@ -37,19 +38,19 @@ SPELLINGS = {
     name: tuple(usual.split())
     for name, usual in {
         "file": "filename imagename imagepath filepath image file path img imageid video videoname videoid videofile "
-        "videopath mediafilename mediafile clip recording",
+        "videopath mediafilename mediafile clip recording sequence seq",
         "class": "class classname label labelname category categoryname action activity behavior behaviour event "
         "classid categoryid labelid name",
-        "xmin": "xmin x1 left minx bboxx bboxleft xtl x",
-        "ymin": "ymin y1 top miny bboxy bboxtop ytl y",
+        "xmin": "xmin x1 left minx bboxx bboxleft bbleft xtl x",
+        "ymin": "ymin y1 top miny bboxy bboxtop bbtop ytl y",
         "xmax": "xmax x2 right maxx xbr",
         "ymax": "ymax y2 bottom maxy ybr",
         "x centre": "xcenter xcentre centerx centrex cx xc",
         "y centre": "ycenter ycentre centery centrey cy yc",
-        "box width": "bboxwidth boxwidth bboxw w",
-        "box height": "bboxheight boxheight bboxh h",
-        "image width": "imagewidth imgwidth imagew imgw",
-        "image height": "imageheight imgheight imageh imgh",
+        "box width": "bboxwidth bbwidth boxwidth bboxw w",
+        "box height": "bboxheight bbheight boxheight bboxh h",
+        "image width": "imagewidth imgwidth framewidth videowidth imagew imgw",
+        "image height": "imageheight imgheight frameheight videoheight imageh imgh",
         "width": "width",  # the box's, unless other columns give that
         "height": "height",
         "start": "start starttime tstart starts startsec startseconds starttimestamp begin begintime onset from",
@@ -67,6 +68,7 @@ SPELLINGS = {
         "proposal": "isproposal",  # a converted proposal list has truths and proposals
     }.items()
 }
+_ALL_SPELLINGS = SPELLINGS | in_videos.SPELLINGS
 _WANTED = "filename, class, xmin, ymin, xmax, ymax (boxes) or video, start, end, label (spans)"
 
 
@@ -77,7 +79,8 @@ def _region_columns(columns: Set[str]) -> tuple[str, ...] | None:
 
 
 def _header_is_enough(columns: Set[str]) -> bool:
-    return "file" in columns and _region_columns(columns) is not None
+    regions = _region_columns(columns)
+    return regions is not None and ("file" in columns or ("frame" in columns and len(regions) == 4))
 
 
 def is_label_file(path: str) -> bool:
@@ -86,7 +89,7 @@ def is_label_file(path: str) -> bool:
     if _known_layout(Path(path)):
         return True
     for line in file_start(path).decode(errors="replace").splitlines()[:10]:
-        if _header_is_enough(known := known_columns(re.split(r"[,;\t|]", line)[:100], SPELLINGS)):
+        if _header_is_enough(known := known_columns(re.split(r"[,;\t|]", line)[:100], _ALL_SPELLINGS)):
             return "score" not in known
     return False
 
@@ -98,15 +101,16 @@ def recognise(start: bytes, path: Path) -> bool:
 
 def read(path: Path, job: ReadJob) -> Dataset:
     """A row with only a file name is an item without regions."""
-    whole = Sheet.read(path, SPELLINGS, _header_is_enough, _WANTED, job.columns or _known_layout(path), job.bad)
-    whole = _with_splits_and_units(whole)
-    whole, class_numbers = _with_class_names(whole)
+    whole = Sheet.read(path, _ALL_SPELLINGS, _header_is_enough, _WANTED, job.columns or _known_layout(path), job.bad)
     columns = _region_columns(whole.cells.keys())
     assert columns is not None
     axes = len(columns) // 2
+    in_frames = axes == 2 and in_videos.is_in_frames(whole)
+    whole = _with_splits_and_units(in_videos.with_defaults(whole) if in_frames else in_videos.as_other_fields(whole))
+    whole, class_numbers = _with_class_names(whole)
     if "class" not in whole and (axes == 2 or not job.detections) and not job.unnamed:
         raise SpanboxError("has no column of classes; name it `class` or `label`", path)
-    if job.detections and "score" not in whole and not job.unnamed:
+    if job.detections and "score" not in whole and not (job.unnamed or in_frames):
         raise SpanboxError("detections need a `score` column", path)
     whole.text("file")
     whole = whole.rows(~whole.bad)
@@ -131,6 +135,10 @@ def read(path: Path, job: ReadJob) -> Dataset:
         if unaligned.layout.endswith("shares") and not job.detections:
             known["size"] = _sizes_for_shares(known["size"], np.unique(item), names, path, job)
             corners *= np.tile(known["size"][item], 2)
+    in_time: dict[str, Any] = {}
+    if in_frames:
+        known |= in_videos.video_columns(per_item)
+        in_time = in_videos.frame_columns(sheet, item, known)
     typed = sheet.text("class") if "class" in sheet else ["proposal"] * len(item)
     label, classes = numbered_classes(_as_usually_spelt(typed, "class", by_hand, job))
     scored = "score" in sheet and (job.detections or all(sheet.cells["score"]))
@@ -143,20 +151,22 @@ def read(path: Path, job: ReadJob) -> Dataset:
     if job.details:
         used = {"file", "class", "difficult", "crowd", "proposal", *columns, *["score"] * scored, *["split"] * is_split}
         used |= set(size_columns) if axes == 2 else {"duration", "fps", "frames"}
+        used |= {"fps", "frames", *in_videos.SPELLINGS} if in_frames else set()
         fields = _other_fields(whole, used)
         extra = optional(list(compress(fields, filled)))
         of_items = dict(zip(row_item[~filled].tolist(), compress(fields, ~filled), strict=True))
         known["extra"] = None if "proposal" in whole else optional([of_items.get(row) for row in range(len(names))])
     if job.details or unit == "frames":  # frames go by the videos' own stamps
-        known["path"] = locate(names, path, job.media, videos=axes == 1)
+        known["path"] = locate(names, path, job.media, videos=axes == 1 or in_frames)
     regions = Regions.unchecked(
         item,
         label,
         corners,
-        score=sheet.numbers("score") if scored else None,
+        score=sheet.numbers("score") if scored else np.ones(len(item)) if in_frames and job.detections else None,
         difficult=flags(sheet.numbers("difficult", 0)),
         crowd=flags(sheet.numbers("crowd", 0)),
         extra=extra,
+        **in_time,
     )
     regions = job.usable(regions, sheet.place, sheet.bad | whole.bad[filled])
     items, sources = Items.of(names, axes, **known), (str(path),)

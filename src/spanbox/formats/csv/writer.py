@@ -11,6 +11,7 @@ import numpy as np
 from spanbox.core.arrays import Array, Objects, objects
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, StrPath
+from spanbox.core.frames import box_times
 from spanbox.core.regions import CORNER_NAMES
 from spanbox.formats.csv.reader import SPELLINGS
 from spanbox.io.numbers import text_of, tidy
@@ -36,6 +37,19 @@ def _field_columns(extra: Objects | None) -> dict[str, list[str]]:
     return {name: [text_of(fields[name]) if name in fields else "" for fields in rows] for name in names}
 
 
+def _in_time(dataset: Dataset) -> dict[str, list[Any]]:
+    """The frame, time and track of boxes in videos, with empty cells where they are unknown."""
+    if not dataset.in_frames:
+        return {}
+    regions, time = dataset.regions, box_times(dataset).round(6)
+    columns = {"frame": dataset.frame.tolist()}
+    if not np.isnan(time).all():
+        columns["time"] = np.where(np.isnan(time), "", time.astype(object)).tolist()
+    if regions.track is not None:
+        columns["track"] = np.where(regions.is_tracked, regions.track.astype(object), "").tolist()
+    return columns
+
+
 def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array | None) -> bytes:
     """A row for each region, and one with no region for each item that has none."""
     items, regions = dataset.items, dataset.regions
@@ -54,13 +68,16 @@ def table_text(dataset: Dataset, names: list[str] | None = None, **more: Array |
     corners = map(of_regions, tidy(regions.corners.T))
     sizes = (of_items(side or "" for side in sides) for sides in tidy(items.size.T))
     if dataset.axes == 2:
-        columns = {"filename": files, "class": classes, **dict(zip(CORNER_NAMES[2], corners, strict=True))}
+        columns = {"video" if dataset.in_frames else "filename": files}
+        columns |= {name: of_regions(cells) for name, cells in _in_time(dataset).items()}
+        columns |= {"class": classes, **dict(zip(CORNER_NAMES[2], corners, strict=True))}
         columns |= dict(zip(("width", "height"), sizes, strict=True))
     else:
         columns = {"video": files, **dict(zip(CORNER_NAMES[1], corners, strict=True)), "label": classes}
         columns |= {"video_duration": next(sizes)} if items.size.any() else {}
-        columns |= {"fps": of_items(items.fps.tolist())} if items.fps.any() else {}
-        columns |= {"frame_count": of_items(items.frames.tolist())} if items.frames.any() else {}
+    if items.are_videos:
+        lengths = {"fps": items.fps, "frame_count": items.frames, "sample_rate": items.sample_rate}
+        columns |= {name: of_items(own.tolist()) for name, own in lengths.items() if own is not None and own.any()}
     optional = {"score": regions.score, "difficult": regions.difficult, "iscrowd": regions.crowd} | more
     for name, values in optional.items():
         if values is not None:
@@ -82,10 +99,10 @@ def detections_text(detections: Dataset, path: StrPath) -> bytes:
     """Images go by their file names, unless only their ids tell them apart."""
     names = detections.items.name.tolist()
     detections = replace(detections, items=replace(detections.items, extra=None))
-    return table_text(detections, names if detections.axes == 2 and len(set(names)) == len(names) else None)
+    return table_text(detections, names if not detections.items.are_videos and len(set(names)) == len(names) else None)
 
 
 def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
-    names = [f"{IMAGES}/{name}" for name in dataset.items.name] if dataset.axes == 2 else None
+    names = [f"{IMAGES}/{name}" for name in dataset.items.name] if not dataset.items.are_videos else None
     (folder / LABELS).write_bytes(table_text(dataset, names))
     return ()

@@ -1,0 +1,99 @@
+"""What aligning detections with their truth needs when their boxes are in the frames of videos."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from spanbox.core.arrays import Ints, distinct, pieces
+from spanbox.core.dataset import UNNAMED_CLASS, Dataset, Items
+from spanbox.core.errors import Note, SpanboxError, some
+from spanbox.core.frames import FRAME_LIMIT, frame_keys, frames_as_images, searched_frames, stated_steps
+from spanbox.data.rivals import Rivals
+from spanbox.io.files import bare_name
+
+_SAMPLE_FRAMES = 150
+
+
+def with_implied_names(detections: Dataset, truth: Dataset) -> Dataset:
+    """A file that names no video is of the truth's only one, and boxes without a class are of the only one too."""
+    is_named_as_file = detections.items.id.tolist() == [bare_name(detections.source or "")]
+    if is_named_as_file and len(truth.items) == 1:
+        detections = replace(detections, items=replace(detections.items, id=truth.items.id, name=truth.items.name))
+    labels = distinct(truth.regions.label[~truth.regions.ignored])
+    counted = [truth.classes[label] for label in labels]
+    if counted == [UNNAMED_CLASS] and len(detections.classes) > 1:
+        detections = detections.noting([Note("the truth has no classes, so those of the detections are not used")])
+    elif detections.classes == (UNNAMED_CLASS,) and len(counted) > 1 and UNNAMED_CLASS not in counted:
+        raise SpanboxError(f"has no classes, but the truth has {some(counted)}", detections.source)
+    elif counted == ["pedestrian"] and "person" in detections.classes and "pedestrian" not in detections.classes:
+        return replace(detections, classes=tuple("pedestrian" if c == "person" else c for c in detections.classes))
+    elif len(counted) != 1 or (UNNAMED_CLASS,) not in (tuple(counted), detections.classes):
+        return detections
+    regions = replace(detections.regions, label=np.zeros(len(detections), np.int64))
+    return replace(detections, classes=tuple(counted), class_ids=None, regions=regions)
+
+
+def refuse_other_videos(detections: Dataset, truth: Dataset, item_of: Ints) -> None:
+    """Frames past the end, or another size of picture, mean another video or another numbering."""
+    length = np.append(truth.items.frames, 0)[item_of][detections.regions.item]
+    if (past := (detections.frame >= length) & (length > 0)).any():
+        row, first = past.argmax(), int(detections.format == "mot")
+        cause = f"frame {detections.frame[row] + first}, counted from {first}, is past the truth's {length[row]} frames"
+        raise SpanboxError(cause, detections.source, f"video {detections.items.id[detections.regions.item[row]]}")
+    ours, theirs = detections.items.size, np.vstack([truth.items.size, [0, 0]])[item_of]
+    if (resized := ours.all(1) & theirs.all(1) & (ours != theirs).any(1)).any():
+        row = resized.argmax()
+        cause = "the picture is {:g} x {:g}, but the truth's is {:g} x {:g}".format(*ours[row], *theirs[row])
+        raise SpanboxError(cause, detections.source, f"video {detections.items.id[row]}")
+
+
+def with_sample_rates(items: Items, detections: Dataset, rows: Ints) -> Items:
+    """The truth's videos, with the rates at which the detections say that they were searched."""
+    steps = stated_steps(detections.items)
+    if not (steps > 1).any():
+        return items if items.sample_rate is None else replace(items, sample_rate=None)
+    fps, rates = items.fps.copy(), np.zeros(len(items))
+    for own, row in zip(np.flatnonzero(rows >= 0), rows[rows >= 0], strict=True):
+        fps[row] = fps[row] or detections.items.fps[own]
+        rates[row] = fps[row] / steps[own] if steps[own] else 0
+    return replace(items, fps=fps, sample_rate=rates)
+
+
+def sample_as_images(detections: Dataset, truth: Dataset, rivals: Rivals) -> tuple[Dataset, Dataset, Rivals]:
+    """Some frames of both as images, on which conventions can be tried."""
+    item_of = rivals.items[0].values
+    known = detections.regions[item_of[detections.regions.item] >= 0]
+    detections = replace(detections, items=truth.items, regions=replace(known, item=item_of[known.item]))
+    frames = distinct(frame_keys(detections))
+    frames = frames[:: len(frames) // _SAMPLE_FRAMES + 1]
+    detections, truth = frames_as_images([_in(side, frames) for side in (detections, truth)])
+    video = frames // FRAME_LIMIT
+    items = [replace(rivals.items[0], values=np.arange(len(frames)))]
+    coordinates = [replace(rival, values=rival.values[video]) for rival in rivals.coordinates]
+    return detections, truth, replace(rivals, items=items, coordinates=coordinates)
+
+
+def in_searched_frames(truth: Dataset, detectors: Sequence[Dataset]) -> Dataset:
+    """The truth in the frames that were searched, if the detections state that those were not all."""
+    steps, *others = (stated_steps(detections.items).clip(1) for detections in detectors)
+    if not all(np.allclose(steps, other, rtol=0.02) for other in others):
+        raise SpanboxError("the detectors searched different frames; give all one --rate, or track with --every-frame")
+    if (steps == 1).all():
+        return truth
+    keys = distinct(np.concatenate([frame_keys(detections) for detections in detectors]))
+    last = np.zeros(len(steps), np.int64)
+    np.maximum.at(last, truth.regions.item, truth.frame)
+    searched = []
+    for item, own in enumerate(pieces(keys, np.searchsorted(keys, np.arange(len(steps) + 1) * FRAME_LIMIT))):
+        frames, step = own % FRAME_LIMIT if len(own) else np.zeros(1, np.int64), steps[item]
+        before, after = np.arange(frames[0], -0.5, -step), np.arange(frames[-1], last[item] + 0.5, step)
+        every = np.concatenate([before, searched_frames(frames, step), after])
+        searched.append(item * FRAME_LIMIT + np.rint(every).astype(np.int64))
+    kept = _in(truth, np.concatenate(searched))
+    skipped = len(truth) - len(kept)
+    return kept.noting([Note("true boxes in frames that the detector skipped, left out", skipped)] * bool(skipped))
+
+
+def _in(dataset: Dataset, frames: Ints) -> Dataset:
+    return dataset.keep_regions(np.isin(frame_keys(dataset), frames, kind="sort"))

@@ -1,0 +1,1 @@
+"""Scores of trackers: HOTA, MOTA and IDF1, as TrackEval defines them."""

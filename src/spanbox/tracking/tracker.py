@@ -1,0 +1,151 @@
+"""From detections in videos to tracks."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from spanbox.core.arrays import Floats, Ints, Mask, distinct, offsets, owners, pieces, ranges
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import Note, SpanboxError, some
+from spanbox.core.frames import box_times, frame_keys, searched_frames, stated_steps, usual_step
+from spanbox.core.iou import overlapping_pairs
+from spanbox.core.regions import SHAPES, Regions
+from spanbox.runtime.progress import Progress, silent, tracked
+from spanbox.tracking.calibration import camera_path, measured_noise
+from spanbox.tracking.linking import Boxes, linked, settled_classes
+from spanbox.tracking.motion import USUAL_NOISE, Chains, Noise, coordinates, corners, smoothed
+from spanbox.tracking.options import TrackOptions
+
+_STRONG = 1 / 3  # the strength that a track must reach
+_FAINT = 0.1  # weaker boxes are not even linked
+_SAME_BOX = 0.8  # the IoU from which two boxes are one object, whatever their classes
+_FIRST_GAP = 0.3  # seconds that the tracks bridge from which the noise is measured
+_ROUNDING = 1e-4  # of times in a table
+_NO_TRACKS = Regions.empty(2, score=[], frame=[], time=[], track=[])
+
+
+def link_tracks(
+    detections: Dataset, options: TrackOptions, cuts: Mapping[int, Floats] | None = None, progress: Progress = silent
+) -> Dataset:
+    """Tracks, numbered from 1 in each video and ordered by frame. Their videos state their `fps` and `sample_rate`.
+
+    `cuts` has, by a video's row, the time of each frame that starts a shot.
+    """
+    items, given, time = detections.items, detections.regions, box_times(detections)
+    if untimed := items.id[distinct(given.item[np.isnan(time)])].tolist():
+        raise SpanboxError(f"the frame rate of {some(untimed)} is unknown; give --fps or --videos", detections.source)
+    score = np.ones(len(given)) if given.score is None else given.score
+    keys = frame_keys(detections)
+    order = np.argsort(keys, kind="stable")
+    regions = Regions(given.item, given.label, given.low, given.high, score, frame=given.frame, time=time)[order]
+    zero, top = _score_scale(score[order], keys[order], options.min_score)
+
+    parts, fps, steps = [_NO_TRACKS], items.fps.copy(), stated_steps(items)
+    for item, own in tracked(enumerate(pieces(*regions.by_item(len(items)))), len(items), "Tracking", progress):
+        frames, first, position = np.unique(np.asarray(own.frame), return_index=True, return_inverse=True)
+        stamps = np.asarray(own.time)[first]
+        if len(backwards := frames[1:][np.diff(stamps) <= 0]):
+            cause = f"the times do not rise with the frames, at frame {backwards[0]}"
+            raise SpanboxError(cause, detections.source, f"video {items.id[item]}")
+        if not fps[item] and len(frames) > 1:
+            fps[item] = round((frames[-1] - frames[0]) / (stamps[-1] - stamps[0]), 3)
+        step = steps[item] = steps[item] or usual_step(frames)
+        strength = ((np.asarray(own.score) - zero) / (top - zero)).clip(max=1)
+        if not len(rows := _usable(own, position, strength)) or not fps[item]:
+            continue
+        own, seconds = own[rows], stamps[position[rows]]
+        shot = np.searchsorted(np.sort((cuts or {}).get(item, [])), seconds + _ROUNDING)
+        boxes = Boxes(*coordinates(own.low, own.high), seconds, own.label, strength[rows], shot, step / fps[item])
+        found = _tracks(own, boxes, searched_frames(frames, 1 if options.every_frame else step), options)
+        parts.append(replace(found, time=np.interp(np.asarray(found.frame), frames, stamps).round(6)))
+
+    is_sampled = (steps > 1) & (not options.every_frame)
+    items = replace(items, fps=fps, sample_rate=(is_sampled * fps / steps).round(6) if is_sampled.any() else None)
+    notes, needed = [], zero + _STRONG * (top - zero)
+    if weak := np.count_nonzero(score < needed):
+        notes.append(Note(f"boxes that score under {needed:.3g} (--min-score), kept only within a track", int(weak)))
+    if given.extra is not None or any(getattr(given, shape) for shape in SHAPES):
+        notes.append(Note("a track has only boxes, so the detections' shapes and other fields are left out"))
+    return replace(detections, items=items, regions=Regions.join(parts), unaligned=None).noting(notes)
+
+
+def _score_scale(score: Floats, frame: Ints, min_score: float | None) -> tuple[float, float]:
+    """The scores that stand for no strength and for all of it. The boxes are in the order of their frames."""
+    zero = float(score.min(initial=0))
+    if min_score is not None:
+        zero = zero if zero < min_score else min_score - 1
+        return zero, zero + (min_score - zero) / _STRONG * (1 - 1e-12)
+    if not len(score):
+        return 0, 1
+    best_in_frame = np.maximum.reduceat(score, np.flatnonzero(np.diff(frame, prepend=-1)))
+    top = float(np.quantile(best_in_frame, 0.99))
+    if top == zero:  # the scores say nothing
+        return top - 1, top
+    # Probabilities that are all low mean a video without objects, and not a modest detector.
+    return zero, max(top, 0.6) if zero == 0 and score.max() <= 1 else top
+
+
+def _usable(regions: Regions, frame: Ints, strength: Floats) -> Ints:
+    """The rows that have a size and some strength, and repeat no better box of their frame."""
+    rows = np.flatnonzero((strength >= _FAINT) & (regions.size > 0).all(1))
+    own = replace(regions, item=frame)[rows]
+    pairs, score = overlapping_pairs(own, own, floor=_SAME_BOX), np.asarray(own.score)
+    return np.delete(rows, pairs.query[score[pairs.query] < score[pairs.target]])
+
+
+def _calibrated(boxes: Boxes) -> tuple[Boxes, Noise, Noise]:
+    """The boxes to link, which are less the camera's motion if that calms them; their noise; and that of the given."""
+    chosen, noise = boxes, USUAL_NOISE
+    for _ in range(2):
+        chains = linked(chosen, noise, _FIRST_GAP)
+        steadied = replace(boxes, values=boxes.values - camera_path(boxes.values, boxes.time, chains))
+        plain, steady = (measured_noise(own.values, own.units, own.time, chains, own.step) for own in (boxes, steadied))
+        chosen, found = (steadied, steady) if _unrest(steady) < _unrest(plain) else (boxes, plain)
+        # What was measured includes wrong links and the boxes of half-hidden objects, which last but do not go on.
+        noise = Noise(1.7 * found.jitter + 0.006**2, 0.6 * found.wander, found.drift / 3, 0.65 * found.speed)
+    return chosen, noise, plain
+
+
+def _unrest(noise: Noise) -> float:
+    """How far centres stray from a straight line within a second or two."""
+    return float((noise.wander / 2 + noise.drift / 24)[:2].prod())
+
+
+def _tracks(regions: Regions, boxes: Boxes, frames: Ints, options: TrackOptions) -> Regions:
+    """One video's tracks, with a box in each of the `frames` from their first to their last."""
+    steadied, noise, own_noise = _calibrated(boxes)
+    chains = _without_flickers(boxes, linked(steadied, noise, options.max_gap), options.min_length)
+    if not len(chains.rows):
+        return _NO_TRACKS
+    own_noise = own_noise._replace(jitter=4 * own_noise.jitter)  # a detector errs alike in neighbouring frames
+    values = smoothed(boxes.values, boxes.units, boxes.doubt, boxes.time, chains, own_noise)
+    label, _ = settled_classes(boxes, chains)
+
+    # Each box is followed by those that fill the gap to the next of its chain.
+    seen, owner = regions[chains.rows], chains.owner
+    position = np.searchsorted(frames, np.asarray(seen.frame))
+    counts = np.append(np.where(np.diff(owner) == 0, np.diff(position), 1), 1)
+    before, frame = owners(counts), frames[ranges(position, counts)]
+    after = np.minimum(before + 1, len(seen) - 1)
+    start, end = np.asarray(seen.frame)[before], np.asarray(seen.frame)[after]
+    share = (frame - start) / np.maximum(end - start, 1)
+    box, score = corners(values), np.asarray(seen.score)
+    filled = (box[before] + share[:, None] * (box[after] - box[before])).round(2)
+    score = np.where(share > 0, np.minimum(score[before], score[after]), score[before])
+    track = owner[before]
+    tracks = Regions.unchecked(seen.item[before], label[track], filled, score=score, frame=frame, track=track + 1)
+    return tracks[np.argsort(frame, kind="stable")]
+
+
+def _without_flickers(boxes: Boxes, chains: Chains, min_length: float) -> Chains:
+    """The chains from their first strong box to their last, if they are seen for long enough."""
+    owner, strength = chains.owner, boxes.strength[chains.rows]
+    strong_so_far = offsets(strength >= _STRONG)
+    after_first = strong_so_far[1:] > strong_so_far[chains.starts[owner]]
+    before_last = strong_so_far[:-1] < strong_so_far[chains.starts[owner + 1]]
+    inside: Mask = after_first & before_last
+    seconds = np.bincount(owner, inside * strength**2) * boxes.step
+    kept = inside & (seconds >= min_length - 1e-9)[owner]
+    lengths = np.bincount(owner[kept])
+    return Chains(chains.rows[kept], offsets(lengths[lengths > 0]))

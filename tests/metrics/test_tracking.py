@@ -1,0 +1,126 @@
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+from inputs import needs, notes_of, read_json, write
+from videos import boxes_in_video
+
+from spanbox import SpanboxError, compare, evaluate
+
+SPELT_OUT = {
+    "CLR_TP": "true_positives",
+    "CLR_FN": "false_negatives",
+    "CLR_FP": "false_positives",
+    "IDSW": "id_switches",
+    "MT": "mostly_tracked",
+    "PT": "partly_tracked",
+    "ML": "mostly_lost",
+    "Frag": "fragmentations",
+}
+
+
+def assert_as_reference(scores, reference):
+    for sequence, theirs in reference.items():
+        ours = asdict(scores if sequence == "COMBINED_SEQ" else scores.sequences[sequence])
+        shared = {own: value for key, value in theirs.items() if (own := SPELT_OUT.get(key, key.lower())) in ours}
+        assert len(shared) >= 21
+        for key, value in shared.items():
+            assert ours[key] == pytest.approx(value, abs=1e-9), (sequence, key)
+
+
+def standing(tracks, **options):
+    """One object that stands still, with the given id in each frame."""
+    return boxes_in_video([(frame, track, 0, 0, 0) for frame, track in enumerate(tracks) if track], **options)
+
+
+def test_a_switch_halfway_costs_what_the_definitions_say():
+    scores = evaluate(standing([1] * 4, scored=False), standing([5, 5, 6, 6]), protocol="mot")
+    assert (scores.deta, scores.assa, scores.mota, scores.idf1, scores.id_switches) == (1, 0.5, 0.75, 0.5, 1)
+    assert scores.hota == pytest.approx(0.5**0.5) and scores.to_json()["sequences"]["v"]["mota"] == 0.75
+
+
+def test_real_results_score_as_in_trackeval(shared):
+    scores = evaluate(shared / "mot17/gt", shared / "mot17/trackers/MPNTrack", protocol="mot")
+    answers = read_json(shared / "mot17/answers.json")["MOT17 protocol (distractors removed)"]["MPNTrack"]
+    assert_as_reference(scores, answers)
+    scores = evaluate(shared / "mot15/gt", shared / "mot15/trackers/sample", protocol="mot")
+    answers = read_json(shared / "mot15/answers.json")["MOT15"]["sample"]
+    assert_as_reference(scores, {name: answers[name] for name in ("TUD-Campus", "TUD-Stadtmitte")})
+    assert "ETH-Sunnyday" in str(scores.notes) and scores.sequences["ETH-Sunnyday"].hota == 0
+
+
+@needs("trackeval")
+@pytest.mark.parametrize("seed", range(4))
+def test_crowded_cases_with_ties_score_as_in_trackeval(seed):
+    from benchmarks.tracking import trackeval_scores
+
+    random, benchmark = np.random.default_rng(seed), ("MOT17", "MOT20")[seed % 2]
+    for name in (f"{benchmark}-{number}" for number in range(12)):
+        write(f"gt/{name}/seqinfo.ini", "[Sequence]\nseqLength=15\n")
+        for file, rest in ((f"gt/{name}/gt/gt.txt", None), (f"trackers/t/{name}.txt", "1,-1,-1,-1")):
+            lines, share = [], random.choice([0, 0.2, 0.6, 0.9], p=[0.1, 0.3, 0.3, 0.3])
+            for frame, track in random.permutation(np.argwhere(random.random((15, 6)) < share) + 1):
+                box = np.append(random.integers(0, 4, 2), random.integers(3, 6, 2)) * (10, 10, 3.3, 3.3)[seed]
+                own = f"{int(random.random() < 0.9)},{random.choice([1, 1, 1, 1, 1, 1, 3, 6, 7])},1"
+                lines.append(",".join(map(str, [frame, track, *box, rest or own])) + "\n")
+            write(file, "".join(lines))
+    reference = {
+        name: {key: np.mean(value) for metric in own["pedestrian"].values() for key, value in metric.items()}
+        for name, own in trackeval_scores("gt", "trackers/t", benchmark).items()
+    }
+    assert_as_reference(evaluate("gt", "trackers/t", protocol="mot", pred_boxes="xywh"), reference)
+
+
+def test_a_box_on_a_distractor_is_not_false_but_one_on_a_car_is():
+    write("gt.txt", "1,1,1,1,9,9,1,1,1\n1,2,21,1,9,9,0,7,1\n1,3,41,1,9,9,0,3,1\n")
+    scores = evaluate("gt.txt", write("t.txt", "1,1,1,1,9,9\n1,2,21,1,9,9\n1,3,41,1,9,9\n"), protocol="mot")
+    assert (scores.true_positives, scores.false_positives, scores.false_negatives) == (1, 1, 0)
+
+
+def test_tracks_match_only_within_their_class():
+    truth = boxes_in_video([(0, 1, 0, 0, 0), (0, 2, 1, 99, 0)], "ab", scored=False)
+    scores = evaluate(truth, boxes_in_video([(0, 1, 0, 0, 0), (0, 2, 0, 99, 0)], "ab"), protocol="mot")
+    assert (scores.true_positives, scores.false_positives, scores.false_negatives) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,-1,1,1,40,40,0.9\n", "no track id"),
+        ("1,4,1,1,40,40,1\n1,4,2,1,40,40,1\n", "frame 1: track 4 has two boxes"),
+        ("10,4,1,1,40,40,1\n", "frame 10, counted from 1, is past the truth's 9"),
+    ],
+)
+def test_what_is_no_result_for_the_truth_is_refused(text, cause):
+    with pytest.raises(SpanboxError, match=cause):
+        evaluate(standing([1], scored=False, frames=[9]), write("t.txt", text), protocol="mot")
+
+
+def test_corners_in_place_of_sizes_are_found_out():
+    truth = boxes_in_video([(frame, 1, 0, 100 + frame, 100) for frame in range(30)], scored=False)
+    write("t.txt", "".join(f"{frame + 1},1,{101 + frame},101,{141 + frame},141,1\n" for frame in range(30)))
+    with pytest.raises(SpanboxError, match="--pred-boxes xyxy"):
+        evaluate(truth, "t.txt", protocol="mot")
+
+
+def test_plain_scores_never_match_across_frames():
+    truth = standing([1, 0, 0, 1], scored=False)
+    assert evaluate(truth, standing([0, 1, 1, 0])).map == 0 and evaluate(truth, standing([1, 0, 0, 0])).map == 0.5
+
+
+def test_frames_that_the_detector_skipped_are_not_missed():
+    truth, found = standing([1] * 9, scored=False), standing([1, 0, 1, 0, 0, 0, 1], sample_rate=[5])
+    scores = evaluate(truth, found, protocol="mot")
+    assert (scores.true_positives, scores.false_negatives) == (3, 2) and "skipped" in str(notes_of(scores))
+    assert evaluate(truth, found).map == pytest.approx(0.6)
+
+
+def test_a_tracker_that_switches_is_worse_and_a_short_video_tells_nothing():
+    truth = standing(np.arange(1200) // 40 + 1, scored=False)
+    good, bad = standing(np.arange(1200) // 40 + 1), standing(np.arange(1200) // 20 + 1)
+    result = compare(truth, {"good": good, "bad": bad, "same": good}, protocol="mot", resamples=200)
+    assert [challenger.outcome for challenger in result.challengers] == ["worse", "unclear"]
+    hota = result.challengers[0].differences[0]
+    assert (hota.low, hota.difference, hota.high) == pytest.approx([0.5**0.5 - 1] * 3) and "IDF1" in str(result)
+    short = replace(truth, items=replace(truth.items, fps=[60]))
+    assert "too few" in compare(short, [good, bad], protocol="mot").challengers[0].verdict
