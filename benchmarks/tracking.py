@@ -6,6 +6,7 @@ The defaults were chosen on `TUNED_ON` and on the simulations with the seeds 0 a
 import shutil
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -100,12 +101,9 @@ def by_peer(name, detections):
 
 
 def report(title, truth, detections, peers=PEERS):
-    from spanbox.tracking.options import TrackOptions
-    from spanbox.tracking.tracker import link_tracks
-
-    link_tracks(detections, TrackOptions())  # loads the kernels
+    spanbox.track(detections)  # loads the kernels
     start = time.process_time()
-    results = {"spanbox": (link_tracks(detections, TrackOptions()), time.process_time() - start)}
+    results = {"spanbox": (spanbox.track(detections), time.process_time() - start)}
     results |= {name.removesuffix("Tracker"): by_peer(name, detections) for name in peers}
     print(title)
     for name, (tracks, seconds) in results.items():
@@ -117,8 +115,6 @@ def report(title, truth, detections, peers=PEERS):
 
 def trackeval_scores(truth, tracker, benchmark="MOT17"):
     """TrackEval's results for a folder of sequences and one tracker's folder."""
-    from pathlib import Path
-
     import trackeval
 
     sequences = [folder.name for folder in Path(truth).iterdir() if folder.is_dir()]

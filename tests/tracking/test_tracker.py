@@ -1,14 +1,16 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from inputs import write
+from test_docs import blocks, guide_commands
 from videos import boxes_in_video, film, frames_by_track, scene
 
 import spanbox
 from spanbox import SpanboxError, track
-from spanbox.tracking.motion import USUAL_NOISE, Chains, smoothed
+from spanbox.tracking.motion import USUAL_NOISE, Boxes, Chains, smoothed
 
 
 def crossing(fps, step=1):
@@ -68,7 +70,10 @@ def test_smoothing_brings_boxes_nearer_to_the_truth():
 def test_the_smoother_gives_the_mean_of_its_gaussian_process():
     random, noise = np.random.default_rng(0), USUAL_NOISE
     time, values, doubt = np.sort(random.random(9)), random.random((9, 4)), random.uniform(1, 3, 9)
-    got = smoothed(values, np.ones((9, 4)), doubt, time, Chains(np.arange(9), np.array([0, 9])), noise)
+    zeros = np.zeros(9, int)
+    got = smoothed(
+        Boxes(values, np.ones((9, 4)), time, zeros, 1 / doubt, zeros, 0.1), Chains(np.arange(9), zeros), noise
+    )
     since = time - time[0]
     early, late = np.minimum.outer(since, since), np.maximum.outer(since, since)
     for axis, (jitter, wander, drift, speed) in enumerate(zip(*noise, strict=True)):
@@ -110,3 +115,17 @@ def test_next_to_nothing_gives_no_track(rows):
 def test_the_defaults_beat_the_live_trackers_by_four_points(name, least, shared, command):
     command("track", shared / name / "gt", "-o", "tracks")
     assert command("eval", shared / name / "gt", "tracks", "--protocol", "mot", "--json").json["hota"] >= least
+
+
+def test_the_guide_works_word_for_word(command):
+    truth = crossing(10)
+    identity = np.arange(len(truth)) % 2 + 1
+    spanbox.data.convert(replace(truth, regions=replace(truth.regions, score=None, track=identity)), "set", to="mot")
+    spanbox.data.convert(truth, "found", to="mot")
+    shutil.copytree("set", "sequences"), shutil.copytree("found/v/det", "sequences/v/det")
+    for arguments in guide_commands("tracking.md"):
+        command(*arguments)
+    for block in blocks("tracking.md", "python"):
+        exec(block, {})
+    scores = command("eval", "sequences", "tracks", "--protocol", "mot", "--json").json
+    assert (scores["false_negatives"], scores["id_switches"]) == (0, 0)

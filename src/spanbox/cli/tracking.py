@@ -41,7 +41,7 @@ def track(
         columns: The columns of a table without a header, between commas.
         skip_bad: Go on without bad records, and list them.
     """
-    options = keywords(locals()) | {"columns": columns.split(",") if columns else None}
+    options: dict[str, Any] = keywords(locals()) | {"columns": columns.split(",") if columns else None}
     tracks = spanbox.track(**options, progress=BAR)
     return show(Written(str(output), tracks.summary, tracks.notes), json)
 

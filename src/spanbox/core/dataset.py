@@ -132,7 +132,7 @@ class Dataset(Tabular):
             require(not len(index) or 0 <= index.min() <= index.max() < count, f"a region's {what} is out of range")
         if self.in_frames and self.regions.frame is None:
             require(not len(self.regions), "boxes in a video need the column `frame`")
-            object.__setattr__(self, "regions", replace(self.regions, frame=np.empty(0)))
+            object.__setattr__(self, "regions", replace(self.regions, frame=np.empty(0, np.int64)))
         require(self.in_frames or self.regions.frame is None, 'only boxes in items of the kind "video" have a `frame`')
 
     def __repr__(self) -> str:

@@ -39,10 +39,10 @@ def usual_step(frames: Ints) -> float:
     return float(shortest.mean()) if is_regular else 1.0
 
 
-def searched_frames(frames: Ints, step: float) -> Ints:
-    """The rising `frames`, and between them those that lie about `step` apart."""
+def searched_frames(frames: Ints, step: float, longest: float = FRAME_LIMIT) -> Ints:
+    """The rising `frames` and, in gaps of up to `longest`, those between them that lie about `step` apart."""
     gaps = np.diff(frames)
-    parts = np.rint(gaps / step).clip(1).astype(np.int64)
+    parts = np.where(gaps <= longest, np.rint(gaps / step).clip(1), 1).astype(np.int64)
     gap, part = owners(parts), ranges(0 * parts, parts)
     return np.append(frames[gap] + np.rint(part * gaps[gap] / parts[gap]).astype(np.int64), frames[-1:])
 

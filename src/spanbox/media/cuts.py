@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Pixels
+from spanbox.core.arrays import Array, Floats, Mask, Pixels
 from spanbox.media.video import frames_at
 
 SIDE = 32  # frames are compared at this size
 _REACH = SIDE * 3 // 8  # how far the picture may shift from one frame to the next
 _SHIFTS = np.ix_(*[np.arange(-_REACH, _REACH + 1)] * 2)
-_NOISE = 3 * 8.0**2  # so that two flat pictures of nearly one colour are alike
+_NOISE = 3 * 16.0**2  # so that two flat pictures of nearly one colour are alike
 _UNLIKE = 0.3
 _NEIGHBOURS = 3  # frames on each side
 _STANDS_OUT = 2
@@ -40,7 +40,8 @@ class CutFinder:
         if not len(changes):
             return changes
         around = np.lib.stride_tricks.sliding_window_view(np.pad(changes, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
-        return np.array(self._times)[(changes > _UNLIKE) & (changes > _STANDS_OUT * np.median(around, 1))]
+        is_cut: Mask = (changes > _UNLIKE) & (changes > _STANDS_OUT * np.median(around, 1))
+        return np.array(self._times)[is_cut]
 
 
 def find_cuts(path: str, times: Floats) -> Floats:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Mask
+from spanbox.core.arrays import Array, Floats, Ints, Mask
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError, StrPath, refuse, some, tally
 from spanbox.io.files import kind_of, read_lines
@@ -150,7 +150,7 @@ def with_durations(dataset: Dataset, source: StrPath, progress: Progress = silen
     return replace(dataset, items=items, sources=(*dataset.sources, str(source)))
 
 
-def _with_lengths(items: Items, frames: Floats | Ints, fps: Floats, duration: Floats) -> Items:
+def _with_lengths(items: Items, frames: Array, fps: Floats, duration: Floats) -> Items:
     """The size of a video that holds boxes is that of its picture."""
     size = duration[:, None] if items.size.shape[1] == 1 else items.size
     return replace(items, frames=frames, fps=fps, size=size)

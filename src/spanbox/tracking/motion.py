@@ -3,12 +3,11 @@
 The noise is in units of a box's own size and in seconds.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, owners
+from spanbox.core.arrays import Floats, Ints
 from spanbox.core.jit import inlined, kernel
 
 # A state's columns: a value, its velocity, their variances and their covariance.
@@ -33,39 +32,29 @@ USUAL_NOISE = Noise(
 )
 
 
-@dataclass(frozen=True)
-class Chains:
-    """Boxes in the order of their chains, and within each by time."""
+class Boxes(NamedTuple):
+    """One video's boxes, by time."""
+
+    values: Floats  # see `coordinates`
+    units: Floats
+    time: Floats
+    label: Ints
+    strength: Floats  # the score, from 0 to 1; weak boxes fit their object less well
+    shot: Ints  # how many cuts came before
+    step: float  # seconds from one searched frame to the next
+
+
+class Chains(NamedTuple):
+    """Rows of boxes in the order of their chains, and within each by time."""
 
     rows: Ints
-    starts: Ints
-
-    @property
-    def lengths(self) -> Ints:
-        return np.diff(self.starts)
-
-    @property
-    def first(self) -> Ints:
-        return self.rows[self.starts[:-1]]
-
-    @property
-    def last(self) -> Ints:
-        return self.rows[self.starts[1:] - 1]
-
-    @property
-    def owner(self) -> Ints:
-        """The chain of each of `rows`."""
-        return owners(self.lengths)
-
-    def reversed(self) -> "Chains":
-        """The last chain first, and each backwards."""
-        return Chains(self.rows[::-1].copy(), self.starts[-1] - self.starts[::-1])
+    owner: Ints  # the chain of each
 
 
 def coordinates(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """Each box's four coordinates, and the square of the unit of each."""
     size = high - low
-    area = size.prod(1, keepdims=True)
+    area = size[:, :1] * size[:, 1:]
     return np.hstack([low + size / 2, np.log(size)]), np.hstack([area, area, np.ones_like(size)])
 
 
@@ -105,47 +94,52 @@ def state_at(states: Floats, row: int, axis: int) -> State:
     return states[row, axis, 0], states[row, axis, 1], states[row, axis, 2], states[row, axis, 3], states[row, axis, 4]
 
 
+@inlined
+def store(states: Floats, row: int, axis: int, state: State) -> None:
+    for column in range(5):
+        states[row, axis, column] = state[column]
+
+
+@inlined
+def started(boxes: Boxes, row: int, axis: int, noise: Noise, speed: float) -> State:
+    """The state after a first box. `speed` multiplies the variance of its unknown velocity."""
+    unit = boxes.units[row, axis]
+    jitter = noise.jitter[axis] * unit / boxes.strength[row]
+    return boxes.values[row, axis], 0.0, jitter, 0.0, speed * noise.speed[axis] * unit
+
+
+@inlined
+def advanced(state: State, boxes: Boxes, last: int, row: int, axis: int, noise: Noise) -> State:
+    """The state after one more box, which may as well be an earlier one."""
+    unit, seconds = boxes.units[row, axis], abs(boxes.time[row] - boxes.time[last])
+    state = predicted(state, seconds, noise.wander[axis] * unit, noise.drift[axis] * unit)
+    return _updated(state, boxes.values[row, axis], noise.jitter[axis] * unit / boxes.strength[row])
+
+
 @kernel
-def filtered(
-    values: Floats, units: Floats, doubt: Floats, time: Floats, rows: Ints, starts: Ints, noise: Noise, every: bool
-) -> Floats:
-    """The state at the end of each chain, or at `every` one of `rows`. `doubt` multiplies each box's jitter."""
-    states = np.empty((len(rows) if every else len(starts) - 1, 4, 5))
-    for chain in range(len(starts) - 1):
-        for axis in range(4):
-            row = rows[starts[chain]]
-            unit = units[row, axis]
-            state = values[row, axis], 0.0, noise.jitter[axis] * unit * doubt[row], 0.0, noise.speed[axis] * unit
-            for at in range(starts[chain], starts[chain + 1]):
-                if at > starts[chain]:
-                    row, unit = rows[at], units[rows[at], axis]
-                    seconds = abs(time[row] - time[rows[at - 1]])
-                    state = predicted(state, seconds, noise.wander[axis] * unit, noise.drift[axis] * unit)
-                    state = _updated(state, values[row, axis], noise.jitter[axis] * unit * doubt[row])
-                for column in range(5):
-                    states[at if every else chain, axis, column] = state[column]
-    return states
-
-
-def smoothed(values: Floats, units: Floats, doubt: Floats, time: Floats, chains: Chains, noise: Noise) -> Floats:
+def smoothed(boxes: Boxes, chains: Chains, noise: Noise) -> Floats:
     """The coordinates of `chains.rows` in the light of the whole chain (Rauch, Tung and Striebel)."""
-    states = filtered(values, units, doubt, time, chains.rows, chains.starts, noise, True)
-    _smooth_backwards(states, units[chains.rows], time[chains.rows], chains.starts, noise)
+    rows, owner = chains
+    states = np.empty((len(rows), 4, 5))
+    for at in range(len(rows)):
+        for axis in range(4):
+            if at and owner[at] == owner[at - 1]:
+                state = advanced(state_at(states, at - 1, axis), boxes, rows[at - 1], rows[at], axis, noise)
+            else:
+                state = started(boxes, rows[at], axis, noise, 1.0)
+            store(states, at, axis, state)
+    for at in range(len(rows) - 2, -1, -1):
+        if owner[at] != owner[at + 1]:
+            continue
+        seconds = boxes.time[rows[at + 1]] - boxes.time[rows[at]]
+        for axis in range(4):
+            state, unit = state_at(states, at, axis), boxes.units[rows[at + 1], axis]
+            ahead = predicted(state, seconds, noise.wander[axis] * unit, noise.drift[axis] * unit)
+            value, velocity, variance, covariance, velocity_variance = ahead
+            off, faster = states[at + 1, axis, VALUE] - value, states[at + 1, axis, VELOCITY] - velocity
+            determinant = variance * velocity_variance - covariance**2
+            pull = (velocity_variance * off - covariance * faster) / determinant
+            push = (variance * faster - covariance * off) / determinant + seconds * pull
+            states[at, axis, VALUE] += state[VARIANCE] * pull + state[COVARIANCE] * push
+            states[at, axis, VELOCITY] += state[COVARIANCE] * pull + state[VELOCITY_VARIANCE] * push
     return states[:, :, VALUE]
-
-
-@kernel
-def _smooth_backwards(states: Floats, units: Floats, time: Floats, starts: Ints, noise: Noise) -> None:
-    for chain in range(len(starts) - 1):
-        for at in range(starts[chain + 1] - 2, starts[chain] - 1, -1):
-            seconds = time[at + 1] - time[at]
-            for axis in range(4):
-                state, unit = state_at(states, at, axis), units[at + 1, axis]
-                ahead = predicted(state, seconds, noise.wander[axis] * unit, noise.drift[axis] * unit)
-                value, velocity, variance, covariance, velocity_variance = ahead
-                off, faster = states[at + 1, axis, VALUE] - value, states[at + 1, axis, VELOCITY] - velocity
-                determinant = variance * velocity_variance - covariance**2
-                pull = (velocity_variance * off - covariance * faster) / determinant
-                push = (variance * faster - covariance * off) / determinant + seconds * pull
-                states[at, axis, VALUE] += state[VARIANCE] * pull + state[COVARIANCE] * push
-                states[at, axis, VELOCITY] += state[COVARIANCE] * pull + state[VELOCITY_VARIANCE] * push

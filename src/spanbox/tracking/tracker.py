@@ -12,15 +12,16 @@ from spanbox.core.frames import box_times, frame_keys, searched_frames, stated_s
 from spanbox.core.iou import overlapping_pairs
 from spanbox.core.regions import SHAPES, Regions
 from spanbox.runtime.progress import Progress, silent, tracked
-from spanbox.tracking.calibration import camera_path, measured_noise
-from spanbox.tracking.linking import Boxes, linked, settled_classes
-from spanbox.tracking.motion import USUAL_NOISE, Chains, Noise, coordinates, corners, smoothed
+from spanbox.tracking.calibration import measured_noise, steadied
+from spanbox.tracking.linking import Round, linked
+from spanbox.tracking.motion import USUAL_NOISE, Boxes, Chains, Noise, coordinates, corners, smoothed
 from spanbox.tracking.options import TrackOptions
 
 _STRONG = 1 / 3  # the strength that a track must reach
 _FAINT = 0.1  # weaker boxes are not even linked
 _SAME_BOX = 0.8  # the IoU from which two boxes are one object, whatever their classes
 _FIRST_GAP = 0.3  # seconds that the tracks bridge from which the noise is measured
+_CLEAR = 2.6  # the log odds by which a link must beat its rivals in the first rounds
 _ROUNDING = 1e-4  # of times in a table
 _NO_TRACKS = Regions.empty(2, score=[], frame=[], time=[], track=[])
 
@@ -57,7 +58,8 @@ def link_tracks(
         own, seconds = own[rows], stamps[position[rows]]
         shot = np.searchsorted(np.sort((cuts or {}).get(item, [])), seconds + _ROUNDING)
         boxes = Boxes(*coordinates(own.low, own.high), seconds, own.label, strength[rows], shot, step / fps[item])
-        found = _tracks(own, boxes, searched_frames(frames, 1 if options.every_frame else step), options)
+        longest = 10 * (options.max_gap * fps[item] + step)  # no track bridges more, even where the rate varies
+        found = _tracks(own, boxes, searched_frames(frames, 1 if options.every_frame else step, longest), options)
         parts.append(replace(found, time=np.interp(np.asarray(found.frame), frames, stamps).round(6)))
 
     is_sampled = (steps > 1) & (not options.every_frame)
@@ -98,10 +100,12 @@ def _calibrated(boxes: Boxes) -> tuple[Boxes, Noise, Noise]:
     """The boxes to link, which are less the camera's motion if that calms them; their noise; and that of the given."""
     chosen, noise = boxes, USUAL_NOISE
     for _ in range(2):
-        chains = linked(chosen, noise, _FIRST_GAP)
-        steadied = replace(boxes, values=boxes.values - camera_path(boxes.values, boxes.time, chains))
-        plain, steady = (measured_noise(own.values, own.units, own.time, chains, own.step) for own in (boxes, steadied))
-        chosen, found = (steadied, steady) if _unrest(steady) < _unrest(plain) else (boxes, plain)
+        chains, _ = linked(
+            chosen, [Round(0, _CLEAR, noise), Round(_FIRST_GAP, _CLEAR / 2, noise), Round(_FIRST_GAP, 0, noise)]
+        )
+        calmed = steadied(boxes, chains)
+        plain, calm = measured_noise(boxes, chains), measured_noise(calmed, chains)
+        chosen, found = (calmed, calm) if _unrest(calm) < _unrest(plain) else (boxes, plain)
         # What was measured includes wrong links and the boxes of half-hidden objects, which last but do not go on.
         noise = Noise(1.7 * found.jitter + 0.006**2, 0.6 * found.wander, found.drift / 3, 0.65 * found.speed)
     return chosen, noise, plain
@@ -114,13 +118,20 @@ def _unrest(noise: Noise) -> float:
 
 def _tracks(regions: Regions, boxes: Boxes, frames: Ints, options: TrackOptions) -> Regions:
     """One video's tracks, with a box in each of the `frames` from their first to their last."""
-    steadied, noise, own_noise = _calibrated(boxes)
-    chains = _without_flickers(boxes, linked(steadied, noise, options.max_gap), options.min_length)
+    calmed, noise, own_noise = _calibrated(boxes)
+    rounds = [
+        *(Round(gap, _CLEAR, noise) for gap in (0, 0, 2 * boxes.step, _FIRST_GAP)),
+        Round(1, _CLEAR / 2, noise),
+        Round(1, 0, noise),
+        Round(0, _CLEAR / 2, USUAL_NOISE),  # a jolt in a video that is otherwise calm
+        Round(options.max_gap, 0, noise),
+    ]
+    chains, label = linked(calmed, [own._replace(gap=min(own.gap, options.max_gap)) for own in rounds])
+    chains = _without_flickers(boxes, chains, options)
     if not len(chains.rows):
         return _NO_TRACKS
     own_noise = own_noise._replace(jitter=4 * own_noise.jitter)  # a detector errs alike in neighbouring frames
-    values = smoothed(boxes.values, boxes.units, boxes.doubt, boxes.time, chains, own_noise)
-    label, _ = settled_classes(boxes, chains)
+    values = smoothed(boxes, chains, own_noise)
 
     # Each box is followed by those that fill the gap to the next of its chain.
     seen, owner = regions[chains.rows], chains.owner
@@ -133,19 +144,20 @@ def _tracks(regions: Regions, boxes: Boxes, frames: Ints, options: TrackOptions)
     box, score = corners(values), np.asarray(seen.score)
     filled = (box[before] + share[:, None] * (box[after] - box[before])).round(2)
     score = np.where(share > 0, np.minimum(score[before], score[after]), score[before])
-    track = owner[before]
-    tracks = Regions.unchecked(seen.item[before], label[track], filled, score=score, frame=frame, track=track + 1)
+    track = np.cumsum(np.diff(owner, prepend=-1) != 0)[before]
+    tracks = Regions.unchecked(seen.item[before], label[owner[before]], filled, score=score, frame=frame, track=track)
     return tracks[np.argsort(frame, kind="stable")]
 
 
-def _without_flickers(boxes: Boxes, chains: Chains, min_length: float) -> Chains:
+def _without_flickers(boxes: Boxes, chains: Chains, options: TrackOptions) -> Chains:
     """The chains from their first strong box to their last, if they are seen for long enough."""
     owner, strength = chains.owner, boxes.strength[chains.rows]
     strong_so_far = offsets(strength >= _STRONG)
-    after_first = strong_so_far[1:] > strong_so_far[chains.starts[owner]]
-    before_last = strong_so_far[:-1] < strong_so_far[chains.starts[owner + 1]]
+    starts = offsets(np.bincount(owner))
+    after_first = strong_so_far[1:] > strong_so_far[starts[owner]]
+    before_last = strong_so_far[:-1] < strong_so_far[starts[owner + 1]]
     inside: Mask = after_first & before_last
-    seconds = np.bincount(owner, inside * strength**2) * boxes.step
-    kept = inside & (seconds >= min_length - 1e-9)[owner]
-    lengths = np.bincount(owner[kept])
-    return Chains(chains.rows[kept], offsets(lengths[lengths > 0]))
+    weight = strength**2 if options.min_score is None else strength >= _STRONG
+    seconds = np.bincount(owner, inside * weight) * boxes.step
+    kept = inside & (seconds >= options.min_length - 1e-9)[owner]
+    return Chains(chains.rows[kept], owner[kept])

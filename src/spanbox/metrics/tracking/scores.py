@@ -91,7 +91,7 @@ def _identified(dataset: Dataset, counted: Mask | None) -> Regions:
         cause = f"{untracked:,} boxes have no track id; `spanbox track` links detections into tracks"
         raise SpanboxError(cause, dataset.source)
     if not len(dataset):
-        return replace(dataset.regions, track=np.empty(0))
+        return replace(dataset.regions, track=np.empty(0, np.int64))
     if (repeated := repeated_in_frame(own)).any():
         box = own.regions[int(repeated.argmax())]
         place = f"video {own.items.id[box.item[0]]}, frame {own.frame[repeated][0] + (dataset.format == 'mot')}"
