@@ -1,7 +1,9 @@
-"""Training batches: mosaics of views around objects, and what each cell should say.
+"""Training batches: mosaics of views around objects, with small objects pasted on.
 
 Views are scaled, moved and lit, but never turned, so that a study of rotation recipes measures the recipes alone.
 """
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,26 +11,39 @@ import numpy as np
 from spanbox.core.arrays import Array, Floats, Pixels
 from spanbox.core.dataset import Dataset
 from spanbox.detectors.dense.network import cells
+from spanbox.detectors.dense.targets import IGNORED, Objects, targets
 from spanbox.media.headers import image_files
 from spanbox.media.pixels import load_pixels, resized
 from spanbox.runtime.progress import Progress
 from spanbox.runtime.workers import in_threads
 
-IGNORED, BACKGROUND = -2, -1
-OBJECTS = 12  # in a picture, that the classifier learns from
 _CACHE_BYTES = 4e9
 _MOSAIC_SHARE = 0.7
+_MIRROR_SHARE = {True: 0.5, None: 0.25, False: 0.0}
 _ZOOM = (0.45, 1.4)
+_STRETCH = 0.08
+_BORDER = 16
+_PASTES = 5
+_PASTED_SIZES = (12, 64)
+
+
+class _Placement(NamedTuple):
+    """An image, and the zoom and shift on each axis that bring a part of it into a tile."""
+
+    item: int
+    zoom: Floats
+    shift: Floats
 
 
 class Mosaics:
     def __init__(
-        self, dataset: Dataset, image_size: int, side: int, batch: int, mirror: bool, progress: Progress
+        self, dataset: Dataset, image_size: int, side: int, batch: int, mirror: bool | None, progress: Progress
     ) -> None:
+        """With `mirror` left open, mirror images teach where objects are, but not their classes."""
         self.side, self.batch, self.mirror = side, batch, mirror
         self.items = dataset.items
         self.files = image_files(dataset.items)
-        self.grid = cells(side, side)
+        self.grid = cells(side, side).numpy()
         regions, self.starts = dataset.regions.by_item(len(dataset.items))
         self.zoom = image_size / dataset.items.size.max(1)
         self.boxes = regions.corners * self.zoom[regions.item, None]
@@ -36,14 +51,20 @@ class Mosaics:
         self.labels = np.where(regions.ignored, IGNORED, regions.label)
         # Rare classes are shown more often, but not so often that they are learnt by heart.
         self.ladder = np.cumsum(~regions.ignored / np.sqrt(np.bincount(regions.label)[regions.label]))
-        cached_bytes = self.items.size.prod(1) * np.minimum(self.zoom * _ZOOM[1], 1) ** 2 * 3
+        smallest = max(np.quantile(np.sqrt(regions.volume) * self.zoom[regions.item], 0.05) * 0.7, _PASTED_SIZES[0])
+        self.pasted_sizes = smallest, max(smallest, _PASTED_SIZES[1])
+        cached_bytes = self.items.size.prod(1) * np.minimum(self.zoom * _ZOOM[1], 1) ** 2 * 4  # with the smaller copies
         fits = np.cumsum(cached_bytes) < _CACHE_BYTES
         self.cache = list(in_threads(self._read, range(fits.sum()), "Reading images", progress))
 
-    def _read(self, item: int) -> Pixels:
+    def _read(self, item: int) -> list[Pixels]:
+        """The picture at the largest size that a view needs, and at a half, a quarter and so on."""
         size = np.maximum(self.items.size[item] * min(self.zoom[item] * _ZOOM[1], 1), 1).astype(int)
         pixels = resized(load_pixels(self.files[item], self.items.name[item]), *size.tolist())
-        return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
+        octaves = [np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)]
+        while min(size := size // 2) > 8:
+            octaves.append(resized(octaves[-1], *size.tolist()))
+        return octaves
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
         samples = [self._sample(random) for _ in range(self.batch)]
@@ -56,21 +77,52 @@ class Mosaics:
         if random.random() < _MOSAIC_SHARE:
             x, y = random.integers(int(side * 0.3), int(side * 0.7), 2).tolist()
             tiles = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
-        boxes, labels = [], []
+        parts = []
         for x1, y1, x2, y2 in tiles:
-            picture[y1:y2, x1:x2], seen, kinds = self._view(np.array([x2 - x1, y2 - y1]), random)
-            boxes.append(seen + np.array([x1, y1, x1, y1]))
-            labels.append(kinds)
-        return {"pictures": picture} | _targets(self.grid, np.concatenate(boxes), np.concatenate(labels), random)
+            tile = np.array([x2 - x1, y2 - y1])
+            picture[y1:y2, x1:x2], seen = self._view(tile, self._placement(tile, random), random)
+            parts.append(seen.moved(x1, y1))
+        objects = Objects.join(parts)
+        for _ in range(_PASTES):
+            objects = self._pasted(picture, objects, random)
+        return {"pictures": picture} | targets(self.grid, objects, random)
 
-    def _view(self, tile: Array, random: np.random.Generator) -> tuple[Array, Floats, Array]:
-        """A tile around a random object, or now and then anywhere; and the boxes and labels in it."""
-        item, zoom, shift = self._placement(tile, random)
-        source = self.cache[item] if item < len(self.cache) else self._read(item)
-        scale = zoom * self.items.size[item] * self.zoom[item] / source.shape[1::-1]
-        while abs(scale[1]) < 0.45 and min(source.shape[:2]) > 8:  # interpolation would skip pixels
-            smaller = resized(source, source.shape[1] // 2, source.shape[0] // 2)
-            source, scale = smaller, scale * source.shape[1::-1] / smaller.shape[1::-1]
+    def _pasted(self, picture: Array, objects: Objects, random: np.random.Generator) -> Objects:
+        """Blend a small copy of an object, with some of its surroundings, into a free place of the picture.
+
+        Most sets show few of their objects small or in clutter, and those are the ones that a detector misses.
+        """
+        row, zoom = self._object(random), _zoom(random)
+        low, high = self.boxes[row, :2], self.boxes[row, 2:]
+        wanted = np.exp(random.uniform(*np.log(self.pasted_sizes)))
+        zoom *= min(wanted / np.sqrt(((high - low) * zoom).prod()), 1)
+        size = (high - low) * zoom
+        margin = 3 + np.sqrt(size.prod()) * random.uniform(0.05, 0.4)
+        tile = np.ceil(size + 2 * margin).astype(int)
+        corners = random.random((6, 2)) * (self.side - tile) // 1
+        covers = (corners[:, None] < objects.boxes[:, 2:]) & (corners[:, None] + tile > objects.boxes[:, :2])
+        free = corners[~covers.all(2).any(1)]
+        if not len(free) or tile.max() > self.side:
+            return objects
+        shift = margin + random.uniform(-0.4, 0.4, 2) * margin - low * zoom
+        patch, seen = self._view(tile, _Placement(int(self.owner[row]), zoom, shift), random)
+        x, y = free[0].astype(int).tolist()
+        across, down = (np.minimum(np.arange(n) + 0.5, n - 0.5 - np.arange(n)) / (0.6 * margin) for n in tile)
+        opacity = np.minimum.outer(down, across).clip(0, 1).astype(np.float32)
+        below = picture[y : y + tile[1], x : x + tile[0]]
+        below[:] = cv2.blendLinear(patch, below, opacity, 1 - opacity)
+        return Objects.join([objects, seen.moved(x, y)])
+
+    def _view(self, tile: Array, placement: _Placement, random: np.random.Generator) -> tuple[Array, Objects]:
+        """The pixels of a tile, and the objects in it."""
+        item, zoom, shift = placement
+        if random.random() < _MIRROR_SHARE[self.mirror]:
+            zoom, shift = zoom * (-1, 1), np.array([tile[0] - shift[0], shift[1]])
+        octaves = self.cache[item] if item < len(self.cache) else self._read(item)
+        size = zoom * self.items.size[item] * self.zoom[item]
+        # Interpolation would skip pixels of a much larger one.
+        source = next((octave for octave in octaves if size[1] >= 0.55 * len(octave)), octaves[-1])
+        scale = size / source.shape[1::-1]
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
         view = _colour_jitter(cv2.warpAffine(source, matrix, tile.tolist()), random)
 
@@ -80,13 +132,15 @@ class Mosaics:
         seen_size, whole_size = seen[:, 1] - seen[:, 0], whole[:, 1] - whole[:, 0]
         visible = seen_size.prod(1) / whole_size.prod(1)
         labels = np.where((visible > 0.6) & (seen_size.min(1) > 3), self.labels[rows], IGNORED)
-        return view, seen.reshape(-1, 4)[visible > 0.15], labels[visible > 0.15]
+        shown = visible > 0.15
+        keeps_class = np.full(shown.sum(), bool(self.mirror or zoom[0] > 0))
+        return view, Objects(seen.reshape(-1, 4)[shown], labels[shown], keeps_class)
 
-    def _placement(self, tile: Array, random: np.random.Generator) -> tuple[int, Floats, Floats]:
-        """An image, and the zoom and shift on each axis that bring a part of it into the tile."""
-        zoom = np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, 0.08) * np.array([1, -1]))
+    def _placement(self, tile: Array, random: np.random.Generator) -> _Placement:
+        """Around a random object, or now and then anywhere."""
+        zoom = _zoom(random)
         if random.random() < 0.85:
-            row = np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right")
+            row = self._object(random)
             item, low, high = self.owner[row], self.boxes[row, :2], self.boxes[row, 2:]
             room = (tile / ((high - low) * zoom)).min()
             zoom *= min(room * random.uniform(0.7, 1.05), 1)
@@ -94,9 +148,17 @@ class Mosaics:
             item = random.integers(len(self.files))
             low = high = random.random(2) * self.items.size[item] * self.zoom[item]
         shift = random.random(2) * (tile - (high - low) * zoom) - low * zoom
-        if self.mirror and random.random() < 0.5:
-            zoom[0], shift[0] = -zoom[0], tile[0] - shift[0]
-        return int(item), zoom, shift
+        # Black teaches nothing, so the image fills the tile but for a border, such as `detect` pads it with.
+        spare = tile - self.items.size[item] * self.zoom[item] * zoom
+        border = _BORDER * random.random()
+        return _Placement(int(item), zoom, shift.clip(np.minimum(spare, 0) - border, np.maximum(spare, 0) + border))
+
+    def _object(self, random: np.random.Generator) -> int:
+        return int(np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right"))
+
+
+def _zoom(random: np.random.Generator) -> Floats:
+    return np.asarray(np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, _STRETCH) * np.array([1, -1])))
 
 
 def _colour_jitter(view: Array, random: np.random.Generator) -> Array:
@@ -104,31 +166,3 @@ def _colour_jitter(view: Array, random: np.random.Generator) -> Array:
     gain = np.exp(random.normal(0, 0.2) + random.normal(0, 0.06, (3, 1)))
     colours = gain * (saturation * np.eye(3) + (1 - saturation) / 3)
     return cv2.transform(view, np.column_stack([colours, np.full(3, random.normal(0, 15))]))
-
-
-def _targets(grid: Array, boxes: Floats, labels: Array, random: np.random.Generator) -> dict[str, Array]:
-    """A cell answers for the nearest object of its level's size whose middle it is in."""
-    cell_labels = np.full(len(grid), BACKGROUND)
-    cell_boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(grid), 1))
-    if len(boxes):
-        x, y, stride = grid.T[:, :, None]
-        cx, cy = ((boxes[:, :2] + boxes[:, 2:]) / 2).T
-        width, height = (boxes[:, 2:] - boxes[:, :2]).T
-        extent = np.sqrt(width * height)
-        in_cells = np.sqrt(extent * np.maximum(width, height)) / stride  # a long object counts as larger
-        large_enough = (in_cells > 2.5) | (stride == stride[0])
-        small_enough = (in_cells <= 7) | (stride == stride[-1])
-        across, down = np.abs(x - cx), np.abs(y - cy)
-        middle_width, middle_height = np.maximum(width * 0.3, stride / 2), np.maximum(height * 0.3, stride / 2)
-        off_centre = np.maximum(across / middle_width, down / middle_height)
-        cost = np.where(large_enough & small_enough & (labels >= 0), off_centre, np.inf)
-        best, taken = cost.argmin(1), cost.min(1) <= 1
-        inside = (across < width / 2) & (down < height / 2)
-        cell_labels[(inside & (labels == IGNORED)).any(1)] = IGNORED
-        cell_labels[taken], cell_boxes[taken] = labels[best[taken]], boxes[best[taken]]
-    # Fixed shapes keep a GPU from waiting: some of the answering cells, and all boxes, padded.
-    answering = random.permutation(np.flatnonzero(cell_labels >= 0))
-    padded = np.zeros((64, 4), np.float32)
-    padded[: len(boxes)] = boxes[:64]
-    chosen = np.resize(answering, OBJECTS) if len(answering) else np.zeros(OBJECTS, np.int64)
-    return {"cell_labels": cell_labels, "cell_boxes": cell_boxes, "chosen": chosen, "boxes": padded}
