@@ -15,7 +15,9 @@ from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.protocols import protocol_named
 
 Truth = Annotated[Path, Parameter(help="The labelled data set: its file or folder.")]
-Pred = Annotated[Path, Parameter(name="PRED", help="The detections: a file, or a folder of YOLO or VOC files.")]
+Pred = Annotated[
+    Path, Parameter(name="PRED", help="The detections: a file, or a folder of YOLO, VOC or MOTChallenge files.")
+]
 Html = Annotated[Path | None, Parameter(help="Also write a self-contained page.")]
 Scoring: Any = option_group(ScoreOptions, "Scoring")
 Detections: Any = option_group(PredOptions, "Detections")
@@ -47,7 +49,8 @@ def eval_(
     Example: spanbox eval test.json results.json --per-class --html scores.html
     """
     options = _keywords(locals())
-    if not (html or options.get("pred_boxes")) and found.is_file() and found.stat().st_size >= _LARGE_BYTES:
+    is_plain = not (html or options.get("pred_boxes") or ScoreOptions.among(options).is_for_tracks)
+    if is_plain and found.is_file() and found.stat().st_size >= _LARGE_BYTES:
         options = _with_both_read(options)  # before `evaluate` starts Numba
     return show(spanbox.evaluate(**options), json)
 
@@ -55,6 +58,8 @@ def eval_(
 def _keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The command gives safe thresholds unasked, except beside the summary of COCO or LVIS."""
     options: dict[str, Any] = keywords(arguments) | {"progress": BAR}
+    if ScoreOptions.among(options).is_for_tracks:
+        return options
     protocol = protocol_named(options.get("protocol"), 2, options.get("iou_type"))
     return options if protocol.summary else {"confidence": 0.95} | options
 

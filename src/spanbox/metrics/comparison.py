@@ -49,9 +49,22 @@ class Difference:
 @dataclass(frozen=True)
 class Challenger:
     name: str
-    outcome: str  # `better`, `worse` or `unclear`, by mean MAP
+    outcome: str  # `better`, `worse` or `unclear`, by the first of the differences
     verdict: str
     differences: tuple[Difference, ...]
+
+    @classmethod
+    def judged(
+        cls, name: str, baseline: str, differences: tuple[Difference, ...], figures: str, units: int, noun: str
+    ) -> "Challenger":
+        """`units` is how many independent things were resampled, and `noun` what they are."""
+        main = differences[0]
+        if units < FEWEST_ITEMS:
+            return cls(name, "unclear", f"{units} {noun} are too few to tell {name} from {baseline}.", differences)
+        if main.low > 0 or main.high < 0:
+            outcome = "better" if main.low > 0 else "worse"
+            return cls(name, outcome, f"{name} is {outcome} than {baseline}: {figures}.", differences)
+        return cls(name, "unclear", f"No clear difference between {name} and {baseline}: {figures}.", differences)
 
 
 @dataclass(frozen=True)
@@ -137,7 +150,7 @@ def compare_matchings(
     values = resampled(list(matchings.values()), scoring.targets, resamples, seed, progress)
     tail = (1 - confidence) / 2 / (len(matchings) - 1)  # the risk is shared among the challengers
     units = sampling_units(first.truth.items)[1]
-    noun = first.truth.nouns[0]
+    noun = first.truth.nouns[0] if units == len(first.truth.items) else f"groups of {first.truth.nouns[0]}"
 
     def difference(samples: Floats, detector: int, iou: float | None, target: float | None) -> Difference:
         gaps = samples[:, detector] - samples[:, 0]
@@ -155,15 +168,6 @@ def compare_matchings(
             if not np.isnan(values[0, 0, row, column])
         ]
         figures = f"mean MAP {mean.difference:+.4f} ({mean.low:+.4f} to {mean.high:+.4f}) {scores[name].over_ious}"
-        if units < FEWEST_ITEMS:
-            outcome = "unclear"
-            verdict = f"{units} {noun} are too few to tell {name} from {baseline}."
-        elif mean.low > 0 or mean.high < 0:
-            outcome = "better" if mean.low > 0 else "worse"
-            verdict = f"{name} is {outcome} than {baseline}: {figures}."
-        else:
-            outcome = "unclear"
-            verdict = f"No clear difference between {name} and {baseline}: {figures}."
-        challengers.append(Challenger(name, outcome, verdict, (mean, *details)))
+        challengers.append(Challenger.judged(name, baseline, (mean, *details), figures, units, noun))
     notes = tuple(dict.fromkeys(note for result in scores.values() for note in result.notes))
     return Comparison(first.protocol.name, confidence, resamples, scores, tuple(challengers), notes)

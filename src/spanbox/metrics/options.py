@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from spanbox.core.errors import require
 from spanbox.core.options import Options, option
-from spanbox.metrics.protocols import IOU_TYPES, PROTOCOLS, protocol_named
+from spanbox.metrics.protocols import FOR_TRACKS, IOU_TYPES, PROTOCOLS, protocol_named
 
 Numbers = float | Sequence[float]
 IOU_LIMIT = 63  # the matcher has a bit of an int64 for each
@@ -14,7 +14,9 @@ IOU_LIMIT = 63  # the matcher has a bit of an int64 for each
 @dataclass(frozen=True, kw_only=True)
 class ScoreOptions(Options):
     protocol: str | None = option(
-        None, f"One of {', '.join(PROTOCOLS)}. By default deteval, or the usual one for spans, LVIS or the --iou-type."
+        None,
+        f"One of {', '.join(PROTOCOLS)}, or {FOR_TRACKS} for tracks. "
+        "By default deteval, or the usual one for spans, LVIS or the --iou-type.",
     )
     iou_type: str | None = option(
         None, f"What to compare: {', '.join(IOU_TYPES)}. By default boxes, if the detections have them."
@@ -44,6 +46,10 @@ class ScoreOptions(Options):
     @property
     def sigma_values(self) -> tuple[float, ...] | None:
         return None if self.sigmas is None else _floats(self.sigmas)
+
+    @property
+    def is_for_tracks(self) -> bool:
+        return (self.protocol or "").lower() == FOR_TRACKS
 
     @property
     def needs_shapes(self) -> bool:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from spanbox.core.errors import choose
+from spanbox.core.errors import choose, require
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ PROTOCOLS = {
     )
 }
 
+FOR_TRACKS = "mot"  # the protocol that has a matcher of its own, since it follows objects through time
 IOU_TYPES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "obb": "oriented boxes"}
 _USUAL_FOR = {"bbox": "deteval", "segm": "coco", "keypoints": "coco", "obb": "dota"}
 SIZE_GROUPS = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}
@@ -97,7 +98,9 @@ def protocol_named(name: str | None, axes: int, iou_type: str | None = None) -> 
     """The named protocol, or the default for spans or for the kind of IoU."""
     iou_type = iou_type and choose(iou_type, IOU_TYPES, "--iou-type")
     usual = _USUAL_FOR[iou_type or "bbox"] if axes == 2 else "activitynet"
-    protocol = PROTOCOLS[choose(name or usual, PROTOCOLS, "protocol")]
+    name = choose(name or usual, (*PROTOCOLS, FOR_TRACKS), "protocol")
+    require(name != FOR_TRACKS, f"the protocol {FOR_TRACKS} is for `eval` and `compare` on tracks")
+    protocol = PROTOCOLS[name]
     if iou_type == "keypoints" and protocol.summary == "coco":
         protocol = replace(protocol, cap=20, summary="keypoints")
     return replace(protocol, iou_type=iou_type) if iou_type else protocol

@@ -6,17 +6,19 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from spanbox.core.arrays import Array, Floats
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import Note, SpanboxError, StrPath, require
-from spanbox.core.options import with_help_of
+from spanbox.core.frames import frames_as_images
+from spanbox.core.options import refuse_options, with_help_of
 from spanbox.core.regions import Regions
 from spanbox.core.thresholds import Thresholds
 from spanbox.data.alignment import aligned, in_one_split
+from spanbox.data.frame_alignment import in_searched_frames
 from spanbox.data.output_checks import claimed_for
 from spanbox.data.validation import refuse_frames_as_seconds
 from spanbox.formats.loader import Data, read_dataset
@@ -35,6 +37,9 @@ from spanbox.metrics.options import Numbers, ScoreOptions
 from spanbox.metrics.scores import Scores
 from spanbox.runtime.outputs import write_whole
 from spanbox.runtime.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from spanbox.metrics.tracking.scores import TrackScores
 
 
 @with_help_of(ScoreOptions, PredOptions, ReadOptions)
@@ -74,7 +79,7 @@ def evaluate(
     time_unit: str | None = None,
     skip_bad: bool = False,
     progress: Progress = silent,
-) -> Scores:
+) -> "Scores | TrackScores":
     """Score the detections `found` against their `truth`, each a data set or a path in any format.
 
     `matches=True` adds the table `Matches`, and a path also writes it as CSV. `html` is a page to write.
@@ -82,6 +87,13 @@ def evaluate(
     `threshold` adds the counts at such a file or value, at one number, or at a number for each class.
     """
     scoring, pred, reading = _option_groups(locals())
+    if scoring.is_for_tracks:
+        from spanbox.tasks.track_evaluation import TARGET, evaluate_tracks
+
+        refuse_options(
+            TARGET, html=html, matches=matches, threshold=threshold is not None, save_thresholds=save_thresholds
+        )
+        return evaluate_tracks(truth, found, scoring, pred, reading)
     matches_file = None if isinstance(matches, bool) else matches
     require(matches_file is None or kind_of(matches_file) == ".csv", "--matches names a .csv file")
     thresholds_file = None if isinstance(save_thresholds, bool) else save_thresholds
@@ -181,6 +193,11 @@ def compare(
     scoring, pred, reading = _option_groups(locals())
     require(not isinstance(found, str | PathLike | Dataset), "a comparison needs a list of at least two detectors")
     named = found if isinstance(found, Mapping) else dict(zip(_names(found), found, strict=True))
+    if scoring.is_for_tracks:
+        from spanbox.tasks.track_evaluation import TARGET, compare_tracks
+
+        refuse_options(TARGET, html=html)
+        return compare_tracks(truth, named, scoring, pred, reading, resamples, seed)
     with _matched(truth, list(named.values()), scoring, pred, reading, force, html) as matched:
         matchings = dict(zip(named, matched, strict=True))
         comparison = compare_matchings(matchings, scoring, resamples, seed, progress)
@@ -197,7 +214,7 @@ def _option_groups(arguments: Mapping[str, Any]) -> tuple[ScoreOptions, PredOpti
 
 def read_truth(truth: Data, reading: ReadOptions, *, shapes: bool = False, with_pixels: bool = False) -> Dataset:
     details = with_pixels or reading.media is not None
-    dataset = read_dataset(truth, reading, details=details, shapes=shapes, for_scoring=True)
+    dataset = read_dataset(truth, reading, details=details, shapes=shapes, for_scoring=True, in_frames=True)
     dataset = measured(dataset, reading.progress) if reading.videos else dataset
     if dataset.axes == 1:
         refuse_frames_as_seconds(dataset)
@@ -228,10 +245,13 @@ def _matched(
     for detections in detectors:
         _refuse_as_own_truth(detections, labels)
     files = [file for detections in detectors for file in detections.sources]
+    scored = labels
+    if labels.in_frames:
+        scored, *detectors = frames_as_images([in_searched_frames(labels, detectors), *detectors])
     with ExitStack() as claims:
         for output in (html, *other_outputs):
             claims.enter_context(claimed_for(labels, output, *files, *other_inputs, force=force))
-        yield [match_by_options(*in_one_split(labels, detections, pred.subset), scoring) for detections in detectors]
+        yield [match_by_options(*in_one_split(scored, detections, pred.subset), scoring) for detections in detectors]
 
 
 def _refuse_as_own_truth(detections: Dataset, truth: Dataset) -> None:
