@@ -79,5 +79,5 @@ def test_a_digest_covers_every_column():
 
 
 def test_a_video_can_hold_boxes():
-    data = Dataset(Items.of(["clip"], 2, kind="video"), ("a",), triangle())
+    data = Dataset(Items.of(["clip"], 2, kind="video"), ("a",), replace(triangle(), frame=[0]))
     assert data.take_items(np.array([0, 0])).summary == "2 videos, 2 boxes, 1 class"

@@ -133,3 +133,12 @@ def test_commands_for_images_refuse_boxes_in_videos():
     ):
         with pytest.raises(SpanboxError, match="boxes in the frames of videos"):
             call()
+
+
+def test_tracks_beside_a_sequence_do_not_become_its_truth_or_another_video():
+    sequence()
+    spanbox.track("set/s", "set/s/tracks.txt", min_length=0)
+    assert facts(load("set/s")) == EXPECTED
+    write("found/a.txt", "1,-1,1,1,9,9,0.5\n")
+    with pytest.raises(SpanboxError, match="would be read as a part of the input"):
+        spanbox.track("found", "found/b.txt", fps=10)

@@ -43,10 +43,11 @@ def test_real_results_score_as_in_trackeval(shared):
     scores = evaluate(shared / "mot17/gt", shared / "mot17/trackers/MPNTrack", protocol="mot")
     answers = read_json(shared / "mot17/answers.json")["MOT17 protocol (distractors removed)"]["MPNTrack"]
     assert_as_reference(scores, answers)
-    scores = evaluate(shared / "mot15/gt", shared / "mot15/trackers/sample", protocol="mot")
+    files = shared / "mot15/gt", shared / "mot15/trackers/sample"
+    with pytest.raises(SpanboxError, match=r"no file of tracks.*\n  ETH-Sunnyday"):
+        evaluate(*files, protocol="mot")
     answers = read_json(shared / "mot15/answers.json")["MOT15"]["sample"]
-    assert_as_reference(scores, {name: answers[name] for name in ("TUD-Campus", "TUD-Stadtmitte")})
-    assert "ETH-Sunnyday" in str(scores.notes) and scores.sequences["ETH-Sunnyday"].hota == 0
+    assert_as_reference(evaluate(*files, protocol="mot", skip_bad=True), answers)
 
 
 @needs("trackeval")

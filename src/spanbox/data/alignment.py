@@ -105,7 +105,7 @@ def aligned(
     notes = detections.notes + taken.notes
     if truth.in_frames:
         absent = np.delete(items.id, taken.item_of[taken.item_of >= 0])
-        notes += tally("videos of the truth that the detections do not name, in which all is missed", absent)
+        notes += tally("videos of the truth that the detections do not name", absent)
     result = Dataset(
         items,
         classes,

@@ -51,6 +51,8 @@ def refuse_read_back(output: StrPath, dataset: Dataset) -> None:
         )
     elif kind == ".txt" and dataset.format == "thumos":  # each `CLASS_SPLIT.txt` is a class
         taken = "_" in path.name and not _folders(dataset).isdisjoint(path.parents)
+    elif kind == ".txt" and dataset.format == "mot":  # in a tracker's folder, each is a video
+        taken = path.parent in _folders(dataset) & {Path(file).resolve().parent for file in dataset.sources[1:2]}
     else:
         taken = False
     if taken:

@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from spanbox.core.arrays import distinct
+import numpy as np
+
+from spanbox.core.arrays import Mask, distinct
 from spanbox.core.dataset import Dataset
-from spanbox.core.errors import SpanboxError, require, some, tally
+from spanbox.core.errors import SpanboxError, require, skip_or_refuse, some, tally
 from spanbox.data.alignment import aligned, in_one_split
 from spanbox.data.frame_alignment import in_searched_frames
-from spanbox.formats.loader import Data, read_dataset
+from spanbox.data.item_matching import match_items
+from spanbox.formats.loader import Data, read_dataset, read_detections
 from spanbox.formats.options import PredOptions, ReadOptions, for_detections
 from spanbox.metrics.comparison import Comparison
 from spanbox.metrics.options import ScoreOptions
@@ -49,12 +52,30 @@ def _aligned(
     labels = read_dataset(truth, reading, details=False, for_scoring=True, in_frames=True)
     if not labels.in_frames:
         raise SpanboxError(f"holds no tracks in videos, which {TARGET} scores", labels.source)
-    trackers = [aligned(source, labels, pred, for_detections(reading), shapes=False) for source in sources]
+    options = for_detections(reading)
+    given = [own if isinstance(own, Dataset) else read_detections(own, options, pred, labels) for own in sources]
+    trackers = [aligned(own, labels, pred, options) for own in given]
+    keep = np.ones(len(labels.items), bool)
+    for own in given:
+        lacking = _without_file(labels, own, pred.subset)
+        what = "videos of the truth that have no file of tracks, not even an empty one"
+        labels = labels.noting(skip_or_refuse(what, labels.items.id[lacking].tolist(), own.source, reading.skip_bad))
+        keep &= ~lacking
+    labels, trackers = labels.keep_items(keep), [tracks.keep_items(keep) for tracks in trackers]
     truths = [in_one_split(labels, tracks, pred.subset)[0] for tracks in trackers]
     same_split = all(own.splits == truths[0].splits for own in truths)
     require(same_split, "the trackers ran on different splits; choose one with --subset")
     trackers = [_with_known_classes(in_one_split(labels, tracks, pred.subset)[1], labels) for tracks in trackers]
     return in_searched_frames(truths[0], trackers), trackers
+
+
+def _without_file(truth: Dataset, tracks: Dataset, subset: str | None) -> Mask:
+    """The videos of the scored splits that MOTChallenge's files leave out. A tracker that stopped leaves such."""
+    if tracks.format != "mot" or len(truth.items) == 1:
+        return np.zeros(len(truth.items), bool)
+    named = np.isin(np.arange(len(truth.items)), match_items(tracks, truth))
+    scored = truth.in_split(subset) if subset else np.isin(truth.items.split, truth.items.split[named])
+    return scored & ~named
 
 
 def _with_known_classes(tracks: Dataset, truth: Dataset) -> Dataset:

@@ -54,10 +54,10 @@ def sequences_in(path: Path, *, detections: bool) -> list[Sequence]:
     path = path.absolute()
     if not path.is_dir():
         return [_of_file(path)]
-    if files := [file for file in _texts(path) if _holds_boxes(file) or not file_start(file)]:
-        return list(map(_of_file, files))
     if found := _in_sequence_folders(path, ("det", "gt") if detections else ("gt", "det")):
         return found
+    if files := [file for file in _texts(path) if _holds_boxes(file) or not file_start(file)]:
+        return list(map(_of_file, files))
     raise SpanboxError("holds no gt/gt.txt, det/det.txt or SEQUENCE.txt in MOTChallenge's format", path)
 
 
