@@ -69,6 +69,11 @@ def test_lines_are_read_as_other_tools_write_them(text):
     assert data.regions.corners.tolist() == [[10, 20, 40, 60]] and not data.regions.ignored.any()
 
 
+def test_lines_may_end_in_a_carriage_return():
+    write(sequence(), TRUTH.replace("\n", "\r"))
+    assert facts(load("set")) == EXPECTED
+
+
 def test_a_frame_zero_tells_that_frames_count_from_it():
     data = load(write("a.txt", "0,1,1,1,9,9\n1,1,1,1,9,9\n"))
     assert data.frame.tolist() == [0, 1] and "counted from 0" in str(notes_of(data))

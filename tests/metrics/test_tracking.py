@@ -125,3 +125,11 @@ def test_a_tracker_that_switches_is_worse_and_a_short_video_tells_nothing():
     assert (hota.low, hota.difference, hota.high) == pytest.approx([0.5**0.5 - 1] * 3) and "IDF1" in str(result)
     short = replace(truth, items=replace(truth.items, fps=[60]))
     assert "too few" in compare(short, [good, bad], protocol="mot").challengers[0].verdict
+
+
+def test_frames_promise_no_threshold_for_new_data():
+    truth, found = standing([1] * 200, scored=False), standing([1] * 200)
+    points = evaluate(truth, found, confidence=0.95).to_json()["rows"][0]["points"]
+    assert [(point["recall"], point["safe_threshold"]) for point in points] == [(1, None)] * 3
+    with pytest.raises(SpanboxError, match="does not apply to the frames of videos"):
+        evaluate(truth, found, save_thresholds=True)

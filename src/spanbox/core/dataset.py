@@ -53,7 +53,7 @@ class Items(Table):
     sample_rate: Floats | None = column(np.float64)  # frames a second that were searched for boxes, if not all
     extra: Objects | None = column(object, blank=None)  # a dict of the fields that spanbox only passes on
     header: Objects | None = column(object, blank=None)  # what the image file says, once it has been inspected
-    kind: Literal["image", "video"] = "image"  # of all rows
+    kind: Literal["image", "video", "frame"] = "image"  # of all rows; frames of videos are scored as images
 
     @classmethod
     def of(cls, ids: Iterable[Id], axes: int, **known: Any) -> "Items":

@@ -64,7 +64,7 @@ def frames_as_images(datasets: Sequence[Dataset]) -> list[Dataset]:
     videos = datasets[0].items
     names = objects(f"{name}#{number}" for name, number in zip(videos.id[video], frame.tolist(), strict=True))
     groups = objects(group or f"video {row}" for row, group in enumerate(videos.group))
-    images = Items.of(names, 2, size=videos.size[video], split=videos.split[video], group=groups[video])
+    images = Items.of(names, 2, kind="frame", size=videos.size[video], split=videos.split[video], group=groups[video])
 
     def in_images(dataset: Dataset) -> Dataset:
         regions = replace(dataset.regions, item=np.searchsorted(keys, frame_keys(dataset)), frame=None)

@@ -8,6 +8,7 @@ import numpy as np
 from spanbox.core.arrays import Floats
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, require, some, tally
+from spanbox.core.options import refuse_options
 from spanbox.core.thresholds import Thresholds
 from spanbox.metrics.average_precision import average_precision, mean_of_known
 from spanbox.metrics.class_thresholds import notes_on_lost_classes, score_at
@@ -43,6 +44,9 @@ def match_by_options(truth: Dataset, detections: Dataset, scoring: ScoreOptions)
 
 def summarise(matching: Matching, scoring: ScoreOptions, thresholds: Thresholds | None = None) -> Scores:
     """`thresholds` add the counts at them. All else covers every detection."""
+    if matching.truth.items.kind == "frame":  # they repeat each other, so they promise far less than as many images
+        refuse_options("the frames of videos", recall=scoring.recalls)
+        scoring = replace(scoring, confidence=None)
     truth, detections, protocol = matching.truth, matching.detections, matching.protocol
     durations = truth.items.size[:, 0]
     hours = float(durations.sum() / 3600) if truth.axes == 1 and durations.all() else None

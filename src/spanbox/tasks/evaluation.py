@@ -106,6 +106,8 @@ def evaluate(
     given = None if threshold is None else read_thresholds(threshold)
     inputs = [given.source] if given and given.source else []
     with _matched(truth, [found], scoring, pred, reading, force, html, outputs, inputs) as (matching,):
+        if matching.truth.items.kind == "frame":
+            refuse_options("the frames of videos", save_thresholds=save_thresholds)
         if html is None:
             scores = summarise(matching, scoring, given)
         else:

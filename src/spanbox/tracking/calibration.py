@@ -31,8 +31,8 @@ def _variances(squares: Floats, usual: Floats) -> Floats:
     """Of each row, heedless of outliers. Where the samples are few, the usual one has the more weight."""
     if not (count := squares.shape[1]):
         return usual
-    robust: Floats = np.sort(squares)[:, count * 3 // 4] / _UPPER_QUARTILE
-    return (count * robust + _USUAL_SAMPLES * usual) / (count + _USUAL_SAMPLES)
+    robust = np.sort(squares)[:, count * 3 // 4] / _UPPER_QUARTILE
+    return np.asarray((count * robust + _USUAL_SAMPLES * usual) / (count + _USUAL_SAMPLES))
 
 
 @kernel

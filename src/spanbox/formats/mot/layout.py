@@ -34,8 +34,8 @@ class Sequence:
 
 
 def recognise(start: bytes, path: Path) -> bool:
-    if not start:
-        return kind_of(path) == ".txt" and bare_name(path) in ("gt", "det")
+    if kind_of(path) == ".txt" and bare_name(path) == path.absolute().parent.name in ("gt", "det"):
+        return True
     spaced = _WITH_SPACES.match(start)
     return bool(_WITH_COMMAS.match(start) or (spaced and min(map(to_float, spaced[1].split()[2:4])) > 2))
 

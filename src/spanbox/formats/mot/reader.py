@@ -22,6 +22,7 @@ from spanbox.media.locate import locate
 _NAMES = """pedestrian person_on_vehicle car bicycle motorbike non_mot_vehicle static_person distractor occluder
     occluder_on_ground occluder_full reflection crowd"""
 CLASSES = dict(enumerate(_NAMES.split(), 1))  # since MOT16
+_AS_SPACES_AND_LINES = bytes.maketrans(b",\r", b" \n")
 _COLUMNS = 10
 _ABSENT = -1  # also stands in for the columns that a line leaves out
 
@@ -80,7 +81,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
 def _read_table(file: Path, job: ReadJob) -> tuple[Floats, Ints]:
     """Ten numbers for each good line, and the number of that line."""
     data = read_utf8(file)
-    words = parse_numbers(data.replace(b",", b" "))
+    words = parse_numbers(data.replace(b"\r\n", b"\n").translate(_AS_SPACES_AND_LINES))
     rows = np.flatnonzero(words.counts)
     counts = words.counts[rows]
     padded = np.append(words.values, np.zeros(_COLUMNS))
@@ -90,8 +91,8 @@ def _read_table(file: Path, job: ReadJob) -> tuple[Floats, Ints]:
 
     is_header: Mask = (rows == 0) & data[:6].lower().lstrip(b"# ").startswith(b"fram")
     usual = np.bincount(counts, minlength=1).argmax()  # an empty cell would move the later ones
-    malformed = (counts < 6) | (counts != usual) | ~np.isfinite(table).all(1)
-    expected = f"expected {max(usual, 6)} numbers, starting with frame, id, left, top, width, height"
+    malformed = (counts < 6) | (counts > _COLUMNS + 1) | (counts != usual) | ~np.isfinite(table).all(1)
+    expected = f"expected {np.clip(usual, 6, _COLUMNS)} numbers, starting with frame, id, left, top, width, height"
     bad = is_header | among(malformed & ~is_header, expected)
     table[bad] = 0
     frame, track = table[:, 0], table[:, 1]
