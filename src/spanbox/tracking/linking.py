@@ -9,7 +9,7 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints, Mask
 from spanbox.core.assignment import best_pairs
 from spanbox.core.jit import inlined, kernel
-from spanbox.tracking.motion import Boxes, Chains, Noise, advanced, predicted, started, state_at, store
+from spanbox.tracking.motion import VALUE, VARIANCE, Boxes, Chains, Noise, advanced, predicted, started, state_at, store
 
 # The log odds of a link are those of its motion, plus these.
 _LINK = 3.8
@@ -17,7 +17,7 @@ _WEAKNESS = 1.2  # times the log of each chain's mean strength
 _SHORTNESS = 1.35  # over each chain's number of boxes
 _MISSED_FRAMES, _MISSED_SECOND = 0.6, 1.25  # times the log of the first, and for each of the second
 _DEGREES_OF_FREEDOM = 12  # real errors have heavier tails than a normal distribution
-_HOPELESS = 100  # a squared distance in standard deviations
+_HOPELESS = 60  # a squared distance in standard deviations
 _STRAY = -0.8  # the prior of a lone weak box. There may be very many, and they bridge no gap.
 _OPEN_MIND = 1e4  # times the variance of an unknown velocity
 
@@ -116,21 +116,32 @@ def _filter(boxes: Boxes, row: int, onward: Ints, noise: Noise, speed: float, st
 def _likely_links(boxes: Boxes, chains: _Linked, firsts: Ints, noise: Noise, gap: float) -> tuple[Ints, Ints, Floats]:
     """Pairs of chains, by their place in `firsts`, that are likelier one object than two; and those log odds."""
     earlier, later, gains = [0][:0], [0][:0], [0.0][:0]
+    time, shot = boxes.time[firsts], boxes.shot[firsts]
+    x, x_unit = chains.beginning[:, 0, VALUE][firsts], boxes.units[:, 0][firsts]
+    x_variance = chains.beginning[:, 0, VARIANCE][firsts]
     soonest = np.full(len(boxes.time) + 1, len(firsts))  # the first chain that starts at or after each row
     soonest[firsts] = np.arange(len(firsts))
     for row in range(len(boxes.time) - 1, -1, -1):
         soonest[row] = min(soonest[row], soonest[row + 1])
+    longest, wander, drift = gap + 1.5 * boxes.step, noise.wander[0], noise.drift[0]
     for one in range(len(firsts)):
         a = firsts[one]
         last = chains.last[a]
+        end, ended, own_shot, own_unit = (
+            state_at(chains.end, a, 0),
+            boxes.time[last],
+            boxes.shot[last],
+            boxes.units[last, 0],
+        )
         for other in range(soonest[last], len(firsts)):
-            b = firsts[other]
-            seconds = boxes.time[b] - boxes.time[last]
-            if seconds > gap + 1.5 * boxes.step or boxes.shot[b] != boxes.shot[last]:
+            seconds = time[other] - ended
+            if seconds > longest or shot[other] != own_shot:
                 break
-            if seconds <= 0:
+            unit = (own_unit + x_unit[other]) / 2
+            ahead = predicted(end, seconds, wander * unit, drift * unit)  # x alone rules out most pairs
+            if seconds <= 0 or (x[other] - ahead[VALUE]) ** 2 > _HOPELESS * (ahead[VARIANCE] + x_variance[other]):
                 continue
-            gain = _log_odds(boxes, chains, a, b, seconds, noise)
+            gain = _log_odds(boxes, chains, a, firsts[other], seconds, noise)
             if gain > 0:
                 earlier.append(one)
                 later.append(other)

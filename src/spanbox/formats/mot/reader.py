@@ -1,5 +1,7 @@
 """Read MOTChallenge's truth, detections and trackers' results."""
 
+import io
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -81,12 +83,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
 def _read_table(file: Path, job: ReadJob) -> tuple[Floats, Ints]:
     """Ten numbers for each good line, and the number of that line."""
     data = read_utf8(file)
-    words = parse_numbers(data.replace(b"\r\n", b"\n").translate(_AS_SPACES_AND_LINES))
-    rows = np.flatnonzero(words.counts)
-    counts = words.counts[rows]
-    padded = np.append(words.values, np.zeros(_COLUMNS))
-    table = replace(words, values=padded).table(rows, _COLUMNS)
-    table[np.arange(_COLUMNS) >= counts[:, None]] = _ABSENT
+    table, rows, counts = _numbers(data.replace(b"\r\n", b"\n").translate(_AS_SPACES_AND_LINES))
     among = partial(job.bad.among, place=lambda row: (file, int(rows[row]) + 1))
 
     is_header: Mask = (rows == 0) & data[:6].lower().lstrip(b"# ").startswith(b"fram")
@@ -100,6 +97,21 @@ def _read_table(file: Path, job: ReadJob) -> tuple[Floats, Ints]:
     in_range = (frame >= 0) & (frame < FRAME_LIMIT) & (np.abs(track) < 2**53)
     bad |= among(~(is_whole & in_range), "the frame and the id must be whole numbers, and the frame not negative")
     return (table[~bad], rows[~bad] + 1) if bad.any() else (table, rows + 1)
+
+
+def _numbers(text: bytes) -> tuple[Floats, Ints, Ints]:
+    """For each line that is not blank: its first ten numbers, its row in the text, and how many words it has."""
+    lines = text.rstrip().count(b"\n") + 1
+    with suppress(ValueError):  # NumPy is quick with the long decimals that trackers write, but stops at any flaw
+        if text.strip() and len(plain := np.loadtxt(io.BytesIO(text), comments=None, ndmin=2)) == lines:
+            table = np.full((lines, _COLUMNS), float(_ABSENT))
+            table[:, : plain.shape[1]] = plain[:, :_COLUMNS]
+            return table, np.arange(lines), np.full(lines, plain.shape[1])
+    words = parse_numbers(text)
+    rows = np.flatnonzero(words.counts)
+    table = replace(words, values=np.append(words.values, np.zeros(_COLUMNS))).table(rows, _COLUMNS)
+    table[np.arange(_COLUMNS) >= words.counts[rows, None]] = _ABSENT
+    return table, rows, words.counts[rows]
 
 
 def _has_classes(table: Floats) -> bool:
