@@ -106,6 +106,8 @@ def test_own_classes_are_named_beside_the_boxes_and_all_count():
 def test_splits_are_read_and_sets_merge():
     sequence("all/train/a"), sequence("all/test/b"), sequence("more/c")
     assert dict(zip(load("all").items.id, load("all").items.split, strict=True)) == {"a": "train", "b": "test"}
+    convert("all", "again")
+    assert load("again").items.split.tolist() == ["test", "train"]
     merge(["all", "more"], "merged", to="csv")
     assert (stats("merged").items, load("merged").summary) == (3, "3 videos, 9 boxes, 2 classes, 6 tracks")
 

@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from spanbox.core.arrays import Ints, grouped, offsets
-from spanbox.core.dataset import UNNAMED_CLASS, Dataset
+from spanbox.core.dataset import SPLIT_ROLES, UNNAMED_CLASS, Dataset, split_role
 from spanbox.core.errors import Note, SpanboxError, StrPath, tally
 from spanbox.core.regions import NO_TRACK
 from spanbox.formats.mot.layout import CLASS_LIST, INFO, INFO_KEYS
 from spanbox.formats.mot.reader import CLASSES
 from spanbox.formats.records import write_label_files
 from spanbox.io.class_list import class_list_text
-from spanbox.io.names import unique_stems
+from spanbox.io.names import safe_name, unique_stems
 
 _LINES_AT_ONCE = 1 << 14
 
@@ -30,13 +30,18 @@ def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
     numbers = np.arange(len(dataset.classes)) + 1 if has_own_classes else _class_numbers(dataset)
     rate = np.zeros(len(items)) if items.sample_rate is None else items.sample_rate
     infos = np.column_stack([items.size, items.frames, items.fps, rate]).tolist()
-    for name, info, text in zip(names, infos, _texts(dataset, numbers), strict=True):
+    in_splits = all(split_role(split) in SPLIT_ROLES for split in dataset.splits)
+    for name, split, info, text in zip(names, items.split, infos, _texts(dataset, numbers), strict=True):
         stated = "".join(f"{key}={value:.12g}\n" for key, value in zip(INFO_KEYS, info, strict=True) if value)
         files = {INFO: f"[Sequence]\nname={name}\n{stated}".encode(), f"{kind}/{kind}.txt": text}
         if has_own_classes:
             files[f"{kind}/{CLASS_LIST}"] = class_list_text(dataset.classes)
-        write_label_files(folder / name, files, files.values())
-    notes = tally("mot cannot hold splits", items.split[items.split != ""])
+        write_label_files(folder / (safe_name(split) if in_splits else "") / name, files, files.values())
+    notes = (
+        ()
+        if in_splits
+        else tally("mot holds splits only if each video is in train, val or test", filter(None, items.split))
+    )
     if not is_truth and regions.is_difficult.any():
         notes += (Note("mot cannot hold difficult flags beside scores", int(regions.is_difficult.sum())),)
     return notes
