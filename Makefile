@@ -7,7 +7,7 @@ BIN := .venv/bin
 demo: .venv/.core
 	$(BIN)/spanbox demo demo --force
 
-test: .venv/.test
+test: .venv/.test .venv/.trackers
 	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 lint: .venv/.lint
@@ -16,7 +16,7 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench .venv/.torch
+bench: .venv/.bench .venv/.torch .venv/.trackers
 	$(BIN)/python -m benchmarks $(ONLY)
 
 fuzz: .venv/.fuzz
@@ -27,6 +27,11 @@ $(BIN)/python:
 
 .venv/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# The references for tracking, without the second OpenCV that they ask for.
+.venv/.trackers: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-deps tabulate trackeval==1.3.0 trackers==2.6.1
 	touch $@
 
 # One stamp for each extra: test, lint, bench, fuzz, torch.

@@ -1,7 +1,7 @@
 import importlib
 import sys
 
-USUAL = ("commands", "scoring", "shapes", "coverage", "building", "leaks", "stumps", "lists", "trees")
+USUAL = ("commands", "scoring", "shapes", "coverage", "building", "leaks", "stumps", "lists", "trees", "tracking")
 SLOW = ("faces", "actions", "logos")  # they train for minutes, so they run only when named
 
 if sys.argv[1:2] == ["commands"]:  # the other words choose its jobs

@@ -23,6 +23,9 @@ from .metrics.accumulator import Accumulator as Accumulator
 from .metrics.comparison import Comparison as Comparison
 from .metrics.matches import Matches as Matches
 from .metrics.scores import Scores as Scores
+from .metrics.tracking.scores import TrackScores as TrackScores
+from .runtime.progress import Check as Check
+from .runtime.progress import Stage as Stage
 from .study.demo import demo as demo
 from .study.runner import run_study as run_study
 from .tasks.detection import detect as detect

@@ -9,6 +9,7 @@ import numpy as np
 from spanbox.core.arrays import Ints
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, tally
+from spanbox.core.frames import frames_as_images, repeated_in_frame
 from spanbox.core.options import with_help_of
 from spanbox.core.results import Checkup
 from spanbox.data.doubtful_regions import doubles, repeats, specks, touching
@@ -41,7 +42,9 @@ def check(
 ) -> Checkup:
     """Find what would harm training or scoring (faults), and what is merely worth knowing (notes)."""
     reading = ReadOptions.among(locals())
-    dataset = read_dataset(data, replace(reading, skip_bad=True))
+    dataset = read_dataset(data, replace(reading, skip_bad=True), in_frames=True)
+    if dataset.in_frames:
+        return _check_frames(dataset if labels_only else _with_videos(dataset, videos is not None, progress))
     summary, findings = dataset.summary, list(_label_findings(dataset))
     if labels_only:
         dataset = dataset.forgetting("path")
@@ -64,6 +67,15 @@ def check(
     # `check` changes nothing, so it does not say what other commands would do.
     seen = [replace(n, text=n.text.removesuffix(", clipped").removesuffix(", dropped")) for n in dataset.notes]
     return Checkup(summary, (*seen, *findings))
+
+
+def _check_frames(dataset: Dataset) -> Checkup:
+    """Boxes in videos may pass the picture's edge, and objects may hide each other."""
+    (frames,) = frames_as_images([dataset])
+    names = frames.items.name[frames.regions.item]
+    findings = tally("boxes whose track has another in their frame", names[repeated_in_frame(dataset)], fault=True)
+    findings += tally("boxes of no size", names[(frames.regions.size <= 0).any(1)], fault=True)
+    return Checkup(dataset.summary, (*dataset.notes, *findings, *backgrounds(dataset), *case_twins(dataset.classes)))
 
 
 def _label_findings(dataset: Dataset) -> Iterator[Note]:
@@ -126,7 +138,7 @@ def _with_videos(dataset: Dataset, expected: bool, progress: Progress) -> Datase
             paths[row] = ""
             unreadable.append(error)
             continue
-        duration, declared = actual[row, 2], items.size[row, 0]
+        duration, declared = actual[row, 2], items.duration[row]
         if declared and abs(duration - declared) > max(1, 0.02 * duration):
             wrong.append(f"{items.name[row]}: the labels say {declared:g} s, but the video lasts {duration:g} s")
     dataset = with_measurements(replace(dataset, items=replace(items, path=paths)), rows, actual[rows])
@@ -135,7 +147,7 @@ def _with_videos(dataset: Dataset, expected: bool, progress: Progress) -> Datase
             *tally("unreadable videos", unreadable, fault=True),
             *tally("videos of another length", wrong, fault=True),
             *tally("missing videos", items.name[items.path == ""] if expected or any(items.path) else (), fault=True),
-            *tally("videos of unknown duration", items.name[dataset.items.size[:, 0] == 0]),
+            *tally("videos of unknown duration", items.name[dataset.items.duration == 0]),
         )
     )
 

@@ -55,7 +55,7 @@ def split(
     """
     reading, writing = ReadOptions.among(locals()), WriteOptions.among(locals())
     require(val >= 0 and test >= 0 and 0 < val + test < 1, "--val and --test are shares that add up to less than 1")
-    dataset = read_dataset(data, reading)
+    dataset = read_dataset(data, reading, in_frames=True)
     if groups is not None and Path(groups).is_file():
         dataset = replace(dataset, sources=(*dataset.sources, str(groups)))
     shares = {name: share for name, share in (("train", 1 - val - test), ("val", val), ("test", test)) if share}
