@@ -23,6 +23,7 @@ from .metrics.matches import Matches as Matches
 from .metrics.scores import Scores as Scores
 from .study.demo import demo as demo
 from .study.runner import run_study as run_study
+from .tasks.auditing import audit as audit
 from .tasks.detection import detect as detect
 from .tasks.detection import load_detector as load_detector
 from .tasks.evaluation import compare as compare

@@ -30,7 +30,7 @@ def _version() -> str:
 def application() -> "App":
     from cyclopts import App, Parameter
 
-    from spanbox.cli import boost, data, detectors, evaluation, proposals
+    from spanbox.cli import audit, boost, data, detectors, evaluation, proposals
 
     app = App(
         "spanbox",
@@ -46,7 +46,7 @@ def application() -> "App":
         app.command(group)
         for command in module.COMMANDS:
             group.command(command)
-    for command in (*evaluation.COMMANDS, *detectors.COMMANDS, boost.bsip):
+    for command in (*evaluation.COMMANDS, *audit.COMMANDS, *detectors.COMMANDS, boost.bsip):
         app.command(command)
     return app
 

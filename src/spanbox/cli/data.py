@@ -94,6 +94,28 @@ def check(data: Data, /, *, labels_only: bool = False, json: Json = False, readi
     return call(spanbox.data.check, locals())
 
 
+def fix(
+    data: Data,
+    decisions: Path | None = None,
+    /,
+    *,
+    output: OutputFolder,
+    changes: Path | None = None,
+    json: Json = False,
+    writing: Writing = None,
+    reading: Reading = None,
+) -> int:
+    """Apply an audit's accepted fixes, and mend the faults that have one right answer. Lists every change.
+
+    Example: spanbox data fix train.json decisions.json -o fixed
+
+    Args:
+        decisions: The file that the review page saved, or the audit's table with its decision column filled in.
+        changes: The .csv file that lists the changes. By default OUTPUT.changes.csv.
+    """
+    return call(spanbox.data.fix, locals())
+
+
 def stats(data: Data, /, *, json: Json = False, reading: Reading = None) -> int:
     """Count by class, size and split.
 
@@ -128,4 +150,4 @@ def preview(
     return call(spanbox.preview, locals())
 
 
-COMMANDS = build, convert, split, merge, check, stats, preview
+COMMANDS = build, convert, split, merge, check, fix, stats, preview

@@ -13,15 +13,24 @@ _FEW = 32  # boxes of one item and class that are simply all compared
 
 def repeats(regions: Regions) -> Mask:
     """The rows that equal an earlier one in item, class, corners and shapes."""
+    return np.asarray(originals(regions) != np.arange(len(regions)))
+
+
+def originals(regions: Regions) -> Ints:
+    """The first row that equals each one in those ways, which may be itself."""
     keys = np.column_stack([regions.item, regions.label, regions.is_crowd, regions.corners.round(6) + 0.0])
     _, first, kind = np.unique(keys.view(f"V{keys.shape[1] * 8}").ravel(), return_index=True, return_inverse=True)
     if any(getattr(regions, name) for name in SHAPES):  # they are compared only where boxes are equal
         rows = np.flatnonzero(np.bincount(kind)[kind] > 1)
         kind[rows] = len(first) + factorize(list(zip(kind[rows].tolist(), *_shape_keys(regions[rows]), strict=True)))[0]
-        _, first = np.unique(kind, return_index=True)
-    repeated = np.ones(len(regions), bool)
-    repeated[first] = False
-    return repeated
+        _, first, kind = np.unique(kind, return_index=True, return_inverse=True)
+    return np.asarray(first[kind])
+
+
+def region_keys(regions: Regions) -> list[Hashable]:
+    """A value for each row that is equal where class, corners, flags and shapes are, whatever the item."""
+    table = np.column_stack([regions.label, regions.is_crowd, regions.is_difficult, regions.corners.round(6) + 0.0])
+    return list(zip(map(np.ndarray.tobytes, table), *_shape_keys(regions), strict=True))
 
 
 def _shape_keys(regions: Regions) -> Iterator[Iterable[Hashable]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, objects, offsets
+from spanbox.core.arrays import Floats, Ints, Mask, objects, offsets
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, tally
 from spanbox.core.options import with_help_of
@@ -67,13 +67,33 @@ def split(
         return write_dataset(dataset, output, reading, writing)
 
 
+def folds(
+    dataset: Dataset, count: int, seed: int, groups: StrPath | None, progress: Progress
+) -> list[tuple[Mask, Mask]]:
+    """For each fold its items, and those that a model may learn from without seeing them or their copies."""
+    named = _named_links(dataset, groups)
+    duplicates = find_duplicates(dataset.items, progress=progress)
+    side, _, _ = _sides(dataset, duplicates, named, [1 / count] * count, seed)
+    source, parts = duplicates.sources(*named), []
+    # The frames in the gaps between stretches are judged too, each with the fold before it.
+    side = side[np.maximum.accumulate(np.where(side >= 0, np.arange(len(side)), (side >= 0).argmax()))]
+    for fold in np.unique(side):
+        held = side == fold
+        training = ~duplicates.beside(held) & ~np.isin(source, source[held])
+        if not dataset.regions_per_item(~dataset.regions.ignored)[training].any():
+            cause = f"has too few labelled {dataset.nouns[0]} that are no copies of each other to train in folds"
+            raise SpanboxError(f"{cause}; give the detections of a model that has not seen them", dataset.source)
+        parts.append((held, training))
+    return parts
+
+
 def _with_new_splits(
     dataset: Dataset, shares: dict[str, float], seed: int, groups: StrPath | None, near_copies: bool, progress: Progress
 ) -> Dataset:
     items = dataset.items
     regions = dataset.regions
     noun = dataset.nouns[0]
-    named = [] if groups is None else [links_by_key(named_groups(items.name.tolist(), groups))]
+    named = _named_links(dataset, groups)
     duplicates = find_duplicates(items, similar=near_copies, progress=progress)
     side, group, remarks = _sides(dataset, duplicates, named, list(shares.values()), seed)
 
@@ -95,6 +115,10 @@ def _with_new_splits(
         absent = np.setdiff1d(regions.label, regions.label[side[regions.item] == position])
         notes += tally(f"classes too rare to appear in {name}", (dataset.classes[label] for label in absent))
     return replace(dataset, items=replace(items, split=objects([*shares, ""])[side])).noting(notes)
+
+
+def _named_links(dataset: Dataset, groups: StrPath | None) -> list[Ints]:
+    return [] if groups is None else [links_by_key(named_groups(dataset.items.name.tolist(), groups))]
 
 
 def _sides(

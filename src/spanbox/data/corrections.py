@@ -1,0 +1,85 @@
+"""Apply the fixes that a reviewer accepted. A label that is renamed or moved keeps its id, its flags and its fields."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from spanbox.core.arrays import Floats, Ints
+from spanbox.core.dataset import Dataset
+from spanbox.core.error_kinds import BADLY_PLACED, KINDS, MISSING, ON_NOTHING, REPEATED, WRONG_CLASS
+from spanbox.core.errors import tally
+from spanbox.core.federation import ABSENT, PARTLY_LABELLED, is_federated
+from spanbox.core.geometry import linear
+from spanbox.core.regions import SHAPES, Regions
+from spanbox.data.changes import Change, region_changes
+from spanbox.data.decisions import Fixes
+
+_VERBS = {WRONG_CLASS: "renamed", BADLY_PLACED: "moved", ON_NOTHING: "removed", REPEATED: "removed"}
+_OUTLINES = ("polygons", "masks", "oriented")
+
+
+def corrected(dataset: Dataset, fixes: Fixes) -> tuple[Dataset, list[Change]]:
+    before, new = dataset.regions, fixes[fixes.kind == MISSING]
+    added = Regions.from_corners(new.item, new.label, new.corners)
+    changes = list(region_changes(dataset, "added", KINDS[MISSING], after=added))
+
+    edits = fixes[np.isin(fixes.kind, (WRONG_CLASS, BADLY_PLACED))]
+    label = before.label.copy()
+    label[edits.row] = edits.label
+    moves = edits[(np.abs(edits.corners - before.corners[edits.row]) > 1e-6).any(1)]
+    after = _moved(replace(before, label=label), moves.row, moves.corners, dataset.items.size)
+
+    keep = np.ones(len(before), bool)
+    for kind, verb in _VERBS.items():
+        rows = fixes.row[fixes.kind == kind]
+        keep[rows] = verb != "removed"
+        changes += region_changes(dataset, verb, KINDS[kind], before[rows], None if verb == "removed" else after[rows])
+    result = replace(dataset, regions=Regions.join([after[keep], added]))
+    if any(before.has(shape).any() for shape in SHAPES):
+        result = result.noting(
+            tally("added labels, which are boxes without a finer shape", dataset.items.name[new.item])
+        )
+    return _with_true_lists(result, dataset, Fixes.join([new, edits])), changes
+
+
+def _moved(regions: Regions, rows: Ints, corners: Floats, sizes: Floats) -> Regions:
+    """An outline is stretched with its box, unless it fits the new one better as it is. Keypoints stay."""
+    if not len(rows):
+        return regions
+    old = regions[rows]
+    low, high = np.hsplit(corners, 2)
+    stretch = (high - low) / np.where(old.size > 0, old.size, high - low + 1e-12)
+    shapes: dict[str, Any] = {name: getattr(old, name) for name in SHAPES}
+    area = None if old.area is None else (old.area * stretch.prod(1)).round(3)
+    for name in _OUTLINES:
+        if (shape := shapes[name]) is None:
+            continue
+        bounds = np.hstack(shape.bounds(old.low, old.high))
+        stays = shape.present & (np.abs(bounds - corners).sum(1) < np.abs(bounds - old.corners).sum(1))
+        matrices = linear(stretch[:, 0], 0, 0, stretch[:, 1])
+        matrices[:, :2, 2] = low - old.low * stretch
+        canvases = shape.size.astype(np.float64) if name == "masks" else sizes[old.item]
+        alone = Regions(np.arange(len(old)), old.label, old.low, old.high, **{name: shape})
+        shapes[name] = getattr(alone.transformed(matrices, canvases), name).replaced(stays, shape[stays])
+        if area is not None and old.area is not None:
+            area = np.where(stays, old.area, area)
+    order = np.arange(len(regions))
+    order[rows] = len(regions) + np.arange(len(rows))
+    return Regions.join([regions, old.moved(low, high, area=area, **shapes)])[order]
+
+
+def _with_true_lists(result: Dataset, before: Dataset, gained: Fixes) -> Dataset:
+    """In LVIS, a class that an image gains is no longer absent, and is not fully labelled unless it was checked."""
+    if result.items.extra is None or not is_federated(result):
+        return result
+    extra, classes = result.items.extra.copy(), len(result.classes)
+    cell = gained.item * classes + gained.label
+    new_cells = np.setdiff1d(cell, before.regions.item * classes + before.regions.label)
+    for item, label in zip(*np.divmod(new_cells, classes), strict=True):
+        fields, name = extra[item] or {}, result.classes[label]
+        if name in fields.get(ABSENT, ()):
+            extra[item] = fields | {ABSENT: [other for other in fields[ABSENT] if other != name]}
+        elif ABSENT in fields:
+            extra[item] = fields | {PARTLY_LABELLED: list(dict.fromkeys([*fields.get(PARTLY_LABELLED, ()), name]))}
+    return replace(result, items=replace(result.items, extra=extra))

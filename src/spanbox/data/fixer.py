@@ -1,0 +1,149 @@
+"""Write a data set with its accepted fixes, and with those faults mended that have one right answer."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from spanbox.core.arrays import objects, pieces
+from spanbox.core.dataset import SPLIT_ROLES, Dataset, split_role
+from spanbox.core.errors import Note, SpanboxError, StrPath, require, tally
+from spanbox.core.options import with_help_of
+from spanbox.data.builder import write_dataset
+from spanbox.data.changes import Change, Fixed, changes_table, region_changes
+from spanbox.data.corrections import corrected
+from spanbox.data.decisions import accepted_fixes
+from spanbox.data.doubtful_regions import originals, region_keys
+from spanbox.data.duplicates import find_duplicates
+from spanbox.data.links import connected_groups, group_sizes
+from spanbox.data.output_checks import claimed_for, refuse_losing_pictures
+from spanbox.data.validation import clipped, inspected
+from spanbox.formats.loader import Data, read_dataset
+from spanbox.formats.options import ReadOptions, WriteOptions
+from spanbox.io.files import kind_of, write_file
+from spanbox.media.durations import measured
+from spanbox.runtime.progress import Progress, silent
+
+
+@with_help_of(WriteOptions, ReadOptions)
+def fix(
+    data: Data,
+    output: StrPath,
+    decisions: StrPath | None = None,
+    *,
+    changes: StrPath | None = None,
+    to: str | None = None,
+    labels_only: bool = False,
+    workers: int | None = None,
+    cluster: str | None = None,
+    force: bool = False,
+    format: str | None = None,
+    images: StrPath | None = None,
+    videos: StrPath | None = None,
+    durations: StrPath | None = None,
+    columns: Sequence[str] | None = None,
+    classes: StrPath | None = None,
+    time_unit: str | None = None,
+    skip_bad: bool = False,
+    progress: Progress = silent,
+) -> Fixed:
+    """Apply the accepted `decisions` of an audit, clip what sticks out, and drop repeated labels and pictures.
+
+    Every change is listed in the result, and in the table `changes`: by default `OUTPUT.changes.csv`.
+    """
+    reading, writing = ReadOptions.among(locals()), WriteOptions.among(locals())
+    dataset = read_dataset(data, reading)
+    table = _table_path(changes, output, dataset)
+    dataset = replace(dataset, sources=(*dataset.sources, *([] if decisions is None else [str(decisions)])))
+    with claimed_for(dataset, output, force=force, folder=True), claimed_for(dataset, table, force=force):
+        refuse_losing_pictures(output, dataset)
+        dataset, made = (dataset, []) if decisions is None else _decided(dataset, decisions)
+        if dataset.items.are_videos:
+            dataset = measured(dataset, progress)
+        elif has_pictures := any(dataset.items.path) and not (labels_only and not all(dataset.items.path)):
+            dataset = inspected(dataset, skip_bad=skip_bad, progress=progress)
+        made += [
+            Change("", "skipped", note.text, case) for note in dataset.notes if note.fault for case in note.examples
+        ]
+        dataset = _without_repeats(_within_items(dataset, made), made)
+        if not dataset.items.are_videos and has_pictures:
+            dataset = _without_identical_pictures(dataset, made, progress)
+        built = write_dataset(dataset, output, reading, writing)
+        write_file(table, changes_table(made))
+    return Fixed(built.path, built.summary, built.notes, tuple(made), str(table))
+
+
+def _table_path(changes: StrPath | None, output: StrPath, dataset: Dataset) -> Path:
+    named = Path(output) if Path(output).name not in ("", "..") else Path(output).resolve()
+    table = Path(f"{named}.changes.csv" if changes is None else changes)
+    require(kind_of(table) == ".csv", "--changes names a .csv file")
+    sets_of_tables = [output, *([dataset.source] if dataset.format == "csv" and dataset.source else [])]
+    for folder in sets_of_tables:
+        if table.resolve().is_relative_to(Path(folder).resolve()):
+            raise SpanboxError(f"would lie in the data set {folder}; name another place with --changes", table)
+    return table
+
+
+def _decided(dataset: Dataset, decisions: StrPath) -> tuple[Dataset, list[Change]]:
+    fixes, rows = accepted_fixes(decisions, dataset)
+    return corrected(dataset.noting([Note(f"accepted fixes: {len(fixes):,} of {rows:,} in {decisions}")]), fixes)
+
+
+def _within_items(dataset: Dataset, made: list[Change]) -> Dataset:
+    """`clipped`, with a change for each region that it touches."""
+    before = dataset.regions
+    numbered = clipped(replace(dataset, regions=replace(before, id=objects(range(len(before))))))
+    rows = np.asarray(numbered.regions.id, np.int64)
+    after = replace(numbered.regions, id=None if before.id is None else before.id[rows])
+    reason = f"outside its {dataset.items.kind}"
+    gone = np.delete(np.arange(len(before)), rows)
+    flat = (before.size[gone] <= 0).any(1)
+    made += region_changes(dataset, "removed", "of no size", before[gone[flat]])
+    made += region_changes(dataset, "removed", f"wholly {reason}", before[gone[~flat]])
+    cut = (np.abs(after.corners - before.corners[rows]) > 1e-6).any(1)
+    made += region_changes(dataset, "clipped", f"partly {reason}", before[rows[cut]], after[cut])
+    return replace(dataset, regions=after)
+
+
+def _without_repeats(dataset: Dataset, made: list[Change]) -> Dataset:
+    """The first of equal labels stays. Where only one of them is difficult, nothing tells which is right."""
+    regions = dataset.regions
+    first = originals(regions)
+    repeated = first != np.arange(len(regions))
+    disputed = np.isin(first, first[regions.is_difficult != regions.is_difficult[first]])
+    rows = np.flatnonzero(repeated & ~disputed)
+    for row, change in zip(rows, region_changes(dataset, "removed", "repeated", regions[rows]), strict=True):
+        own, kept = ({}, {}) if regions.extra is None else (regions.extra[row] or {}, regions.extra[first[row]] or {})
+        lost = ", ".join(f"{name} = {value}" for name, value in own.items() if kept.get(name) != value)
+        made.append(replace(change, reason=f"repeated, but with {lost}") if lost else change)
+    left = dataset.items.name[regions.item[repeated & disputed]]
+    notes = tally("repeated labels of which only some are difficult, left as they are", left)
+    return dataset.keep_regions(~repeated | disputed).noting(notes)
+
+
+def _without_identical_pictures(dataset: Dataset, made: list[Change], progress: Progress) -> Dataset:
+    """Of copies with equal labels one stays. It is one that trains, if any does, since a model may have seen it."""
+    items = dataset.items
+    group = connected_groups(len(items), find_duplicates(items, similar=False, progress=progress).identical)
+    ranks = {role: rank for rank, role in enumerate(SPLIT_ROLES)} | {"": len(SPLIT_ROLES) + 1}
+    copies = np.flatnonzero(group_sizes(group) > 1).tolist()
+    rows = np.array(sorted(copies, key=lambda row: ranks.get(split_role(items.split[row]), len(SPLIT_ROLES))), np.int64)
+    regions, starts = dataset.take_items(rows).regions.by_item(len(rows))
+
+    def named(row: int) -> str:
+        return f"{items.name[row]} in {items.split[row]}" if items.split[row] else str(items.name[row])
+
+    keep, differing = np.ones(len(items), bool), []
+    versions: dict[int, dict[Hashable, int]] = {}  # of each picture, the first copy with each set of labels
+    for row, labels in zip(rows.tolist(), pieces(region_keys(regions), starts), strict=True):
+        known = versions.setdefault(group[row], {})
+        if (first := known.setdefault(frozenset(labels), row)) != row:
+            keep[row] = False
+            made.append(
+                Change(items.name[row], "removed", f"identical to {named(first)}, with equal labels", named(row))
+            )
+        elif len(known) > 1:
+            differing.append(f"{named(row)} = {named(next(iter(known.values())))}")
+    text = "identical images whose labels differ, left as they are; make their labels equal, or remove one"
+    return dataset.keep_items(keep).noting(tally(text, differing, shown=None))

@@ -1,0 +1,1 @@
+"""Find wrong labels by holding them against detections: tables in, values out."""

@@ -1,0 +1,103 @@
+"""Learn how errors look from planted ones, and how many of them the real labels hold.
+
+The real rows are no clean examples: most are sound, and an unknown `rate` of each kind are errors. A small network
+gives the odds of each kind against a sound row. Beside the sound rows, planted ones are then as dense as `odds`, and
+real ones as `1 + rate * odds`. So where errors are plain the real rows thin out to a floor, whose height is the rate.
+Network and rates are fitted together, by telling real rows from planted ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spanbox.core.arrays import Array, Floats, Ints
+
+_HIDDEN = 24
+_STEPS, _BATCH, _LEARNING_RATE = 500, 256, 0.03
+_PLANTED = 0.3  # the weight of each kind's planted errors, for each real label
+_DECAY = 2.0  # counted in real rows, so a small set stays near the rules of thumb
+_RATE_DOUBT = 0.6  # the spread of the logarithm of a rate around its usual value
+_LOG_ODDS_LIMIT = 30
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows of cues, and each kind's log odds by a rule of thumb, which the network corrects."""
+
+    cues: Array
+    guess: Array
+
+    def __len__(self) -> int:
+        return len(self.cues)
+
+    def __getitem__(self, rows: Array) -> "Examples":
+        return Examples(self.cues[rows], self.guess[rows])
+
+
+class Model:
+    """One hidden layer beside a linear one. All weights are views of one array, which Adam updates at once."""
+
+    def __init__(self, width: int, usual_rate: Floats, random: np.random.Generator) -> None:
+        kinds = len(usual_rate)
+        shapes = (width, _HIDDEN), (width, kinds), (_HIDDEN, kinds), (kinds,)
+        bounds = np.cumsum([np.prod(shape) for shape in shapes])
+        self.weights = np.zeros(bounds[-1], np.float32)
+        parts = zip(np.split(self.weights, bounds[:-1]), shapes, strict=True)
+        self._hidden, self._direct, self._output, self._rate_shift = (part.reshape(shape) for part, shape in parts)
+        self._hidden[:] = random.normal(0, 0.5, self._hidden.shape)
+        self._usual_rate = usual_rate.astype(np.float32)
+        self.decay = np.full_like(self.weights, _DECAY)
+        self.decay[-kinds:] = _RATE_DOUBT**-2
+
+    @property
+    def rate(self) -> Array:
+        """Each kind's errors for each label."""
+        return np.asarray(self._usual_rate * np.exp(self._rate_shift))
+
+    def _forward(self, rows: Examples) -> tuple[Array, Array]:
+        hidden = np.maximum(rows.cues @ self._hidden, 0)
+        log_odds = rows.guess + rows.cues @ self._direct + hidden @ self._output
+        return hidden, np.exp(log_odds.clip(-_LOG_ODDS_LIMIT, _LOG_ODDS_LIMIT))
+
+    def odds(self, rows: Examples) -> Floats:
+        """`(rows, kinds)`, if there were an error of each kind for each label."""
+        return self._forward(rows)[1].astype(np.float64)
+
+    def gradient(self, rows: Examples, planted_as: Array, weight: Array) -> Array:
+        """Of the weighted log loss of each row's origin. `planted_as` flags its kind, and nothing for a real row."""
+        hidden, odds = self._forward(rows)
+        wrong, is_real = odds * self.rate, 1 - planted_as.sum(1, keepdims=True)
+        real = 1 + wrong.sum(1, keepdims=True)
+        either = real + _PLANTED * odds.sum(1, keepdims=True)
+        by_rate = weight[:, None] * wrong * (1 / either - is_real / real)
+        by_odds = by_rate + weight[:, None] * (_PLANTED * odds / either - planted_as)
+        by_hidden = (by_odds @ self._output.T) * (hidden > 0)
+        parts = rows.cues.T @ by_hidden, rows.cues.T @ by_odds, hidden.T @ by_odds, by_rate.sum(0)
+        return np.concatenate([part.ravel() for part in parts])
+
+
+def fit(
+    real: Examples, planted: Examples, kind: Ints, planted_rate: Floats, usual_rate: Floats, random: np.random.Generator
+) -> Model:
+    """`planted_rate` is how many errors of each `kind` were planted for each real label. The time is fixed."""
+    model = Model(real.cues.shape[1], usual_rate, random)
+    if not len(real):
+        return model
+    rows = Examples(np.vstack([real.cues, planted.cues]), np.vstack([real.guess, planted.guess]))
+    planted_as = np.zeros_like(rows.guess)
+    planted_as[np.arange(len(real), len(rows)), kind] = 1
+    weight = np.concatenate([np.ones(len(real)), _PLANTED / planted_rate[kind]])
+    # Most real rows are plainly sound, so those that look wrong are drawn more often, and count less each time.
+    looks_wrong = np.minimum(_PLANTED * np.exp(real.guess).sum(1), 1)
+    interest = weight * np.concatenate([0.05 + looks_wrong, np.full(len(planted), 0.5)])
+    share = interest / interest.sum()
+    weight = (weight / share / _BATCH).astype(np.float32)
+
+    mean, square = np.zeros_like(model.weights), np.zeros_like(model.weights)
+    for step, batch in enumerate(random.choice(len(rows), (_STEPS, _BATCH), p=share), 1):
+        gradient = model.gradient(rows[batch], planted_as[batch], weight[batch]) + model.decay * model.weights
+        mean += 0.1 * (gradient - mean)
+        square += max(0.01, 1 / step) * (gradient**2 - square)
+        fading = min(1, 2 - 2 * step / _STEPS)
+        model.weights -= _LEARNING_RATE * fading * mean / (np.sqrt(square) + 1e-8)
+    return model
