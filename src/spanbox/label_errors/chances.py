@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints
-from spanbox.core.error_kinds import MISSING, OF_LABELS
+from spanbox.core.error_kinds import BADLY_PLACED, MISSING, OF_LABELS
 from spanbox.label_errors.evidence import MATCH, Cues, Evidence
 from spanbox.label_errors.model import Examples, fit
-from spanbox.label_errors.planting import plant
+from spanbox.label_errors.planting import Planted, plant
 from spanbox.label_errors.track_record import TrackRecord
 
 _USUAL_RATES = np.array([0.015, 0.005, 0.008, 0.003, 0.002])  # for each label, in the order of `KINDS`
-_OVERLOOKED = 0.015  # more missing labels, of objects that are hard to see
-_LEAST_PLAUSIBLE = 0.1  # for each label, so that a few stray detections do not get all of those
 _LOOKALIKES = 0.001  # sound rows of each kind that nothing tells from plain errors
+# People overlook what is small or hidden, and draw a little askew. Such errors are subtler than planted ones, and
+# nothing shows how many there are. So a usual number is shared out by rules of thumb, which cannot learn to excuse them.
+_OVERLOOKED, _ASKEW = 0.015, 0.01
 _EVENNESS = np.linspace(-0.5, 1, 16)
 _EVENNESS_DOUBT = 0.4
 
@@ -26,71 +27,86 @@ class Chances:
     unseen: Floats  # each item's expected missing labels that no detection points at
 
 
+@dataclass(frozen=True)
+class _Odds:
+    """Of each kind of error against none, with the kinds' rates."""
+
+    real: Floats
+    planted: Floats
+    rate: Array
+
+    def chances(self, factor: Floats) -> Floats:
+        """With each real row's odds times its `factor`."""
+        odds = self.real * factor[:, None]
+        purity = self.rate / (self.rate + _LOOKALIKES)
+        return np.asarray(odds / (1 + odds.sum(1, keepdims=True)) * purity)
+
+
 def chances(evidence: Evidence, canvas: Floats, seed: int) -> Chances:
     """`canvas` is the size of each item."""
     random, record = np.random.default_rng(seed % 2**64), TrackRecord(evidence)
-    judged, items = np.flatnonzero(~evidence.labels.ignored), np.arange(len(canvas))
     planted = plant(evidence, canvas, random)
-    copy, spoilt = planted.evidence, np.flatnonzero(planted.kind >= 0)
+    wrong = _of_labels(evidence, planted, record, random)
+    missing = _of_unlabelled(evidence, planted, record, random)
 
-    labels = _labels(evidence, judged, record, items)
-    spoilt_labels = _labels(copy, spoilt, record, planted.source)
-    kind = np.searchsorted(OF_LABELS, planted.kind[spoilt])
+    counts = np.bincount(evidence.labels.item[evidence.judged], minlength=len(canvas))
+    beside_label = counts[evidence.labels.item[evidence.judged]]
+    beside_planted = counts[planted.source[planted.evidence.labels.item[planted.spoilt]]]
+    beside_missing = counts[evidence.detections.item[evidence.unlabelled]] + 1
+    evenness = _evenness(beside_label, beside_planted, wrong)
+
+    def factor(labels_in_item: Ints) -> Floats:
+        return np.asarray(np.maximum(labels_in_item, 1) ** -evenness / np.mean(beside_label**-evenness))
+
+    unseen_rate = missing.rate * (1 - len(planted.orphans) / max(planted.removed, 1))
+    return Chances(
+        wrong.chances(factor(beside_label)),
+        missing.chances(factor(beside_missing))[:, 0],
+        unseen_rate * counts * factor(counts),
+    )
+
+
+def _of_labels(evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator) -> _Odds:
+    judged, copy = evidence.judged, planted.evidence
+    cues = evidence.of_labels(judged) | record.cues(evidence.labels[judged])
+    planted_cues = copy.of_labels(planted.spoilt) | record.cues(copy.labels[planted.spoilt], planted.source)
+    real, spoilt = _label_examples(cues), _label_examples(planted_cues)
+    kind = np.searchsorted(OF_LABELS, planted.kind)
     planted_rate = np.bincount(kind, minlength=len(OF_LABELS)) / len(judged)
     # A kind that cannot be planted, as a wrong class where there is only one, cannot occur.
-    usual_rate = _USUAL_RATES[list(OF_LABELS)] * (planted_rate > 0)
-    label_model = fit(labels, spoilt_labels, kind, planted_rate, usual_rate, random)
+    model = fit(real, spoilt, kind, planted_rate, np.take(_USUAL_RATES, OF_LABELS) * (planted_rate > 0), random)
 
-    unlabelled_cues = evidence.of_unlabelled(evidence.unlabelled)
-    unlabelled = _unlabelled(unlabelled_cues | record.cues(evidence.detections[evidence.unlabelled], items))
-    orphans = _unlabelled(
-        copy.of_unlabelled(planted.orphans) | record.cues(copy.detections[planted.orphans], planted.source)
-    )
-    removal_rate = np.array([planted.removed / len(judged)])
-    missing_model = fit(unlabelled, orphans, np.zeros(len(orphans), int), removal_rate, _USUAL_RATES[[MISSING]], random)
-
-    label_item, unlabelled_item = evidence.labels.item[judged], evidence.detections.item[evidence.unlabelled]
-    counts = np.bincount(label_item, minlength=len(items))
-    label_odds = label_model.odds(labels) * label_model.rate
-    spoilt_odds = label_model.odds(spoilt_labels) * label_model.rate
-    spoilt_counts = counts[planted.source[copy.labels.item[spoilt]]]
-    evenness = _evenness(counts[label_item], label_odds.sum(1), spoilt_counts, spoilt_odds.sum(1))
-    usual = np.mean(counts[label_item] ** -evenness)
-    label_odds *= (counts[label_item] ** -evenness / usual)[:, None]
-
-    missing_odds = missing_model.odds(unlabelled)[:, 0] * missing_model.rate + _overlooked(unlabelled_cues, len(judged))
-    missing_odds *= (counts[unlabelled_item] + 1) ** -evenness / usual
-    unseen_rate = missing_model.rate * (1 - len(orphans) / max(planted.removed, 1))
-
-    return Chances(
-        label_odds / (1 + label_odds.sum(1, keepdims=True)) * _purity(label_model.rate),
-        missing_odds / (1 + missing_odds) * _purity(missing_model.rate),
-        unseen_rate * counts * np.maximum(counts, 1) ** -evenness / usual,
-    )
+    odds = model.odds(real) * model.rate
+    looseness = np.minimum(1 - cues["closest"], 0.6) ** 2
+    odds[:, OF_LABELS.index(BADLY_PLACED)] += _shared_out(_ASKEW, looseness, 0.02, len(judged))
+    return _Odds(odds, model.odds(spoilt) * model.rate, model.rate)
 
 
-def _purity(rate: Array) -> Array:
-    """The share of errors in a floor of that height."""
-    return np.asarray(rate / (rate + _LOOKALIKES))
+def _of_unlabelled(evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator) -> _Odds:
+    rows, copy, labels = evidence.unlabelled, planted.evidence, len(evidence.judged)
+    cues = evidence.of_unlabelled(rows) | record.cues(evidence.detections[rows])
+    planted_cues = copy.of_unlabelled(planted.orphans) | record.cues(copy.detections[planted.orphans], planted.source)
+    real, orphans = (_examples(own, 14 * own["alone"] - 4) for own in (cues, planted_cues))
+    kind, planted_rate = np.zeros(len(orphans), np.int64), np.array([planted.removed / labels])
+    model = fit(real, orphans, kind, planted_rate, _USUAL_RATES[[MISSING]], random)
 
-
-def _overlooked(cues: Cues, labels: int) -> Floats:
-    """More odds for each detection without a label.
-
-    People overlook what is small or hidden, which is unlike what they label, and so unlike the planted errors. Nothing
-    shows how often. So a usual number is shared out by a rule of thumb, which cannot learn to excuse such objects.
-    """
+    odds = model.odds(real) * model.rate
     apart = (1 - 0.7 * cues["part"]) * (1 - 0.7 * cues["whole"]) * (1 - cues["IoU with its class"]) ** 2
-    plausible = cues["confidence"] ** 2 * apart
-    return np.asarray(_OVERLOOKED * labels * plausible / max(plausible.sum(), _LEAST_PLAUSIBLE * labels))
+    odds[:, 0] += _shared_out(_OVERLOOKED, cues["confidence"] ** 2 * apart, 0.1, labels)
+    return _Odds(odds, model.odds(orphans) * model.rate, model.rate)
 
 
-def _evenness(counts: Ints, odds: Floats, planted_counts: Ints, planted_odds: Floats) -> float:
+def _shared_out(rate: float, doubt: Floats, usual_doubt: float, labels: int) -> Floats:
+    """Odds that add up to `rate` for each label, or to less where labels and detections agree unusually well."""
+    return np.asarray(rate * doubt / max(doubt.sum() / labels, usual_doubt))
+
+
+def _evenness(counts: Ints, planted_counts: Ints, odds: _Odds) -> float:
     """0 if every label is as likely to be wrong, and 1 if every item is, however many labels it has.
 
     It is the power of their items' `counts` of labels that makes the plain planted errors lie as the real ones do.
     """
-    plain, planted_plain = ((own / (1 + own)) ** 3 for own in (odds, planted_odds))
+    plain, planted_plain = ((1 - 1 / (1 + own.sum(1))) ** 3 for own in (odds.real, odds.planted))
     if not planted_plain.any():
         return 0.0
     totals = np.average(planted_counts ** -_EVENNESS[:, None], 1, planted_plain)
@@ -98,17 +114,12 @@ def _evenness(counts: Ints, odds: Floats, planted_counts: Ints, planted_odds: Fl
     return float(_EVENNESS[np.argmax(likelihood - (_EVENNESS / _EVENNESS_DOUBT) ** 2 / 2)])
 
 
-def _labels(evidence: Evidence, rows: Ints, record: TrackRecord, source: Ints) -> Examples:
-    cues = evidence.of_labels(rows) | record.cues(evidence.labels[rows], source)
+def _label_examples(cues: Cues) -> Examples:
     wrong_class = 16 * cues["other class's lead"] - 3
     badly_placed = 20 * cues["misfit"] - 4
     on_nothing = 3.5 - 14 * cues["place's confidence"] - 6 * cues["other class's confidence"]
     repeated = 8 * cues["twin"] + 10 * (cues["twin"] - MATCH).clip(0) - 4
     return _examples(cues, wrong_class, badly_placed, on_nothing, repeated)
-
-
-def _unlabelled(cues: Cues) -> Examples:
-    return _examples(cues, 14 * cues["alone"] - 4)
 
 
 def _examples(cues: Cues, *guesses: Floats) -> Examples:

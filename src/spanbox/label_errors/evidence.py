@@ -104,6 +104,10 @@ class Evidence:
     classes: int
 
     @cached_property
+    def judged(self) -> Ints:
+        return np.flatnonzero(~self.labels.ignored)
+
+    @cached_property
     def _pairs(self) -> _Overlaps:
         return _Overlaps(self.detections, self.labels)
 
@@ -177,7 +181,7 @@ class Evidence:
     def _crowd_share(self) -> Floats:
         """Of each detection. A class that is only ever ignored, such as `DontCare`, stands for all."""
         labels = self.labels
-        is_judged = np.bincount(labels.label[~labels.ignored], minlength=self.classes) > 0
+        is_judged = np.bincount(labels.label[self.judged], minlength=self.classes) > 0
         crowds = labels[labels.is_crowd | ~is_judged[labels.label]]
         pairs = overlapping_pairs(self.detections, crowds, crowd=np.ones(len(crowds), bool))
         label = crowds.label[pairs.target]

@@ -18,7 +18,8 @@ _SHARE = 0.35  # of its labels get an error; with more, errors would too often m
 class Planted:
     evidence: Evidence
     source: Ints  # the real item that each of the copy's repeats
-    kind: Ints  # of each label's error, or -1
+    spoilt: Ints  # the labels that are wrong
+    kind: Ints  # of each one's error
     orphans: Ints  # the detections whose labels were taken away
     removed: int  # also those that had no detection
 
@@ -30,7 +31,7 @@ def plant(real: Evidence, canvas: Floats, random: np.random.Generator) -> Plante
     detections, rows = _in_items(real.detections, source, len(canvas))
     copy = Evidence(labels, detections, real.sightings[rows], real.classes)
 
-    judged = np.flatnonzero(~labels.ignored)
+    judged = copy.judged
     drawn = np.full(len(labels), -1)
     chosen = judged[random.random(len(judged)) < _SHARE]
     drawn[chosen] = random.integers(len(KINDS), size=len(chosen))
@@ -52,12 +53,12 @@ def plant(real: Evidence, canvas: Floats, random: np.random.Generator) -> Plante
     first, second = np.flatnonzero(drawn[kept] == REPEATED), np.arange(len(kind) - len(twins), len(kind))
     kind[np.where(planted.twin_iou[first] > planted.twin_iou[second], first, second)] = REPEATED
     orphans = np.intersect1d(copy.match[~kept], planted.unlabelled)
-    return Planted(planted, source, kind, orphans, int((~kept).sum()))
+    return Planted(planted, source, np.flatnonzero(kind >= 0), kind[kind >= 0], orphans, int((~kept).sum()))
 
 
 def _sample(real: Evidence, items: int, random: np.random.Generator) -> Ints:
     """Items with labels, each about equally often."""
-    labels = np.bincount(real.labels.item[~real.labels.ignored], minlength=items)
+    labels = np.bincount(real.labels.item[real.judged], minlength=items)
     usable = random.permutation(np.flatnonzero(labels))
     rows = np.bincount(real.detections.item, minlength=items)[usable].sum() + len(real.labels)
     rounds = min(_LABELS / labels.sum(), _MOST_ROWS / rows)

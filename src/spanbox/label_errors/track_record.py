@@ -15,9 +15,9 @@ class TrackRecord:
 
     def __init__(self, evidence: Evidence) -> None:
         labels, detections = evidence.labels, evidence.detections
-        judged = ~labels.ignored
+        judged = evidence.judged
         self._classes = evidence.classes
-        self._miss_rate = self._rates(labels[judged], (evidence.match < 0)[judged], np.ones(judged.sum()))
+        self._miss_rate = self._rates(labels[judged], (evidence.match < 0)[judged], np.ones(len(judged)))
         is_false = np.zeros(len(detections), bool)
         is_false[evidence.unlabelled] = True
         self._false_rate = self._rates(detections, is_false, evidence.confidence**4)
@@ -32,9 +32,9 @@ class TrackRecord:
         rate = (events.sum(0) - events + _CLASS_PRIOR * usual) / (trials.sum(0) - trials + _CLASS_PRIOR)
         return np.asarray(np.log(rate / usual))
 
-    def cues(self, regions: Regions, source: Ints) -> Cues:
-        """`source` is the real item behind each of the regions' own."""
-        cell = source[regions.item] % _FOLDS, regions.label
+    def cues(self, regions: Regions, source: Ints | None = None) -> Cues:
+        """`source` is the real item behind each of a copy's."""
+        cell = (regions.item if source is None else source[regions.item]) % _FOLDS, regions.label
         size = np.log(np.maximum(regions.volume, 1e-9)) - self._usual_size
         return {
             "class's misses": self._miss_rate[cell] / 3,

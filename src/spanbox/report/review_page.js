@@ -131,6 +131,8 @@ function drawSuspect() {
   byId("now-text").textContent = `Now: ${now ? caption(now) : "no label"}`;
   byId("suggested-text").textContent = `Suggested: ${removal ? "no label" : caption(suggested)}`;
   const others = suspect.others.map(other => [other, other.ignored ? "other ignored" : "other"]);
+  const twin = suspect.kind === "repeated" && others.find(([other]) => other.class === now.class);  // the nearest
+  if (twin) twin[1] += " twin";
   const draw = data.spans ? drawTimeline : drawPicture;
   draw(byId("now"), suspect, now ? [...others, [now, "now"]] : others);
   const before = removal || suspect.kind === "badly placed" ? [[now, "gone"]] : [];
