@@ -18,7 +18,7 @@ def audit(
     *,
     output: MaybeOutput = None,
     html: Path | None = None,
-    min_chance: float = 0.05,
+    min_chance: float = 0.02,
     detector: str | None = None,
     folds: int | None = None,
     groups: Groups = None,

@@ -82,7 +82,7 @@ def accepted_fixes(path: StrPath, dataset: Dataset) -> tuple[Fixes, int]:
         try:
             if _is_accepted(decision.decision):
                 fix = _checked(decision, dataset, label_of)
-                earlier = accepted.setdefault(decision.label or where, fix)
+                earlier = accepted.setdefault(decision.label or f"new in {where}", fix)
                 require(earlier == fix, f"another accepted fix is for the same label, number {decision.label}")
         except SpanboxError as error:
             raise SpanboxError(str(error), path, where) from error
@@ -110,7 +110,7 @@ def _checked(decision: _Decision, dataset: Dataset, label_of: dict[str, int]) ->
     corners, axes = np.array(decision.corners), dataset.axes
     usable = len(corners) == 2 * axes and (np.abs(corners) < COORDINATE_LIMIT).all()
     require(
-        usable and (corners[axes:] >= corners[:axes]).all(), f"{decision.corners} is no {', '.join(CORNER_NAMES[axes])}"
+        usable and (corners[axes:] > corners[:axes]).all(), f"{decision.corners} is no {', '.join(CORNER_NAMES[axes])}"
     )
     return item, row, kind, label_of[decision.class_name], decision.corners
 

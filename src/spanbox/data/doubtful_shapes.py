@@ -27,6 +27,15 @@ def misplaced_shapes(dataset: Dataset) -> Iterator[Note]:
     return _notes(dataset, _against_images(dataset.regions, _limits(dataset), _pixel(dataset)))
 
 
+def with_polygons_clipped(dataset: Dataset) -> tuple[Regions, Mask]:
+    """The regions with no polygon outside its image, and the rows that had one."""
+    regions, limits = dataset.regions, _limits(dataset)
+    if not regions.polygons:
+        return regions, np.zeros(len(regions), bool)
+    rows = _spills(regions.polygons, limits, _pixel(dataset))
+    return regions.clipped(limits, rows), rows
+
+
 def _notes(dataset: Dataset, findings: Iterator[Finding]) -> Iterator[Note]:
     for text, rows, fault in findings:
         yield from tally(text, dataset.items.name[dataset.regions.item[rows]], fault=fault)
@@ -76,8 +85,7 @@ def _against_boxes(regions: Regions, limits: Floats, pixel: float) -> Iterator[F
 def _against_images(regions: Regions, limits: Floats, pixel: float) -> Iterator[Finding]:
     zero, slack = np.zeros_like(limits), 1.001 * pixel
     if regions.polygons:
-        outside = _beyond(*regions.polygons.bounds(zero, zero), zero, limits, slack)
-        yield "polygons that reach outside their image", outside, True
+        yield "polygons that reach outside their image", _spills(regions.polygons, limits, pixel), True
     if regions.masks and pixel == 1:
         other_size = ((regions.masks.size != limits) & np.isfinite(limits)).any(1)
         yield "masks of another size than their image", regions.masks.present & other_size, True
@@ -87,6 +95,11 @@ def _against_images(regions: Regions, limits: Floats, pixel: float) -> Iterator[
     if regions.keypoints:
         outside = _has_point_outside(regions, zero - slack, limits + slack)
         yield "regions with a labelled keypoint outside their image", outside, True
+
+
+def _spills(polygons: Polygons, limits: Floats, pixel: float) -> Mask:
+    zero = np.zeros_like(limits)
+    return _beyond(*polygons.bounds(zero, zero), zero, limits, 1.001 * pixel)
 
 
 def _beyond(least: Floats, most: Floats, low: Floats, high: Floats, slack: Floats | float) -> Mask:

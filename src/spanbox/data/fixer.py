@@ -15,6 +15,7 @@ from spanbox.data.changes import Change, Fixed, changes_table, region_changes
 from spanbox.data.corrections import corrected
 from spanbox.data.decisions import accepted_fixes
 from spanbox.data.doubtful_regions import originals, region_keys
+from spanbox.data.doubtful_shapes import with_polygons_clipped
 from spanbox.data.duplicates import find_duplicates
 from spanbox.data.links import connected_groups, group_sizes
 from spanbox.data.output_checks import claimed_for, refuse_losing_pictures
@@ -59,16 +60,10 @@ def fix(
     with claimed_for(dataset, output, force=force, folder=True), claimed_for(dataset, table, force=force):
         refuse_losing_pictures(output, dataset)
         dataset, made = (dataset, []) if decisions is None else _decided(dataset, decisions)
-        if dataset.items.are_videos:
-            dataset = measured(dataset, progress)
-        elif has_pictures := any(dataset.items.path) and not (labels_only and not all(dataset.items.path)):
-            dataset = inspected(dataset, skip_bad=skip_bad, progress=progress)
-        made += [
-            Change("", "skipped", note.text, case) for note in dataset.notes if note.fault for case in note.examples
-        ]
-        dataset = _without_repeats(_within_items(dataset, made), made)
-        if not dataset.items.are_videos and has_pictures:
-            dataset = _without_identical_pictures(dataset, made, progress)
+        dataset = _with_true_sizes(dataset, reading, labels_only, made)
+        dataset = _within_items(dataset, made)
+        dataset = _without_repeats(dataset, made)
+        dataset = _without_identical_pictures(dataset, made, progress)
         built = write_dataset(dataset, output, reading, writing)
         write_file(table, changes_table(made))
     return Fixed(built.path, built.summary, built.notes, tuple(made), str(table))
@@ -90,6 +85,18 @@ def _decided(dataset: Dataset, decisions: StrPath) -> tuple[Dataset, list[Change
     return corrected(dataset.noting([Note(f"accepted fixes: {len(fixes):,} of {rows:,} in {decisions}")]), fixes)
 
 
+def _with_true_sizes(dataset: Dataset, reading: ReadOptions, labels_only: bool, made: list[Change]) -> Dataset:
+    """By the videos or pictures. Labels alone can be written without them, so then a missing picture is no error."""
+    if dataset.items.are_videos:
+        dataset = measured(dataset, reading.progress)
+    elif labels_only and not all(dataset.items.path):
+        dataset = dataset.forgetting("path")
+    elif any(dataset.items.path):
+        dataset = inspected(dataset, skip_bad=reading.skip_bad, progress=reading.progress)
+    made += [Change("", "skipped", note.text, case) for note in dataset.notes if note.fault for case in note.examples]
+    return dataset
+
+
 def _within_items(dataset: Dataset, made: list[Change]) -> Dataset:
     """`clipped`, with a change for each region that it touches."""
     before = dataset.regions
@@ -103,7 +110,9 @@ def _within_items(dataset: Dataset, made: list[Change]) -> Dataset:
     made += region_changes(dataset, "removed", f"wholly {reason}", before[gone[~flat]])
     cut = (np.abs(after.corners - before.corners[rows]) > 1e-6).any(1)
     made += region_changes(dataset, "clipped", f"partly {reason}", before[rows[cut]], after[cut])
-    return replace(dataset, regions=after)
+    whole, spilt = with_polygons_clipped(replace(dataset, regions=after))
+    made += region_changes(dataset, "clipped", f"its polygon is partly {reason}", after[spilt], whole[spilt])
+    return replace(dataset, regions=whole)
 
 
 def _without_repeats(dataset: Dataset, made: list[Change]) -> Dataset:

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints
+from spanbox.core.arrays import Floats, Ints
 from spanbox.core.error_kinds import BADLY_PLACED, MISSING, OF_LABELS
 from spanbox.label_errors.evidence import MATCH, Cues, Evidence
-from spanbox.label_errors.model import Examples, fit
+from spanbox.label_errors.model import Examples, Odds, cross_fit
 from spanbox.label_errors.planting import Planted, plant
 from spanbox.label_errors.track_record import TrackRecord
 
 _USUAL_RATES = np.array([0.015, 0.005, 0.008, 0.003, 0.002])  # for each label, in the order of `KINDS`
 _LOOKALIKES = 0.001  # sound rows of each kind that nothing tells from plain errors
 # People overlook what is small or hidden, and draw a little askew. Such errors are subtler than planted ones, and
-# nothing shows how many there are. So a usual number is shared out by rules of thumb, which cannot learn to excuse them.
+# nothing shows how many there are. So a usual number is shared out by rules of thumb, which learn no excuses.
 _OVERLOOKED, _ASKEW = 0.015, 0.01
 _EVENNESS = np.linspace(-0.5, 1, 16)
 _EVENNESS_DOUBT = 0.4
@@ -25,21 +25,6 @@ class Chances:
     of_labels: Floats  # (judged labels, kinds of `OF_LABELS`)
     of_unlabelled: Floats
     unseen: Floats  # each item's expected missing labels that no detection points at
-
-
-@dataclass(frozen=True)
-class _Odds:
-    """Of each kind of error against none, with the kinds' rates."""
-
-    real: Floats
-    planted: Floats
-    rate: Array
-
-    def chances(self, factor: Floats) -> Floats:
-        """With each real row's odds times its `factor`."""
-        odds = self.real * factor[:, None]
-        purity = self.rate / (self.rate + _LOOKALIKES)
-        return np.asarray(odds / (1 + odds.sum(1, keepdims=True)) * purity)
 
 
 def chances(evidence: Evidence, canvas: Floats, seed: int) -> Chances:
@@ -60,13 +45,13 @@ def chances(evidence: Evidence, canvas: Floats, seed: int) -> Chances:
 
     unseen_rate = missing.rate * (1 - len(planted.orphans) / max(planted.removed, 1))
     return Chances(
-        wrong.chances(factor(beside_label)),
-        missing.chances(factor(beside_missing))[:, 0],
+        _as_chances(wrong, factor(beside_label)),
+        _as_chances(missing, factor(beside_missing))[:, 0],
         unseen_rate * counts * factor(counts),
     )
 
 
-def _of_labels(evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator) -> _Odds:
+def _of_labels(evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator) -> Odds:
     judged, copy = evidence.judged, planted.evidence
     cues = evidence.of_labels(judged) | record.cues(evidence.labels[judged])
     planted_cues = copy.of_labels(planted.spoilt) | record.cues(copy.labels[planted.spoilt], planted.source)
@@ -74,26 +59,31 @@ def _of_labels(evidence: Evidence, planted: Planted, record: TrackRecord, random
     kind = np.searchsorted(OF_LABELS, planted.kind)
     planted_rate = np.bincount(kind, minlength=len(OF_LABELS)) / len(judged)
     # A kind that cannot be planted, as a wrong class where there is only one, cannot occur.
-    model = fit(real, spoilt, kind, planted_rate, np.take(_USUAL_RATES, OF_LABELS) * (planted_rate > 0), random)
+    odds = cross_fit(real, spoilt, kind, planted_rate, np.take(_USUAL_RATES, OF_LABELS) * (planted_rate > 0), random)
 
-    odds = model.odds(real) * model.rate
     looseness = np.minimum(1 - cues["closest"], 0.6) ** 2
-    odds[:, OF_LABELS.index(BADLY_PLACED)] += _shared_out(_ASKEW, looseness, 0.02, len(judged))
-    return _Odds(odds, model.odds(spoilt) * model.rate, model.rate)
+    odds.real[:, OF_LABELS.index(BADLY_PLACED)] += _shared_out(_ASKEW, looseness, 0.02, len(judged))
+    return odds
 
 
-def _of_unlabelled(evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator) -> _Odds:
+def _of_unlabelled(evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator) -> Odds:
     rows, copy, labels = evidence.unlabelled, planted.evidence, len(evidence.judged)
     cues = evidence.of_unlabelled(rows) | record.cues(evidence.detections[rows])
     planted_cues = copy.of_unlabelled(planted.orphans) | record.cues(copy.detections[planted.orphans], planted.source)
     real, orphans = (_examples(own, 14 * own["alone"] - 4) for own in (cues, planted_cues))
     kind, planted_rate = np.zeros(len(orphans), np.int64), np.array([planted.removed / labels])
-    model = fit(real, orphans, kind, planted_rate, _USUAL_RATES[[MISSING]], random)
+    odds = cross_fit(real, orphans, kind, planted_rate, _USUAL_RATES[[MISSING]], random)
 
-    odds = model.odds(real) * model.rate
     apart = (1 - 0.7 * cues["part"]) * (1 - 0.7 * cues["whole"]) * (1 - cues["IoU with its class"]) ** 2
-    odds[:, 0] += _shared_out(_OVERLOOKED, cues["confidence"] ** 2 * apart, 0.1, labels)
-    return _Odds(odds, model.odds(orphans) * model.rate, model.rate)
+    odds.real[:, 0] += _shared_out(_OVERLOOKED, cues["confidence"] ** 2 * apart, 0.1, labels)
+    return odds
+
+
+def _as_chances(odds: Odds, factor: Floats) -> Floats:
+    """With each real row's odds times its `factor`."""
+    own = odds.real * factor[:, None]
+    purity = odds.rate / (odds.rate + _LOOKALIKES)
+    return np.asarray(own / (1 + own.sum(1, keepdims=True)) * purity)
 
 
 def _shared_out(rate: float, doubt: Floats, usual_doubt: float, labels: int) -> Floats:
@@ -101,7 +91,7 @@ def _shared_out(rate: float, doubt: Floats, usual_doubt: float, labels: int) -> 
     return np.asarray(rate * doubt / max(doubt.sum() / labels, usual_doubt))
 
 
-def _evenness(counts: Ints, planted_counts: Ints, odds: _Odds) -> float:
+def _evenness(counts: Ints, planted_counts: Ints, odds: Odds) -> float:
     """0 if every label is as likely to be wrong, and 1 if every item is, however many labels it has.
 
     It is the power of their items' `counts` of labels that makes the plain planted errors lie as the real ones do.

@@ -13,7 +13,8 @@ import numpy as np
 from spanbox.core.arrays import Array, Floats, Ints
 
 _HIDDEN = 24
-_STEPS, _BATCH, _LEARNING_RATE = 500, 256, 0.03
+_FOLDS, _UNSEEN_SAY = 3, 0.6
+_STEPS, _BATCH, _LEARNING_RATE = 200, 384, 0.035
 _PLANTED = 0.3  # the weight of each kind's planted errors, for each real label
 _DECAY = 2.0  # counted in real rows, so a small set stays near the rules of thumb
 _RATE_DOUBT = 0.6  # the spread of the logarithm of a rate around its usual value
@@ -101,3 +102,26 @@ def fit(
         fading = min(1, 2 - 2 * step / _STEPS)
         model.weights -= _LEARNING_RATE * fading * mean / (np.sqrt(square) + 1e-8)
     return model
+
+
+@dataclass(frozen=True)
+class Odds:
+    """Of each kind of error against none, for each row, and the kinds' rates."""
+
+    real: Floats
+    planted: Floats
+    rate: Floats
+
+
+def cross_fit(
+    real: Examples, planted: Examples, kind: Ints, planted_rate: Floats, usual_rate: Floats, random: np.random.Generator
+) -> Odds:
+    """A network takes an odd row that it has seen for a sound one. So each is judged by a network that has not."""
+    fold = np.arange(len(real)) % _FOLDS
+    log_odds, rates = np.zeros(real.guess.shape), []
+    for held in range(_FOLDS):
+        model = fit(real[fold != held], planted, kind, planted_rate / (1 - 1 / _FOLDS), usual_rate, random)
+        log_odds += np.where(fold == held, _UNSEEN_SAY, (1 - _UNSEEN_SAY) / (_FOLDS - 1))[:, None] * np.log(model.odds(real))
+        rates.append(model.rate)
+    rate = np.mean(rates, 0, np.float64)
+    return Odds(np.exp(log_odds) * rate, model.odds(planted) * rate, rate)

@@ -99,7 +99,9 @@ def _with_fixes(evidence: Evidence, judged: Ints, chance: Floats, rows: Ints, si
 
 def _one_for_each_detection(suspects: Suspects, offered: Ints) -> Suspects:
     """Worst first. Of two fixes that take one detection the likelier stays, or accepting both would label it twice."""
-    order = by_falling_score(suspects.chance)
+    # Where it is close the label's own fix wins, since adding a second label would leave the wrong one in place.
+    order = by_falling_score(suspects.chance * np.where(suspects.kind == MISSING, 0.4, 1))
     keep = offered[order] < 0
     keep[np.unique(offered[order], return_index=True)[1]] = True
-    return suspects[order[keep]]
+    kept = suspects[order[keep]]
+    return kept[by_falling_score(kept.chance)]

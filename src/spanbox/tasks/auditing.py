@@ -37,7 +37,7 @@ def audit(
     output: StrPath | None = None,
     *,
     html: StrPath | None = None,
-    min_chance: float = 0.05,
+    min_chance: float = 0.02,
     force: bool = False,
     detector: str | None = None,
     folds: int | None = None,
