@@ -1,7 +1,6 @@
 """Charts, as the bytes of a picture."""
 
 import io
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,10 @@ from matplotlib.patches import Patch
 
 from spanbox.core.arrays import Array, Floats
 from spanbox.core.dataset import Dataset
-from spanbox.metrics.curve import Curve
-from spanbox.metrics.scores import Point
 from spanbox.report.marks import colour_of
 
 # Users' names are text, not TeX; and equal results give equal files.
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,
     "svg.hashsalt": "spanbox",
     "axes.spines.top": False,
@@ -25,40 +22,12 @@ _STYLE: Any = {
 _PROPOSAL_LANES = 12
 
 
-def _saved(figure: Figure, format: str) -> bytes:
+def saved(figure: Figure, format: str) -> bytes:
     figure.savefig(buffer := io.BytesIO(), format=format, dpi=110, metadata={"Date": None} if format == "svg" else None)
     return buffer.getvalue()
 
 
-@rc_context(_STYLE)
-def precision_recall(curves: Mapping[str, tuple[Curve, Sequence[Point]]], objects: int) -> bytes:
-    """SVG. Dots mark each wanted precision's threshold, and diamonds the safe ones."""
-    figure = Figure((8, 4.6), layout="constrained")
-    axes = figure.subplots()
-    for number, (name, (whole, points)) in enumerate(curves.items()):
-        curve, colour = whole.until_last_true_positive(), colour_of(number + 2)
-        ends = curve.points()
-        tp = np.cumsum(curve.true_positive)[ends]
-        shown = np.unique(np.searchsorted(tp, np.linspace(0, tp[-1], 600))) if len(ends) else ends
-        axes.plot(tp[shown] / objects, tp[shown] / (ends[shown] + 1), color=colour, label=f" {name}")
-        for point in points:
-            if point.recall is not None and point.precision is not None:
-                axes.plot(point.recall, point.precision, "o", color=colour)
-                if number == 0:
-                    text = f"threshold {point.threshold:.3g}"
-                    axes.annotate(
-                        text, (point.recall, point.precision), (8, 2), textcoords="offset points", color=colour
-                    )
-            if point.safe_threshold is not None and point.safe_recall is not None:
-                precision = curve.true_positive[curve.score >= point.safe_threshold].mean()
-                axes.plot(point.safe_recall, precision, "D", color=colour, markerfacecolor="white", markersize=5)
-    axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.15), ylim=(0, 1.05), xticks=np.linspace(0, 1, 6))
-    axes.grid(alpha=0.25)
-    axes.legend(loc="lower left")
-    return _saved(figure, "svg")
-
-
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def timelines(truth: Dataset, proposals: Dataset | None, format: str) -> bytes:
     """A row for each video: its truths on top, and below them the proposals that fit best."""
     from spanbox.core.iou import best_iou
@@ -88,10 +57,10 @@ def timelines(truth: Dataset, proposals: Dataset | None, format: str) -> bytes:
     if proposals is not None:
         handles.append(Patch(color="#444", label="best proposals (darker: higher IoU)"))
     figure.legend(handles=handles, loc="outside lower center", ncols=6, frameon=False, fontsize=9)
-    return _saved(figure, format)
+    return saved(figure, format)
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def model_insight(curve: Floats, attention: Array, format: str) -> bytes:
     """A classifier's learning curve, and how much each pixel weighs in it."""
     figure = Figure((10, 4), layout="constrained")
@@ -112,4 +81,4 @@ def model_insight(curve: Floats, attention: Array, format: str) -> bytes:
         right.imshow(attention / max(attention.mean(), 1e-12), cmap="magma"), label="Weight, against the mean"
     )
     right.set(title="Pixels that the model looks at", xticks=[], yticks=[])
-    return _saved(figure, format)
+    return saved(figure, format)
