@@ -8,7 +8,7 @@ from inputs import dataset, notes_of
 from spanbox import Regions, audit
 from spanbox.core.arrays import objects
 from spanbox.core.iou import best_iou
-from spanbox.label_errors.model import Examples, Model, fit
+from spanbox.label_errors.model import Examples, Model, Planting, fit
 
 
 def kinds_of(result, count):
@@ -137,5 +137,5 @@ def test_the_rate_of_a_known_mixture_is_found():
 
     real = np.concatenate([random.normal(-2, 1, 9500), random.normal(2, 1, 500)])
     planted = examples(random.normal(2, 1, 3000))
-    model = fit(examples(real), planted, np.zeros(3000, int), np.array([0.3]), np.array([0.01]), random)
+    model = fit(examples(real), Planting(planted, np.zeros(3000, int), np.array([0.3]), np.array([0.01]), 0), random)
     assert model.rate[0] == pytest.approx(0.05, rel=0.25)

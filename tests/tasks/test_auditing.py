@@ -30,7 +30,7 @@ def test_json_has_every_image_worst_first_by_the_truths_own_id(command):
     assert sorted(item["id"] for item in result["items"]) == list(range(100, 160)) and scores == sorted(scores)[::-1]
     assert {row["id"] - 100: row["kind"] for row in result["suspects"][:5]} == ERRORS
     assert 2 < result["estimated_errors"] < 9
-    assert "| 100.jpg |" in command("audit", *files).out
+    assert "| images/100.jpg |" in command("audit", *files).out
 
 
 def test_the_table_keeps_text_as_text_and_goes_back_into_fix(command):

@@ -27,7 +27,7 @@ def corrected(dataset: Dataset, fixes: Fixes) -> tuple[Dataset, list[Change]]:
     edits = fixes[np.isin(fixes.kind, (WRONG_CLASS, BADLY_PLACED))]
     label = before.label.copy()
     label[edits.row] = edits.label
-    moves = edits[(np.abs(edits.corners - before.corners[edits.row]) > 1e-6).any(1)]
+    moves = edits[np.abs(edits.corners - before.corners[edits.row]).max(1) > 1e-6]
     after = _moved(replace(before, label=label), moves.row, moves.corners, dataset.items.size)
 
     keep = np.ones(len(before), bool)

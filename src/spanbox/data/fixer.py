@@ -108,7 +108,7 @@ def _within_items(dataset: Dataset, made: list[Change]) -> Dataset:
     flat = (before.size[gone] <= 0).any(1)
     made += region_changes(dataset, "removed", "of no size", before[gone[flat]])
     made += region_changes(dataset, "removed", f"wholly {reason}", before[gone[~flat]])
-    cut = (np.abs(after.corners - before.corners[rows]) > 1e-6).any(1)
+    cut = np.abs(after.corners - before.corners[rows]).max(1) > 1e-6
     made += region_changes(dataset, "clipped", f"partly {reason}", before[rows[cut]], after[cut])
     whole, spilt = with_polygons_clipped(replace(dataset, regions=after))
     made += region_changes(dataset, "clipped", f"its polygon is partly {reason}", after[spilt], whole[spilt])
@@ -137,7 +137,9 @@ def _without_identical_pictures(dataset: Dataset, made: list[Change], progress: 
     group = connected_groups(len(items), find_duplicates(items, similar=False, progress=progress).identical)
     ranks = {role: rank for rank, role in enumerate(SPLIT_ROLES)} | {"": len(SPLIT_ROLES) + 1}
     copies = np.flatnonzero(group_sizes(group) > 1).tolist()
-    rows = np.array(sorted(copies, key=lambda row: ranks.get(split_role(items.split[row]), len(SPLIT_ROLES))), np.int64)
+    rows = np.array(
+        sorted(copies, key=lambda row: ranks.get(split_role(str(items.split[row])), len(SPLIT_ROLES))), np.int64
+    )
     regions, starts = dataset.take_items(rows).regions.by_item(len(rows))
 
     def named(row: int) -> str:

@@ -7,12 +7,14 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints
 from spanbox.core.error_kinds import BADLY_PLACED, MISSING, OF_LABELS
 from spanbox.label_errors.evidence import MATCH, Cues, Evidence
-from spanbox.label_errors.model import Examples, Odds, cross_fit
+from spanbox.label_errors.model import Examples, Odds, Planting, cross_fit
 from spanbox.label_errors.planting import Planted, plant
 from spanbox.label_errors.track_record import TrackRecord
 
 _USUAL_RATES = np.array([0.015, 0.005, 0.008, 0.003, 0.002])  # for each label, in the order of `KINDS`
+_CREDIBLE_RATE = 0.1  # beside a detector that finds every label
 _LOOKALIKES = 0.001  # sound rows of each kind that nothing tells from plain errors
+_CEILING = 0.97  # of a chance, since a high floor may be of such rows too
 # People overlook what is small or hidden, and draw a little askew. Such errors are subtler than planted ones, and
 # nothing shows how many there are. So a usual number is shared out by rules of thumb, which learn no excuses.
 _OVERLOOKED, _ASKEW = 0.015, 0.01
@@ -59,7 +61,8 @@ def _of_labels(evidence: Evidence, planted: Planted, record: TrackRecord, random
     kind = np.searchsorted(OF_LABELS, planted.kind)
     planted_rate = np.bincount(kind, minlength=len(OF_LABELS)) / len(judged)
     # A kind that cannot be planted, as a wrong class where there is only one, cannot occur.
-    odds = cross_fit(real, spoilt, kind, planted_rate, np.take(_USUAL_RATES, OF_LABELS) * (planted_rate > 0), random)
+    usual_rate = np.take(_USUAL_RATES, OF_LABELS) * (planted_rate > 0)
+    odds = cross_fit(real, Planting(spoilt, kind, planted_rate, usual_rate, _credible_rate(evidence)), random)
 
     looseness = np.minimum(1 - cues["closest"], 0.6) ** 2
     odds.real[:, OF_LABELS.index(BADLY_PLACED)] += _shared_out(_ASKEW, looseness, 0.02, len(judged))
@@ -72,17 +75,24 @@ def _of_unlabelled(evidence: Evidence, planted: Planted, record: TrackRecord, ra
     planted_cues = copy.of_unlabelled(planted.orphans) | record.cues(copy.detections[planted.orphans], planted.source)
     real, orphans = (_examples(own, 14 * own["alone"] - 4) for own in (cues, planted_cues))
     kind, planted_rate = np.zeros(len(orphans), np.int64), np.array([planted.removed / labels])
-    odds = cross_fit(real, orphans, kind, planted_rate, _USUAL_RATES[[MISSING]], random)
+    odds = cross_fit(
+        real, Planting(orphans, kind, planted_rate, _USUAL_RATES[[MISSING]], _credible_rate(evidence)), random
+    )
 
     apart = (1 - 0.7 * cues["part"]) * (1 - 0.7 * cues["whole"]) * (1 - cues["IoU with its class"]) ** 2
     odds.real[:, 0] += _shared_out(_OVERLOOKED, cues["confidence"] ** 2 * apart, 0.1, labels)
     return odds
 
 
+def _credible_rate(evidence: Evidence) -> float:
+    """A detector that misses many labels cannot vouch for many errors."""
+    return _CREDIBLE_RATE * evidence.recall**5
+
+
 def _as_chances(odds: Odds, factor: Floats) -> Floats:
     """With each real row's odds times its `factor`."""
     own = odds.real * factor[:, None]
-    purity = odds.rate / (odds.rate + _LOOKALIKES)
+    purity = _CEILING * odds.rate / (odds.rate + _LOOKALIKES)
     return np.asarray(own / (1 + own.sum(1, keepdims=True)) * purity)
 
 

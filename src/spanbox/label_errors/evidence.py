@@ -59,7 +59,7 @@ def sighted(detections: Regions, labels: int) -> tuple[Regions, Sightings]:
     above = kin & (confidence[other] > confidence[own])
     return kept, Sightings(
         best,
-        np.bincount(own, confidence[other] * (kin & (pairs.iou > 0.3)), len(kept)),
+        np.bincount(own, confidence[other] * (kin & (pairs.iou > 0.3)), len(kept)).astype(np.float64),
         _highest(own, confidence[other] * (~pairs.same_class & (pairs.iou >= MATCH)), len(kept)),
         _highest(own, pairs.of_query * above, len(kept)),
         _highest(own, pairs.of_target * above, len(kept)),
@@ -142,6 +142,10 @@ class Evidence:
         pairs = self._pairs
         owned = self._owner[pairs.query] == pairs.target
         return self._detection_in(self._best_for_labels(self.confidence[pairs.query] * pairs.iou * owned))
+
+    @property
+    def recall(self) -> float:
+        return float(np.mean(self.match[self.judged] >= 0))
 
     @cached_property
     def _placing(self) -> Ints:

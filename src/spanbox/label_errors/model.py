@@ -6,14 +6,14 @@ real ones as `1 + rate * odds`. So where errors are plain the real rows thin out
 Network and rates are fitted together, by telling real rows from planted ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints
 
 _HIDDEN = 24
-_FOLDS, _UNSEEN_SAY = 3, 0.6
+_FOLDS = 3
 _STEPS, _BATCH, _LEARNING_RATE = 200, 384, 0.035
 _PLANTED = 0.3  # the weight of each kind's planted errors, for each real label
 _DECAY = 2.0  # counted in real rows, so a small set stays near the rules of thumb
@@ -55,6 +55,10 @@ class Model:
         """Each kind's errors for each label."""
         return np.asarray(self._usual_rate * np.exp(self._rate_shift))
 
+    def start_from(self, rate: Floats) -> None:
+        """From a rate that is far too low, the network would learn to take the errors for sound rows."""
+        self._rate_shift[:] = np.log(np.maximum(rate / np.maximum(self._usual_rate, 1e-9), 1))
+
     def _forward(self, rows: Examples) -> tuple[Array, Array]:
         hidden = np.maximum(rows.cues @ self._hidden, 0)
         log_odds = rows.guess + rows.cues @ self._direct + hidden @ self._output
@@ -77,17 +81,28 @@ class Model:
         return np.concatenate([part.ravel() for part in parts])
 
 
-def fit(
-    real: Examples, planted: Examples, kind: Ints, planted_rate: Floats, usual_rate: Floats, random: np.random.Generator
-) -> Model:
-    """`planted_rate` is how many errors of each `kind` were planted for each real label. The time is fixed."""
-    model = Model(real.cues.shape[1], usual_rate, random)
+@dataclass(frozen=True)
+class Planting:
+    """Planted errors of some kinds, and what is known of those kinds beforehand. Rates are for each real label."""
+
+    examples: Examples
+    kind: Ints  # of each example
+    planted_rate: Floats
+    usual_rate: Floats
+    credible_rate: float  # a higher floor is likelier the detector's fault, so no fit starts above it
+
+
+def fit(real: Examples, planting: Planting, random: np.random.Generator) -> Model:
+    """The time is fixed, whatever the number of rows."""
+    planted, kind = planting.examples, planting.kind
+    model = Model(real.cues.shape[1], planting.usual_rate, random)
     if not len(real):
         return model
+    model.start_from(np.minimum(_floor(real, planting), planting.credible_rate))
     rows = Examples(np.vstack([real.cues, planted.cues]), np.vstack([real.guess, planted.guess]))
     planted_as = np.zeros_like(rows.guess)
     planted_as[np.arange(len(real), len(rows)), kind] = 1
-    weight = np.concatenate([np.ones(len(real)), _PLANTED / planted_rate[kind]])
+    weight = np.concatenate([np.ones(len(real)), _PLANTED / planting.planted_rate[kind]])
     # Most real rows are plainly sound, so those that look wrong are drawn more often, and count less each time.
     looks_wrong = np.minimum(_PLANTED * np.exp(real.guess).sum(1), 1)
     interest = weight * np.concatenate([0.05 + looks_wrong, np.full(len(planted), 0.5)])
@@ -104,6 +119,16 @@ def fit(
     return model
 
 
+def _floor(real: Examples, planting: Planting) -> Floats:
+    """The rates if all real rows were errors that look as wrong, by the rules of thumb, as the plainest planted do."""
+    floor = np.zeros(len(planting.planted_rate))
+    for own in np.unique(planting.kind):
+        guess = planting.examples.guess[planting.kind == own, own]
+        bar = np.quantile(guess, 0.75)
+        floor[own] = planting.planted_rate[own] * np.sum(real.guess[:, own] >= bar) / np.sum(guess >= bar)
+    return floor
+
+
 @dataclass(frozen=True)
 class Odds:
     """Of each kind of error against none, for each row, and the kinds' rates."""
@@ -113,15 +138,15 @@ class Odds:
     rate: Floats
 
 
-def cross_fit(
-    real: Examples, planted: Examples, kind: Ints, planted_rate: Floats, usual_rate: Floats, random: np.random.Generator
-) -> Odds:
-    """A network takes an odd row that it has seen for a sound one. So each is judged by a network that has not."""
+def cross_fit(real: Examples, planting: Planting, random: np.random.Generator) -> Odds:
+    """A network takes an odd row that it has seen for a sound one. So one that has not gets half the say on each."""
     fold = np.arange(len(real)) % _FOLDS
     log_odds, rates = np.zeros(real.guess.shape), []
+    for_fewer_rows = replace(planting, planted_rate=planting.planted_rate / (1 - 1 / _FOLDS))
     for held in range(_FOLDS):
-        model = fit(real[fold != held], planted, kind, planted_rate / (1 - 1 / _FOLDS), usual_rate, random)
-        log_odds += np.where(fold == held, _UNSEEN_SAY, (1 - _UNSEEN_SAY) / (_FOLDS - 1))[:, None] * np.log(model.odds(real))
+        model = fit(real[fold != held], for_fewer_rows, random)
+        say = np.where(fold == held, 0.5, 0.5 / (_FOLDS - 1))
+        log_odds += say[:, None] * np.log(model.odds(real))
         rates.append(model.rate)
-    rate = np.mean(rates, 0, np.float64)
-    return Odds(np.exp(log_odds) * rate, model.odds(planted) * rate, rate)
+    rate = np.asarray(np.mean(rates, 0), np.float64)
+    return Odds(np.exp(log_odds) * rate, model.odds(planting.examples) * rate, rate)

@@ -9,8 +9,8 @@ from spanbox.core.error_kinds import BADLY_PLACED, KINDS, MISSING, ON_NOTHING, R
 from spanbox.core.regions import Regions
 from spanbox.label_errors.evidence import Evidence
 
-_LABELS = 20_000  # in the copy: a small set is repeated, and a large one is sampled
-_MOST_ROWS = 150_000  # of its labels and detections together
+_LABELS = 40_000  # in the copy: a small set is repeated, and a large one is sampled
+_MOST_ROWS = 300_000  # of its labels and detections together
 _SHARE = 0.35  # of its labels get an error; with more, errors would too often meet
 
 

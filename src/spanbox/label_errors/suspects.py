@@ -42,7 +42,7 @@ def rank_suspects(truth: Dataset, detections: Regions, seed: int = 0) -> Ranking
     ]
     judged = np.flatnonzero(~labels.ignored)
     limit = np.where(truth.items.size > 0, truth.items.size, np.inf)[detections.item]
-    detections = detections[((detections.high > 0) & (detections.low < limit)).all(1)]
+    detections = detections[np.minimum(detections.high, limit - detections.low).min(1) > 0]
     evidence = Evidence(labels, *sighted(detections, len(judged)), len(truth.classes))
     chance = chances(evidence, _canvas(truth, evidence.detections), seed)
 
@@ -58,7 +58,7 @@ def rank_suspects(truth: Dataset, detections: Regions, seed: int = 0) -> Ranking
         log_sound = np.bincount(suspects.item, np.log1p(-suspects.chance), items) - chance.unseen
     expected = np.bincount(suspects.kind, suspects.chance, len(KINDS)).astype(np.float64)
     expected[MISSING] += chance.unseen.sum()
-    return Ranking(suspects, 0.0 - np.expm1(log_sound), expected, float(np.mean(evidence.match[judged] >= 0)))
+    return Ranking(suspects, 0.0 - np.expm1(log_sound), expected, evidence.recall)
 
 
 def _canvas(truth: Dataset, detections: Regions) -> Floats:

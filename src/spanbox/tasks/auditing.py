@@ -51,6 +51,8 @@ def audit(
     backbone: str | None = None,
     image_size: int | None = None,
     mirror: bool | None = None,
+    from_model: StrPath | None = None,
+    validate: bool = True,
     device: str | None = None,
     subset: str | None = None,
     pred_format: str | None = None,
@@ -85,7 +87,7 @@ def audit(
     labels = read_truth(truth, reading, with_pixels=True)
     if found is None:
         pred.require_only(["subset"], "an audit without detections")
-        detections, inputs = None, [groups, features]
+        detections, inputs = None, [groups, features, from_model]
     else:
         own = {"detector": detector, "folds": folds, "groups": groups, "save_detections": save_detections}
         refuse_options("an audit with detections", **own)
@@ -125,7 +127,8 @@ def audit(
 
 def _audited_items(truth: Dataset, detections: Dataset | None, subset: str | None) -> tuple[Mask, list[Note]]:
     """Those of `subset`, or else of every split that has detections."""
-    audited, notes = truth.in_split(subset or "all"), []
+    audited = truth.in_split(subset) if subset else np.ones(len(truth.items), bool)
+    notes: list[Note] = []
     if detections is None:
         return audited, notes
     splits, counts = truth.items.split, detections.regions_per_item()
