@@ -34,8 +34,7 @@ def audit(
     Example: spanbox audit val.json results.json -o issues.csv --html review.html
 
     Args:
-        found: Detections of a model that has not seen the labels. Without them, detectors are trained in folds,
-            within --minutes (10) in all.
+        found: Detections of a model that has not seen the labels. Without them, some are trained within --minutes (10).
         html: Write a page on which to accept or reject each fix; `spanbox data fix` applies what it saves.
         min_chance: List the suspects with at least this chance of being errors.
         detector: The one to train: dense, or cascade without the torch extra, and ssn for spans.

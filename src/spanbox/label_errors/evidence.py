@@ -37,6 +37,7 @@ def sighted(detections: Regions, labels: int) -> tuple[Regions, Sightings]:
     """The detections that matter, with a confidence for a score: 1 for the best, and a half at the rank `labels`."""
     assert detections.score is not None
     usable = np.flatnonzero((detections.size > 0).all(1))
+    usable = usable[np.argsort(detections.item[usable], kind="stable")]  # pairs are found faster item by item
     _, level, ties = np.unique(-detections.score[usable], return_inverse=True, return_counts=True)
     better = (ties.cumsum() - ties)[level]
     strong = better < max(_DETECTIONS_PER_LABEL * labels, 1000)
@@ -46,8 +47,8 @@ def sighted(detections: Regions, labels: int) -> tuple[Regions, Sightings]:
         detections.item[rows], detections.label[rows], detections.low[rows], detections.high[rows], confidence
     )
 
-    peaks = nms(kept, MATCH)
-    peaks = peaks[nms(kept[peaks], _SAME_PLACE, same_class=False)]
+    peaks = np.sort(nms(kept, MATCH))
+    peaks = np.sort(peaks[nms(kept[peaks], _SAME_PLACE, same_class=False)])
     if detections.excused is not None:
         peaks = peaks[~detections.excused[rows[peaks]]]
     best = np.zeros(len(kept), bool)

@@ -52,7 +52,7 @@ def plant(real: Evidence, canvas: Floats, random: np.random.Generator) -> Plante
     # Of two twins, the wrong one is the one that fits worse.
     first, second = np.flatnonzero(drawn[kept] == REPEATED), np.arange(len(kind) - len(twins), len(kind))
     kind[np.where(planted.twin_iou[first] > planted.twin_iou[second], first, second)] = REPEATED
-    orphans = np.intersect1d(copy.match[~kept], planted.unlabelled)
+    orphans = planted.unlabelled[np.isin(planted.unlabelled, copy.match[~kept])]
     return Planted(planted, source, np.flatnonzero(kind >= 0), kind[kind >= 0], orphans, int((~kept).sum()))
 
 

@@ -37,9 +37,8 @@ def rank_suspects(truth: Dataset, detections: Regions, seed: int = 0) -> Ranking
     regions, items = truth.regions, len(truth.items)
     repeated = repeats(regions) & ~regions.ignored
     rows = np.flatnonzero(~repeated & (regions.size > 0).all(1))
-    labels = Regions(regions.item, regions.label, regions.low, regions.high, None, regions.difficult, regions.crowd)[
-        rows
-    ]
+    flags = {"difficult": regions.difficult, "crowd": regions.crowd}
+    labels = Regions.unchecked(regions.item, regions.label, regions.corners, **flags)[rows]
     judged = np.flatnonzero(~labels.ignored)
     limit = np.where(truth.items.size > 0, truth.items.size, np.inf)[detections.item]
     detections = detections[np.minimum(detections.high, limit - detections.low).min(1) > 0]
