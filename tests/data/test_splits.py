@@ -9,6 +9,8 @@ from PIL import Image, ImageEnhance, ImageOps
 from spanbox import SpanboxError, load
 from spanbox.data import build, check, split
 from spanbox.data.duplicates import find_duplicates, named_groups
+from spanbox.data.splits import folds
+from spanbox.runtime.progress import silent
 
 AUGMENT = {"steps": [{"step": "copy"}, {"step": "rotate", "degrees": 30}, {"step": "add-originals"}]}
 
@@ -190,3 +192,12 @@ def test_a_table_of_groups_is_matched_by_folder_and_never_replaced():
     table = write("out/groups.csv", "name,group\n" + "".join(f"p{n},{n // 2}\n" for n in range(24)))
     with pytest.raises(SpanboxError, match="contains the input"):
         split("pets", "out", groups=table, force=True)
+
+
+def test_folds_of_one_video_judge_every_frame_once_and_never_train_on_its_neighbours():
+    images = {f"v_{number}.jpg": frame for number, frame in enumerate(clip(0, 60))}
+    data = load(coco("in", images, [(number + 1, 1, [5, 5, 20, 20]) for number in range(60)]))
+    parts = folds(data, 3, 0, None, silent)
+    assert len(parts) == 3 and (sum(held.astype(int) for held, _ in parts) == 1).all()
+    for held, training in parts:
+        assert training.sum() > 15 and np.abs(np.flatnonzero(held)[:, None] - np.flatnonzero(training)).min() > 1

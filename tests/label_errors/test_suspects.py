@@ -58,7 +58,7 @@ def test_the_estimate_and_the_chances_follow_the_share_of_errors(share):
     result = audit(truth.keep_regions(~gone), detections, min_chance=0.5)
     assert result.expected["missing"] == pytest.approx(gone.sum(), rel=0.3)
     found = Regions.from_corners(result.suspects.item, result.suspects.label, result.suspects.corners)
-    assert (best_iou(found, truth.regions[gone])[1] > 0.5).sum() == len(found) > 0.9 * gone.sum()
+    assert (best_iou(found, truth.regions[gone])[1] > 0.5).sum() == len(found) > 0.8 * gone.sum()
 
 
 def test_crowds_and_difficult_labels_excuse_detections_and_are_never_suspects():

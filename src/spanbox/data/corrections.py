@@ -27,7 +27,8 @@ def corrected(dataset: Dataset, fixes: Fixes) -> tuple[Dataset, list[Change]]:
     edits = fixes[np.isin(fixes.kind, (WRONG_CLASS, BADLY_PLACED))]
     label = before.label.copy()
     label[edits.row] = edits.label
-    moves = edits[np.abs(edits.corners - before.corners[edits.row]).max(1) > 1e-6]
+    shift = np.abs(edits.corners - before.corners[edits.row]).max(1)
+    moves = edits[shift > 1e-4 * before.size[edits.row].max(1)]  # less is a spreadsheet's rounding
     after = _moved(replace(before, label=label), moves.row, moves.corners, dataset.items.size)
 
     keep = np.ones(len(before), bool)

@@ -13,7 +13,7 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Ints
 from spanbox.core.dataset import Dataset
-from spanbox.core.error_kinds import KINDS, MISSING
+from spanbox.core.error_kinds import BADLY_PLACED, KINDS, MISSING
 from spanbox.core.errors import SpanboxError, StrPath, choose, require
 from spanbox.core.regions import COORDINATE_LIMIT, CORNER_NAMES
 from spanbox.core.table import Table, column
@@ -109,9 +109,9 @@ def _checked(decision: _Decision, dataset: Dataset, label_of: dict[str, int]) ->
     require(decision.class_name in label_of, f"the labels have no class {decision.class_name!r}")
     corners, axes = np.array(decision.corners), dataset.axes
     usable = len(corners) == 2 * axes and (np.abs(corners) < COORDINATE_LIMIT).all()
-    require(
-        usable and (corners[axes:] > corners[:axes]).all(), f"{decision.corners} is no {', '.join(CORNER_NAMES[axes])}"
-    )
+    if usable and kind in (MISSING, BADLY_PLACED):  # a label that keeps its place may have no size
+        usable = (corners[axes:] > corners[:axes]).all()
+    require(usable, f"{decision.corners} is no {', '.join(CORNER_NAMES[axes])}")
     return item, row, kind, label_of[decision.class_name], decision.corners
 
 
