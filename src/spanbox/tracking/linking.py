@@ -1,0 +1,179 @@
+"""Join boxes into chains, and chains into longer ones: the surest links first, and the longest gaps last."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spanbox.core.arrays import Floats, Ints, Mask
+from spanbox.core.assignment import best_pairs
+from spanbox.core.jit import inlined, kernel
+from spanbox.tracking.motion import VALUE, VARIANCE, Boxes, Chains, Noise, advanced, predicted, started, state_at, store
+
+# The log odds of a link are those of its motion, plus these.
+_LINK = 3.8
+_WEAKNESS = 1.2  # times the log of each chain's mean strength
+_SHORTNESS = 1.35  # over each chain's number of boxes
+_MISSED_FRAMES, _MISSED_SECOND = 0.6, 1.25  # times the log of the first, and for each of the second
+_DEGREES_OF_FREEDOM = 12  # real errors have heavier tails than a normal distribution
+_HOPELESS = 60  # a squared distance in standard deviations
+_STRAY = -0.8  # the prior of a lone weak box. There may be very many, and they bridge no gap.
+_OPEN_MIND = 1e4  # times the variance of an unknown velocity
+
+
+class Round(NamedTuple):
+    gap: float  # the most unseen seconds
+    margin: float  # the log odds by which a link must beat its rivals; with 0, the best set of links wins
+    noise: Noise
+
+
+class _Linked(NamedTuple):
+    """The chains so far. All but the first two columns describe a chain, at the row of its first box."""
+
+    following: Ints
+    preceding: Ints
+    is_stale: Mask  # the columns below are out of date
+    last: Ints
+    label: Ints
+    lead: Floats  # by how much strength that class leads all others together
+    prior: Floats  # its part in the log odds of any link
+    end: Floats  # the state at its last box
+    beginning: Floats  # that at its first, filtered backwards and with no belief about its speed
+
+
+def linked(boxes: Boxes, rounds: Sequence[Round]) -> tuple[Chains, Ints]:
+    """The chains in the order of their first boxes, and the class that most of each one's strength has."""
+    count, classes = len(boxes.time), int(boxes.label.max()) + 1
+    following, preceding, last, label = np.full((4, count), -1)
+    lead, prior = np.empty((2, count))
+    end, beginning = np.empty((2, count, 4, 5))
+    chains = _Linked(following, preceding, np.ones(count, bool), last, label, lead, prior, end, beginning)
+    described_with = rounds[0].noise
+    for gap, margin, noise in rounds:
+        chains.is_stale[:] |= noise is not described_with
+        firsts, described_with = np.flatnonzero(preceding < 0), noise
+        _describe(boxes, chains, firsts, noise, classes)
+        firsts = firsts[prior[firsts] > _STRAY] if gap else firsts
+        earlier, later, gain = _likely_links(boxes, chains, firsts, noise, float(gap))
+        chosen = _clear_winners(earlier, later, gain, margin) if margin else best_pairs(earlier, later, gain)
+        earlier, later = firsts[earlier[chosen]], firsts[later[chosen]]
+        following[last[earlier]], preceding[later] = later, last[earlier]
+        chains.is_stale[earlier] = True
+    firsts = np.flatnonzero(preceding < 0)
+    _describe(boxes, chains, firsts, described_with, classes)
+    return Chains(*_in_order(firsts, following)), label[firsts]
+
+
+def _clear_winners(earlier: Ints, later: Ints, gain: Floats, margin: float) -> Ints:
+    """The links that are far likelier than all others of their two ends together, and than no link."""
+    odds = np.exp(gain)
+    rivals = np.bincount(earlier, odds)[earlier] + np.bincount(later, odds)[later] - 2 * odds
+    return np.flatnonzero(odds > math.exp(margin) * (rivals + 0.5))
+
+
+@kernel
+def _in_order(firsts: Ints, following: Ints) -> tuple[Ints, Ints]:
+    rows, owner, at = np.empty_like(following), np.empty_like(following), 0
+    for chain in range(len(firsts)):
+        row = firsts[chain]
+        while row >= 0:
+            rows[at], owner[at] = row, chain
+            row, at = following[row], at + 1
+    return rows, owner
+
+
+@kernel
+def _describe(boxes: Boxes, chains: _Linked, firsts: Ints, noise: Noise, classes: int) -> None:
+    votes = np.zeros(classes)
+    for first in firsts:
+        if not chains.is_stale[first]:
+            continue
+        row, winner, strength, length = first, boxes.label[first], 0.0, 0
+        while row >= 0:
+            votes[boxes.label[row]] += boxes.strength[row]
+            winner = boxes.label[row] if votes[boxes.label[row]] > votes[winner] else winner
+            strength, length = strength + boxes.strength[row], length + 1
+            chains.last[first], row = row, chains.following[row]
+        chains.label[first], chains.lead[first] = winner, max(2 * votes[winner] - strength, 0)
+        chains.prior[first] = _LINK / 2 + _WEAKNESS * math.log(strength / length) - _SHORTNESS / max(strength, 1)
+        _filter(boxes, first, chains.following, noise, 1.0, chains.end, first)
+        _filter(boxes, chains.last[first], chains.preceding, noise, _OPEN_MIND, chains.beginning, first)
+        chains.is_stale[first], votes[:] = False, 0
+
+
+@inlined
+def _filter(boxes: Boxes, row: int, onward: Ints, noise: Noise, speed: float, states: Floats, into: int) -> None:
+    for axis in range(4):
+        store(states, into, axis, started(boxes, row, axis, noise, speed))
+    while onward[row] >= 0:
+        for axis in range(4):
+            store(states, into, axis, advanced(state_at(states, into, axis), boxes, row, onward[row], axis, noise))
+        row = onward[row]
+
+
+@kernel
+def _likely_links(boxes: Boxes, chains: _Linked, firsts: Ints, noise: Noise, gap: float) -> tuple[Ints, Ints, Floats]:
+    """Pairs of chains, by their place in `firsts`, that are likelier one object than two; and those log odds."""
+    earlier, later, gains = [0][:0], [0][:0], [0.0][:0]
+    time, shot = boxes.time[firsts], boxes.shot[firsts]
+    x, x_unit = chains.beginning[:, 0, VALUE][firsts], boxes.units[:, 0][firsts]
+    x_variance = chains.beginning[:, 0, VARIANCE][firsts]
+    soonest = np.full(len(boxes.time) + 1, len(firsts))  # the first chain that starts at or after each row
+    soonest[firsts] = np.arange(len(firsts))
+    for row in range(len(boxes.time) - 1, -1, -1):
+        soonest[row] = min(soonest[row], soonest[row + 1])
+    longest, wander, drift = gap + 1.5 * boxes.step, noise.wander[0], noise.drift[0]
+    for one in range(len(firsts)):
+        a = firsts[one]
+        last = chains.last[a]
+        end, ended, own_shot, own_unit = (
+            state_at(chains.end, a, 0),
+            boxes.time[last],
+            boxes.shot[last],
+            boxes.units[last, 0],
+        )
+        for other in range(soonest[last], len(firsts)):
+            seconds = time[other] - ended
+            if seconds > longest or shot[other] != own_shot:
+                break
+            unit = (own_unit + x_unit[other]) / 2
+            ahead = predicted(end, seconds, wander * unit, drift * unit)  # x alone rules out most pairs
+            if seconds <= 0 or (x[other] - ahead[VALUE]) ** 2 > _HOPELESS * (ahead[VARIANCE] + x_variance[other]):
+                continue
+            gain = _log_odds(boxes, chains, a, firsts[other], seconds, noise)
+            if gain > 0:
+                earlier.append(one)
+                later.append(other)
+                gains.append(gain)
+    return np.array(earlier), np.array(later), np.array(gains)
+
+
+@inlined
+def _log_odds(boxes: Boxes, chains: _Linked, a: int, b: int, seconds: float, noise: Noise) -> float:
+    """That the chain which starts at row `b` goes on from the one which starts at `a`; or 0 where they are low."""
+    distance, spread, own_distance = 0.0, 1.0, 0.0
+    for axis in range(4):
+        unit = (boxes.units[chains.last[a], axis] + boxes.units[b, axis]) / 2
+        ahead = predicted(state_at(chains.end, a, axis), seconds, noise.wander[axis] * unit, noise.drift[axis] * unit)
+        back = state_at(chains.beginning, b, axis)  # its velocity points into the past
+        off, faster = back[0] - ahead[0], -back[1] - ahead[1]
+        variance, covariance, velocity_variance = ahead[2] + back[2], ahead[3] - back[3], ahead[4] + back[4]
+        if off**2 > (_HOPELESS - distance) * variance:
+            return 0.0
+        determinant = variance * velocity_variance - covariance**2
+        distance += (velocity_variance * off**2 - 2 * covariance * off * faster + variance * faster**2) / determinant
+        if_new = noise.speed[axis] * unit + back[4]  # the variance of its velocity, were it another object
+        own_distance += back[1] ** 2 / if_new
+        spread *= determinant / (unit * if_new)
+    motion = _surprise(own_distance) / 2 - _surprise(distance) - math.log(spread) / 2
+    missed = _MISSED_FRAMES * math.log(max(seconds / boxes.step, 1.0)) + _MISSED_SECOND * (seconds - boxes.step)
+    other_class = 0.0 if chains.label[a] == chains.label[b] else 2 * min(chains.lead[a], chains.lead[b]) + 1
+    odds: float = chains.prior[a] + chains.prior[b] + motion - missed - other_class
+    return odds
+
+
+@inlined
+def _surprise(distance: float) -> float:
+    """Minus the log density of Student's distribution at a squared distance."""
+    return (_DEGREES_OF_FREEDOM / 2 + 3) * math.log1p(distance / _DEGREES_OF_FREEDOM)
