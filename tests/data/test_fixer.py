@@ -179,3 +179,11 @@ def test_stored_decisions_still_apply(name):
         ("b", "cat", [40, 10, 60, 30]),
         ("b", "dog", [5, 5, 25, 25]),
     ]
+
+
+def test_a_table_may_have_a_title_and_have_passed_through_pandas():
+    import pandas as pd
+
+    table = pd.read_csv(STORED / "decisions/issues.csv").to_csv(index=False)
+    result = fix(STORED / "decisions/labels.csv", "out", write("issues.csv", f"Checked on Monday\n{table}"))
+    assert ",3.0," in table and [change.change for change in result.changes] == ["added", "renamed", "removed"]

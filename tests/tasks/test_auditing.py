@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from audited import ERRORS, scene, spoilt
 from inputs import coco, needs, photo, read_json, write
+from parsers import STORED
 
 import spanbox
 from spanbox import Regions, SpanboxError
@@ -137,3 +138,8 @@ def test_spans_are_audited_from_their_features():
     records = spanbox.audit(truth, features="f.npz", steps=40, folds=2, min_chance=0).records()
     first = next(row for row in records if row["kind"] == "missing")
     assert first["id"] == "v0" and first["suggested_start"] == pytest.approx(10, abs=4)
+
+
+def test_boxes_in_videos_are_refused(command):
+    for arguments in (("audit", STORED / "tracks"), ("data", "fix", STORED / "tracks", "-o", "out")):
+        assert "boxes in" in command(*arguments, status=2).err

@@ -6,6 +6,7 @@ Either names labels and items by their numbers from 1, and is tied by a digest t
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -25,6 +26,7 @@ from spanbox.io.rows import readings, unescaped
 from spanbox.runtime.digests import digest
 
 FORMAT, VERSION = "spanbox decisions", 1
+_HEADER_SEARCH = 50
 _ACCEPTED = ("accept", "accepted", "a", "yes", "y", "x", "1", "true")
 _NOT_ACCEPTED = ("reject", "rejected", "r", "no", "n", "0", "false", "")
 
@@ -137,8 +139,7 @@ def _from_table(path: Path, dataset: Dataset) -> Iterator[tuple[int | str, _Deci
     corner_names = [f"suggested_{name}" for name in CORNER_NAMES[dataset.axes]]
     needed = ["decision", "kind", "item_number", "label_number", "suggested_class", *corner_names, "labels"]
     for _, rows in readings(path):
-        _, header = next(rows, (0, []))
-        if set(needed) <= set(header):
+        if header := next((row for _, row in islice(rows, _HEADER_SEARCH) if set(needed) <= set(row)), None):
             break
     else:
         raise SpanboxError(f"is not a table that `spanbox audit -o` wrote, with the columns {', '.join(needed)}", path)
@@ -146,7 +147,7 @@ def _from_table(path: Path, dataset: Dataset) -> Iterator[tuple[int | str, _Deci
     for line, row in rows:
         cells = dict.fromkeys(needed, "") | dict(zip(header, map(unescaped, row), strict=False))
         stamp = re.fullmatch(r"v(\d{1,9})-(\w+)", cells["labels"].strip())
-        item, label = cells["item_number"].strip(), cells["label_number"].strip()
+        item, label = (re.sub(r"[.,]0+$", "", cells[name].strip()) for name in ("item_number", "label_number"))
         if not (stamp and re.fullmatch(r"\d{1,18},\d{0,18}", f"{item},{label}")):
             raise SpanboxError("`labels`, `item_number` and `label_number` must stay as they were written", path, line)
         require_version(int(stamp[1]), VERSION, path)

@@ -85,6 +85,8 @@ def audit(
     require(len(set(outputs)) == len(outputs), "each output needs a file of its own")
 
     labels = read_truth(truth, reading, with_pixels=True)
+    if labels.in_frames:
+        raise SpanboxError("holds boxes in videos, and an audit is for boxes in images, or spans", labels.source)
     if found is None:
         pred.require_only(["subset"], "an audit without detections")
         detections, inputs = None, [groups, features, from_model]
