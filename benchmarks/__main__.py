@@ -1,8 +1,20 @@
 import importlib
 import sys
 
-USUAL = ("commands", "scoring", "shapes", "coverage", "building", "leaks", "stumps", "lists", "trees", "tracking")
-SLOW = ("faces", "actions", "logos")  # they train for minutes, so they run only when named
+USUAL = (
+    "commands",
+    "scoring",
+    "shapes",
+    "coverage",
+    "building",
+    "leaks",
+    "stumps",
+    "lists",
+    "trees",
+    "tracking",
+    "audit",
+)
+SLOW = ("faces", "actions", "logos", "audit_bccd")  # they train for minutes, so they run only when named
 
 if sys.argv[1:2] == ["commands"]:  # the other words choose its jobs
     sys.exit(importlib.import_module("benchmarks.commands").main(*sys.argv[2:]))

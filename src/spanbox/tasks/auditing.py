@@ -24,7 +24,7 @@ from spanbox.label_errors.results import Audit
 from spanbox.label_errors.suspects import rank_suspects
 from spanbox.metrics.federated import with_unchecked_excused
 from spanbox.runtime.progress import Progress, silent
-from spanbox.tasks.evaluation import _refuse_as_own_truth, read_truth
+from spanbox.tasks.evaluation import read_truth, refuse_as_own_truth
 
 _FOLDS = 3
 _WEAK_RECALL = 0.5
@@ -95,7 +95,7 @@ def audit(
         refuse_options("an audit with detections", **own)
         training.require_only(["seed"], "an audit with detections")
         detections = aligned(found, labels, pred, for_detections(reading), shapes=False)
-        _refuse_as_own_truth(detections, labels)
+        refuse_as_own_truth(detections, labels)
         inputs = [*detections.sources]
 
     with (

@@ -245,7 +245,7 @@ def _matched(
     if not (shapes or with_pixels or scoring.iou_type) and detectors[0].boxes_from:
         labels = read_truth(truth, reading, shapes=True)
     for detections in detectors:
-        _refuse_as_own_truth(detections, labels)
+        refuse_as_own_truth(detections, labels)
     files = [file for detections in detectors for file in detections.sources]
     scored = labels
     if labels.in_frames:
@@ -256,7 +256,7 @@ def _matched(
         yield [match_by_options(*in_one_split(scored, detections, pred.subset), scoring) for detections in detectors]
 
 
-def _refuse_as_own_truth(detections: Dataset, truth: Dataset) -> None:
+def refuse_as_own_truth(detections: Dataset, truth: Dataset) -> None:
     """Detections that were taken for labels would find themselves, for a MAP of 1."""
     ours, theirs = detections.regions, truth.regions
     if (

@@ -23,7 +23,7 @@ _MIRROR_SHARE = {True: 0.5, None: 0.25, False: 0.0}
 _ZOOM = (0.45, 1.4)
 _STRETCH = 0.08
 _BORDER = 16
-_PASTES = 5
+_PASTES = 0
 _PASTED_SIZES = (12, 64)
 
 

@@ -23,6 +23,7 @@ _LEAST_OBJECTNESS, _LEAST_SCORE = 0.02, 1e-3
 _PLAUSIBLE = 0.1
 _ROOM_FOR_CELLS, _ROOM_FOR_BOXES = 1000, 300
 _SAME_CELL, _VOTER, _SAME_OBJECT = 0.6, 0.45, 0.4  # IoUs
+_LARGE_BOX, _BEST_SIZE = 96, 64  # in a view's pixels
 
 
 class Detections(NamedTuple):
@@ -90,9 +91,12 @@ class Pipeline(nn.Module):
         ]
 
     def _detections(self, picture: Tensor, seen: list[_Seen]) -> Detections:
-        corners, objectness = _voted(*_candidates(picture, seen))
-        logits = [self.network.classes(view.maps, (corners * view.scale)[None]) for view in seen]
-        chances = torch.cat(logits).mean(0).softmax(1)[:, :-1]  # the last is the background
+        weighs = self.settings.weighs_views
+        corners, objectness = _voted(*_candidates(picture, seen, weighs), weighs)
+        in_views = torch.stack([corners * view.scale for view in seen])
+        logits = torch.cat([self.network.classes(view.maps, in_views[at, None]) for at, view in enumerate(seen)])
+        trust = _trust_for_class(in_views) if weighs else 1 / len(seen)
+        chances = (logits * trust).sum(0).softmax(1)[:, :-1]  # the last is the background
         per_box = min(_CLASSES_PER_BOX, len(self.settings.classes))
         chances, labels = chances.topk(per_box)
         scores = (objectness[:, None] * chances.sqrt()).flatten()
@@ -105,11 +109,14 @@ class Pipeline(nn.Module):
         return _rows(detections, _worth_keeping(detections.scores, _ROOM_FOR_BOXES))
 
 
-def _candidates(picture: Tensor, seen: list[_Seen]) -> tuple[Tensor, Tensor]:
+def _candidates(picture: Tensor, seen: list[_Seen], weighs: bool) -> tuple[Tensor, Tensor]:
     """The boxes of the best cells in all views, within the picture, and their objectness."""
     boxes, scores = [], []
     for view in seen:
         objectness = view.logits.sigmoid()
+        if weighs and view is not seen[-1]:  # a large box is often a part of an object, which a smaller view sees whole
+            longer = (view.boxes[:, 2:] - view.boxes[:, :2]).amax(1)
+            objectness = objectness * (_LARGE_BOX / longer).clamp(max=1)
         rows = _where(objectness > _LEAST_OBJECTNESS)
         rows = rows[objectness[rows].argsort(descending=True)]
         rows = rows[_worth_keeping(objectness[rows], _ROOM_FOR_CELLS)]
@@ -123,13 +130,25 @@ def _candidates(picture: Tensor, seen: list[_Seen]) -> tuple[Tensor, Tensor]:
     return torch.cat([corners[inside], nothing]), functional.pad(torch.cat(scores)[inside], (0, 1), value=1e-6)
 
 
-def _voted(corners: Tensor, objectness: Tensor) -> tuple[Tensor, Tensor]:
-    """Box voting: the survivors of NMS, each moved to the weighted mean of the boxes that are closest to it."""
+def _voted(corners: Tensor, objectness: Tensor, weighs: bool) -> tuple[Tensor, Tensor]:
+    """Box voting: the survivors of NMS, each moved to the weighted mean of the boxes around it."""
     peaks = nms(corners, objectness, _SAME_CELL)
-    closeness, peak = box_iou(corners[peaks], corners).max(0)
     kept = _worth_keeping(objectness[peaks], _ROOM_FOR_BOXES)
-    weights = (peak == kept[:, None]) * (objectness**2 * (closeness > _VOTER))
+    if weighs:  # a box votes for every survivor near it, so that the views' survivors of one object meet
+        iou = box_iou(corners[peaks[kept]], corners)
+        votes = iou * (iou > 0.5)
+    else:
+        closeness, closest = box_iou(corners[peaks], corners).max(0)
+        votes = (closest == kept[:, None]) & (closeness > _VOTER)
+    weights = votes * objectness**2
     return weights @ corners / weights.sum(1, keepdim=True), objectness[peaks[kept]]
+
+
+def _trust_for_class(in_views: Tensor) -> Tensor:
+    """Each view's share in each box's class. It is greatest where the box has the size that is read best."""
+    sides = in_views[..., 2:] - in_views[..., :2]
+    size = (sides[..., :1] * sides[..., 1:]).sqrt().clamp(min=1e-3)
+    return (-(size / _BEST_SIZE).log().square()).softmax(0)
 
 
 def _worth_keeping(falling_scores: Tensor, room: int) -> Tensor:

@@ -12,7 +12,8 @@ class Settings(msgspec.Struct, frozen=True):
     image_size: int
     mean: Colour
     std: Colour
-    views: tuple[float, ...] = (1.0, 0.6)  # the shares of `image_size` at which a picture is seen
+    views: tuple[float, ...] = (1.0, 0.6)  # the shares of `image_size` at which a picture is seen, largest first
+    weighs_views: bool = False  # whether each is trusted most for the objects that it shows at a good size
     picture_size: int | None = None  # the longer side of a usual training picture, in its own pixels
     object_size: int | None = None  # and that of a large object in one
 

@@ -31,7 +31,7 @@ from spanbox.io.model_file import read_model_file
 STEPS = 3000
 _BATCH, _SIDE = 8, 256
 _USUAL_SIZE, _SMALL_OBJECT = 320, 20
-_VIEWS = (1.5, 1.0, 0.6)
+_VIEWS = (1.5, 1.0, 0.6, 0.35)
 _CONTINUED_PACE = 0.5  # of the learning rates, when a model goes on with classes that it knows
 _FROZEN_STRIDE = 4
 _TRIAL_SIZES = ((32, 32), (96, 160), (224, 64))  # `detect` pads a picture to any multiple of 32
@@ -95,7 +95,7 @@ def _settings(dataset: Dataset, architecture: str, image_size: int, mean: Colour
     require(32 <= image_size <= SIZE_LIMIT, f"--image-size must be from 32 to {SIZE_LIMIT}")
     picture_size = round(np.median(dataset.items.size.max(1)))
     object_size = math.ceil(np.quantile(_shares_of_picture(dataset), 0.95) * picture_size)
-    return Settings(dataset.classes, architecture, image_size, mean, std, _VIEWS, picture_size, object_size)
+    return Settings(dataset.classes, architecture, image_size, mean, std, _VIEWS, True, picture_size, object_size)
 
 
 def _untrained(dataset: Dataset, options: TrainOptions) -> DenseDetector:
