@@ -1,9 +1,7 @@
-"""Training batches: mosaics of views around objects, with small objects pasted on.
+"""Training batches: mosaics of views around objects.
 
 Views are scaled, moved and lit, but never turned, so that a study of rotation recipes measures the recipes alone.
 """
-
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -23,16 +21,6 @@ _MIRROR_SHARE = {True: 0.5, None: 0.25, False: 0.0}
 _ZOOM = (0.45, 1.4)
 _STRETCH = 0.08
 _BORDER = 16
-_PASTES = 0
-_PASTED_SIZES = (12, 64)
-
-
-class _Placement(NamedTuple):
-    """An image, and the zoom and shift on each axis that bring a part of it into a tile."""
-
-    item: int
-    zoom: Floats
-    shift: Floats
 
 
 class Mosaics:
@@ -51,8 +39,6 @@ class Mosaics:
         self.labels = np.where(regions.ignored, IGNORED, regions.label)
         # Rare classes are shown more often, but not so often that they are learnt by heart.
         self.ladder = np.cumsum(~regions.ignored / np.sqrt(np.bincount(regions.label)[regions.label]))
-        smallest = max(np.quantile(np.sqrt(regions.volume) * self.zoom[regions.item], 0.05) * 0.7, _PASTED_SIZES[0])
-        self.pasted_sizes = smallest, max(smallest, _PASTED_SIZES[1])
         cached_bytes = self.items.size.prod(1) * np.minimum(self.zoom * _ZOOM[1], 1) ** 2 * 4  # with the smaller copies
         fits = np.cumsum(cached_bytes) < _CACHE_BYTES
         self.cache = list(in_threads(self._read, range(fits.sum()), "Reading images", progress))
@@ -80,42 +66,13 @@ class Mosaics:
         parts = []
         for x1, y1, x2, y2 in tiles:
             tile = np.array([x2 - x1, y2 - y1])
-            picture[y1:y2, x1:x2], seen = self._view(tile, self._placement(tile, random), random)
+            picture[y1:y2, x1:x2], seen = self._view(tile, random)
             parts.append(seen.moved(x1, y1))
-        objects = Objects.join(parts)
-        for _ in range(_PASTES):
-            objects = self._pasted(picture, objects, random)
-        return {"pictures": picture} | targets(self.grid, objects, random)
+        return {"pictures": picture} | targets(self.grid, Objects.join(parts), random)
 
-    def _pasted(self, picture: Array, objects: Objects, random: np.random.Generator) -> Objects:
-        """Blend a small copy of an object, with some of its surroundings, into a free place of the picture.
-
-        Most sets show few of their objects small or in clutter, and those are the ones that a detector misses.
-        """
-        row, zoom = self._object(random), _zoom(random)
-        low, high = self.boxes[row, :2], self.boxes[row, 2:]
-        wanted = np.exp(random.uniform(*np.log(self.pasted_sizes)))
-        zoom *= min(wanted / np.sqrt(((high - low) * zoom).prod()), 1)
-        size = (high - low) * zoom
-        margin = 3 + np.sqrt(size.prod()) * random.uniform(0.05, 0.4)
-        tile = np.ceil(size + 2 * margin).astype(int)
-        corners = random.random((6, 2)) * (self.side - tile) // 1
-        covers = (corners[:, None] < objects.boxes[:, 2:]) & (corners[:, None] + tile > objects.boxes[:, :2])
-        free = corners[~covers.all(2).any(1)]
-        if not len(free) or tile.max() > self.side:
-            return objects
-        shift = margin + random.uniform(-0.4, 0.4, 2) * margin - low * zoom
-        patch, seen = self._view(tile, _Placement(int(self.owner[row]), zoom, shift), random)
-        x, y = free[0].astype(int).tolist()
-        across, down = (np.minimum(np.arange(n) + 0.5, n - 0.5 - np.arange(n)) / (0.6 * margin) for n in tile)
-        opacity = np.minimum.outer(down, across).clip(0, 1).astype(np.float32)
-        below = picture[y : y + tile[1], x : x + tile[0]]
-        below[:] = cv2.blendLinear(patch, below, opacity, 1 - opacity)
-        return Objects.join([objects, seen.moved(x, y)])
-
-    def _view(self, tile: Array, placement: _Placement, random: np.random.Generator) -> tuple[Array, Objects]:
+    def _view(self, tile: Array, random: np.random.Generator) -> tuple[Array, Objects]:
         """The pixels of a tile, and the objects in it."""
-        item, zoom, shift = placement
+        item, zoom, shift = self._placement(tile, random)
         if random.random() < _MIRROR_SHARE[self.mirror]:
             zoom, shift = zoom * (-1, 1), np.array([tile[0] - shift[0], shift[1]])
         octaves = self.cache[item] if item < len(self.cache) else self._read(item)
@@ -136,11 +93,11 @@ class Mosaics:
         keeps_class = np.full(shown.sum(), bool(self.mirror or zoom[0] > 0))
         return view, Objects(seen.reshape(-1, 4)[shown], labels[shown], keeps_class)
 
-    def _placement(self, tile: Array, random: np.random.Generator) -> _Placement:
-        """Around a random object, or now and then anywhere."""
-        zoom = _zoom(random)
+    def _placement(self, tile: Array, random: np.random.Generator) -> tuple[int, Floats, Floats]:
+        """An image, and the zoom and shift that bring a random object, or now and then any place, into the tile."""
+        zoom = np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, _STRETCH) * np.array([1, -1]))
         if random.random() < 0.85:
-            row = self._object(random)
+            row = np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right")
             item, low, high = self.owner[row], self.boxes[row, :2], self.boxes[row, 2:]
             room = (tile / ((high - low) * zoom)).min()
             zoom *= min(room * random.uniform(0.7, 1.05), 1)
@@ -151,14 +108,7 @@ class Mosaics:
         # Black teaches nothing, so the image fills the tile but for a border, such as `detect` pads it with.
         spare = tile - self.items.size[item] * self.zoom[item] * zoom
         border = _BORDER * random.random()
-        return _Placement(int(item), zoom, shift.clip(np.minimum(spare, 0) - border, np.maximum(spare, 0) + border))
-
-    def _object(self, random: np.random.Generator) -> int:
-        return int(np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right"))
-
-
-def _zoom(random: np.random.Generator) -> Floats:
-    return np.asarray(np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, _STRETCH) * np.array([1, -1])))
+        return int(item), zoom, shift.clip(np.minimum(spare, 0) - border, np.maximum(spare, 0) + border)
 
 
 def _colour_jitter(view: Array, random: np.random.Generator) -> Array:
