@@ -14,7 +14,14 @@ USUAL = (
     "tracking",
     "audit",
 )
-SLOW = ("faces", "actions", "logos", "audit_bccd")  # they train for minutes, so they run only when named
+SLOW = (
+    "faces",
+    "actions",
+    "dense",
+    "shipping",
+    "faster_rcnn",
+    "audit_bccd",
+)  # they train for minutes, so they run only when named
 
 if sys.argv[1:2] == ["commands"]:  # the other words choose its jobs
     sys.exit(importlib.import_module("benchmarks.commands").main(*sys.argv[2:]))

@@ -34,10 +34,20 @@ def test_the_demo_says_where_its_report_is(demo):
     assert ".partial" not in out and (folder / "study/report.html").is_file()
 
 
-GUIDES = ["../README.md", "datasets.md", "scoring.md", "classifiers.md", "proposals.md", "study.md", "api.md"]
+GUIDES = [
+    "../README.md",
+    "datasets.md",
+    "scoring.md",
+    "classifiers.md",
+    "proposals.md",
+    "study.md",
+    "api.md",
+    "audit.md",
+]
+TORCH_GUIDES = ["detectors.md", "shipping.md"]
 
 
-@pytest.mark.parametrize("guide", [*GUIDES, pytest.param("detectors.md", marks=needs("timm"))])
+@pytest.mark.parametrize("guide", [*GUIDES, *(pytest.param(name, marks=needs("timm")) for name in TORCH_GUIDES)])
 def test_a_guide_works_word_for_word(guide, demo, command):
     shutil.copytree(demo[0], "demo")
     assert guide_commands(guide) or blocks(guide, "python")

@@ -167,7 +167,7 @@ def test_views_are_resampled_as_opencv_does(rows, count):
     from spanbox.detectors.dense.pipeline import _resampled
 
     pixels = np.random.default_rng(rows).integers(0, 256, (rows, 5, 3), np.uint8)
-    ours = _resampled(torch.from_numpy(pixels), torch.tensor(count)).numpy()
+    ours = _resampled(torch.from_numpy(pixels).permute(2, 0, 1), torch.tensor(count)).permute(1, 2, 0).numpy()
     assert np.abs(ours - resized(pixels, 5, count)).max() <= 1
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import box_iou, nms
+from torchvision.ops import nms
 
 from spanbox.detectors.dense.network import STRIDES, Network, cells
 from spanbox.detectors.dense.settings import Settings
@@ -21,7 +21,7 @@ _CLASSES_PER_BOX = 3
 _LEAST_OBJECTNESS, _LEAST_SCORE = 0.02, 1e-3
 # All that scores `_PLAUSIBLE` is kept, however much it is. Long shots only fill the room that is left in a picture.
 _PLAUSIBLE = 0.1
-_ROOM_FOR_CELLS, _ROOM_FOR_BOXES = 1000, 300
+_ROOM = 300
 _SAME_CELL, _VOTER, _SAME_OBJECT = 0.6, 0.45, 0.4  # IoUs
 _LARGE_BOX, _BEST_SIZE = 96, 64  # in a view's pixels
 
@@ -33,7 +33,7 @@ class Detections(NamedTuple):
 
 
 class _View(NamedTuple):
-    pixels: Tensor  # padded to whole cells
+    pixels: Tensor  # `(3, height, width)`, padded to whole cells
     scale: Tensor  # from the picture's corners to the view's
 
 
@@ -52,7 +52,7 @@ class Pipeline(nn.Module):
     def forward(self, picture: Tensor, size: Tensor) -> Detections:
         """The objects in uint8 RGB of shape `(height, width, 3)`, whose longer side is brought to `size`."""
         seen = [self._seen([view])[0] for view in self._views(picture, size)]
-        return self._detections(picture, seen)
+        return self._detections(picture, size, seen)
 
     def batch(self, pictures: Sequence[Tensor], sizes: Sequence[Tensor]) -> list[Detections]:
         """`forward` for each picture. Views of one shape pass through the network together, which suits a GPU."""
@@ -65,24 +65,24 @@ class Pipeline(nn.Module):
             seen.update(zip(rows, self._seen([views[at] for at in rows]), strict=True))
         each = len(self.settings.views)
         return [
-            self._detections(picture, [seen[number * each + at] for at in range(each)])
-            for number, picture in enumerate(pictures)
+            self._detections(picture, size, [seen[number * each + at] for at in range(each)])
+            for number, (picture, size) in enumerate(zip(pictures, sizes, strict=True))
         ]
 
     def _views(self, picture: Tensor, size: Tensor) -> list[_View]:
         full = _sides(picture).double()  # sizes stay on the CPU, since not every device has float64
-        views = []
+        columns, views = picture.permute(2, 1, 0).contiguous(), []
         for share in self.settings.views:
             sides = (full * share * size / full.max()).round().clamp(min=1)
             width, height = sides.long()[0], sides.long()[1]
-            pixels = _resampled(_resampled(picture, height).transpose(0, 1), width).transpose(0, 1).round()
+            pixels = _resampled(_resampled(columns, width).transpose(1, 2), height).round()
             spare = ((sides / STRIDES[-1]).ceil() * STRIDES[-1] - sides).long()
-            padded = functional.pad(pixels, (0, 0, 0, spare[0], 0, spare[1]))  # type: ignore[arg-type]
+            padded = functional.pad(pixels, (0, spare[0], 0, spare[1]))  # type: ignore[arg-type]
             views.append(_View(padded, (sides / full).repeat(2).float().to(picture.device)))
         return views
 
     def _seen(self, views: list[_View]) -> list[_Seen]:
-        pictures = torch.stack([view.pixels for view in views])
+        pictures = torch.stack([view.pixels for view in views]).permute(0, 2, 3, 1)
         grid = cells(pictures.shape[1], pictures.shape[2]).to(pictures.device)
         logits, boxes, maps = self.network(standardised(pictures, self.settings.mean, self.settings.std), grid)
         return [
@@ -90,14 +90,15 @@ class Pipeline(nn.Module):
             for at, view in enumerate(views)
         ]
 
-    def _detections(self, picture: Tensor, seen: list[_Seen]) -> Detections:
+    def _detections(self, picture: Tensor, size: Tensor, seen: list[_Seen]) -> Detections:
         weighs = self.settings.weighs_views
-        corners, objectness = _voted(*_candidates(picture, seen, weighs), weighs)
+        per_box = min(_CLASSES_PER_BOX, len(self.settings.classes))
+        room = (_ROOM * (size / self.settings.image_size) ** 2).to(picture.device)  # a tile may hold several pictures
+        corners, objectness = _voted(*_candidates(picture, seen, room, weighs), room / per_box, weighs)
         in_views = torch.stack([corners * view.scale for view in seen])
         logits = torch.cat([self.network.classes(view.maps, in_views[at, None]) for at, view in enumerate(seen)])
         trust = _trust_for_class(in_views) if weighs else 1 / len(seen)
         chances = (logits * trust).sum(0).softmax(1)[:, :-1]  # the last is the background
-        per_box = min(_CLASSES_PER_BOX, len(self.settings.classes))
         chances, labels = chances.topk(per_box)
         scores = (objectness[:, None] * chances.sqrt()).flatten()
         boxes = corners.repeat(1, per_box).reshape(-1, 4)
@@ -106,10 +107,10 @@ class Pipeline(nn.Module):
         # Each class moves to a stretch of its own, so that one NMS serves all.
         apart = detections.labels[:, None] * _sides(picture).max().float().to(picture.device)
         detections = _rows(detections, nms(detections.boxes + apart, detections.scores, _SAME_OBJECT))
-        return _rows(detections, _worth_keeping(detections.scores, _ROOM_FOR_BOXES))
+        return _rows(detections, _worth_keeping(detections.scores, room))
 
 
-def _candidates(picture: Tensor, seen: list[_Seen], weighs: bool) -> tuple[Tensor, Tensor]:
+def _candidates(picture: Tensor, seen: list[_Seen], room: Tensor, weighs: bool) -> tuple[Tensor, Tensor]:
     """The boxes of the best cells in all views, within the picture, and their objectness."""
     boxes, scores = [], []
     for view in seen:
@@ -119,7 +120,7 @@ def _candidates(picture: Tensor, seen: list[_Seen], weighs: bool) -> tuple[Tenso
             objectness = objectness * (_LARGE_BOX / longer).clamp(max=1)
         rows = _where(objectness > _LEAST_OBJECTNESS)
         rows = rows[objectness[rows].argsort(descending=True)]
-        rows = rows[_worth_keeping(objectness[rows], _ROOM_FOR_CELLS)]
+        rows = rows[_worth_keeping(objectness[rows], room)]
         boxes.append(view.boxes[rows] / view.scale)
         scores.append(objectness[rows])
     limits = _sides(picture).repeat(2).float().to(picture.device)
@@ -130,18 +131,27 @@ def _candidates(picture: Tensor, seen: list[_Seen], weighs: bool) -> tuple[Tenso
     return torch.cat([corners[inside], nothing]), functional.pad(torch.cat(scores)[inside], (0, 1), value=1e-6)
 
 
-def _voted(corners: Tensor, objectness: Tensor, weighs: bool) -> tuple[Tensor, Tensor]:
+def _voted(corners: Tensor, objectness: Tensor, room: Tensor, weighs: bool) -> tuple[Tensor, Tensor]:
     """Box voting: the survivors of NMS, each moved to the weighted mean of the boxes around it."""
     peaks = nms(corners, objectness, _SAME_CELL)
-    kept = _worth_keeping(objectness[peaks], _ROOM_FOR_BOXES)
+    kept = _worth_keeping(objectness[peaks], room)
     if weighs:  # a box votes for every survivor near it, so that the views' survivors of one object meet
-        iou = box_iou(corners[peaks[kept]], corners)
+        iou = _iou(corners[peaks[kept]], corners)
         votes = iou * (iou > 0.5)
     else:
-        closeness, closest = box_iou(corners[peaks], corners).max(0)
+        closeness, closest = _iou(corners[peaks], corners).max(0)
         votes = (closest == kept[:, None]) & (closeness > _VOTER)
     weights = votes * objectness**2
     return weights @ corners / weights.sum(1, keepdim=True), objectness[peaks[kept]]
+
+
+def _iou(some: Tensor, others: Tensor) -> Tensor:
+    """Of every pair. Each side is a table of its own, which ONNX Runtime vectorises."""
+    (x1, y1, x2, y2), (u1, v1, u2, v2) = some[:, None].unbind(2), others.unbind(1)
+    width = (torch.minimum(x2, u2) - torch.maximum(x1, u1)).relu()
+    height = (torch.minimum(y2, v2) - torch.maximum(y1, v1)).relu()
+    shared = width * height
+    return shared / ((x2 - x1) * (y2 - y1) + (u2 - u1) * (v2 - v1) - shared)
 
 
 def _trust_for_class(in_views: Tensor) -> Tensor:
@@ -151,23 +161,23 @@ def _trust_for_class(in_views: Tensor) -> Tensor:
     return (-(size / _BEST_SIZE).log().square()).softmax(0)
 
 
-def _worth_keeping(falling_scores: Tensor, room: int) -> Tensor:
+def _worth_keeping(falling_scores: Tensor, room: Tensor) -> Tensor:
     """Every plausible row, and then others while there is `room`."""
     rank = torch.arange(falling_scores.shape[0], device=falling_scores.device)
     return _where((falling_scores >= _PLAUSIBLE) | (rank < room))
 
 
 def _resampled(pixels: Tensor, count: Tensor) -> Tensor:
-    """`count` rows, each the mean of the stretch that it covers. When they grow, that is linear interpolation."""
-    rows = torch.as_tensor(pixels.shape[0])
+    """`count` rows of each colour, each the mean of the stretch that it covers. To grow, that interpolates linearly."""
+    rows = torch.as_tensor(pixels.shape[1])
     step = rows.double() / count
     reach = step.clamp(min=1)
     low = (torch.arange(count) + 0.5).double()[:, None] * step - reach / 2  # type: ignore[call-overload]
     sources = low.floor() + torch.arange(reach.ceil().long() + 1)  # type: ignore[call-overload]
     shares = (torch.minimum(sources + 1, low + reach) - torch.maximum(sources, low)).clamp(min=0) / reach
     within = torch.minimum(sources.long().clamp(min=0), rows - 1).flatten()
-    taps = pixels.flatten(1).index_select(0, within.to(pixels.device)).reshape(*sources.shape, -1)
-    return (shares.float().to(pixels.device)[:, None] @ taps.float()).reshape(sources.shape[0], -1, 3)
+    taps = pixels.contiguous().index_select(1, within.to(pixels.device)).reshape(3, *sources.shape, -1)
+    return (shares.float().to(pixels.device)[:, None] @ taps.float()).flatten(1, 2)
 
 
 def _sides(picture: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Ten minutes of the dense detector beside twenty of torchvision's Faster R-CNN on the same backbone, on the CPU."""
+"""The dense detector's peer on the logos: twenty minutes of torchvision's Faster R-CNN on the same backbone."""
 
 import math
 import time
@@ -12,7 +12,8 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 
 import spanbox
-from benchmarks.timing import SHARED, WORK
+from benchmarks.dense import report
+from benchmarks.timing import SHARED
 from spanbox import Dataset, Regions
 from spanbox.features.backbones import DEFAULT_BACKBONE
 
@@ -35,7 +36,7 @@ def tensor(path):
     return torch.from_numpy(cv2.imread(path)[..., ::-1].copy()).permute(2, 0, 1) / 255
 
 
-def faster_rcnn(minutes=20):
+def main(minutes=20):
     """With the light settings of torchvision's own 320-pixel MobileNet model, and scale jitter."""
     torch.manual_seed(0)
     train, test, random = spanbox.load(TRAIN), spanbox.load(TEST), np.random.default_rng(0)
@@ -66,25 +67,4 @@ def faster_rcnn(minutes=20):
         )
         for item, o in enumerate(outputs)
     ]
-    report("Faster R-CNN", Dataset(test.items, train.classes, Regions.join(parts)))
-
-
-def dense(minutes=10):
-    WORK.mkdir(exist_ok=True)
-    spanbox.train(TRAIN, WORK / "logos.safetensors", detector="dense", minutes=minutes, device="cpu", force=True)
-    report("dense", spanbox.detect(WORK / "logos.safetensors", TEST, device="cpu"))
-
-
-def report(name, found):
-    scores = spanbox.evaluate(TEST, found, iou=0.5, sizes=True)
-    print(
-        f"{name}: MAP {scores.map:.4f}",
-        *(f"{size} ({t.objects}) {t.map:.4f}" for size, t in scores.sizes.items()),
-        sep="; ",
-        flush=True,
-    )
-
-
-def main():
-    dense()
-    faster_rcnn()
+    report("Faster R-CNN", test, Dataset(test.items, train.classes, Regions.join(parts)))

@@ -1,0 +1,44 @@
+"""The ONNX file beside its model, and tiles beside single pictures. It takes the models that `dense` leaves."""
+
+import shutil
+from functools import partial
+
+import cv2
+import numpy as np
+
+import spanbox
+from benchmarks.dense import MINUTES, report
+from benchmarks.timing import SHARED, SPANBOX, WORK, process, race
+from spanbox import Dataset, Items
+
+
+def montages(truth, side):
+    """The pictures in grids of `side` x `side`, on black, and their boxes."""
+    cell = truth.items.size.max(0).astype(int)
+    sheet, place = np.divmod(np.arange(len(truth.items)), side * side)
+    origins = np.column_stack([place % side, place // side]) * cell
+    pictures = np.zeros((sheet[-1] + 1, *(cell[::-1] * side), 3), np.uint8)
+    for path, number, (x, y) in zip(truth.items.path, sheet, origins, strict=True):
+        pixels = cv2.imread(path)
+        pictures[number, y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
+    boxes = truth.regions.without_shapes()
+    boxes = boxes.moved(boxes.low + origins[boxes.item], boxes.high + origins[boxes.item], item=sheet[boxes.item])
+    return pictures, Dataset(Items.of(map(str, range(len(pictures))), 2), truth.classes, boxes)
+
+
+def main():
+    for name in MINUTES:
+        model, exported = WORK / f"{name}.safetensors", WORK / f"{name}.onnx"
+        truth = spanbox.load(SHARED / name / "test.json")
+        spanbox.export(model, exported, force=True)
+        report(f"{name}, PyTorch", truth, spanbox.detect(model, truth, device="cpu"))
+        report(f"{name}, ONNX", truth, spanbox.detect(exported, truth))
+        pictures, joined = montages(truth, 6)
+        for tile in ("auto", "off"):
+            report(f"{name}, montages, tile {tile}", joined, spanbox.detect(exported, pictures, tile=tile))
+
+    (photos := WORK / "200-photos").mkdir(exist_ok=True)
+    for path in spanbox.load(SHARED / "logos/test.json").items.path[:200]:
+        shutil.copyfile(path, photos / path.rpartition("/")[2])
+    detect = partial(process, *SPANBOX, "detect", "-o", "200.csv", "--force")
+    race("200 photos", {model: partial(detect, model, photos) for model in ("logos.onnx", "logos.safetensors")}, 2)
