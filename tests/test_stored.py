@@ -54,6 +54,14 @@ def test_a_dense_detector_finds_what_it_did():
     assert np.allclose(np.column_stack([detections.corners, detections.score]), EXPECTED["dense"], atol=0.02)
 
 
+@pytest.mark.parametrize("name", [pytest.param("dense-2.safetensors", marks=needs("timm")), "dense.onnx"])
+def test_a_validated_dense_detector_and_its_onnx_file_find_what_they_did(name):
+    expected, detector = read_json(STORED / "dense-2.json"), spanbox.load_detector(STORED / name)
+    detections = detector.find(np.asarray(photo(0)))[:3]
+    assert np.allclose(np.column_stack([detections.corners, detections.score]), expected["found"], atol=0.05)
+    assert detector.thresholds.by_class == expected["thresholds"]
+
+
 @needs("timm")
 def test_a_features_folder_and_the_action_model_made_from_it_still_fit():
     detections = spanbox.detect(STORED / "action.safetensors", STORED / "features")

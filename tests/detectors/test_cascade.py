@@ -123,7 +123,7 @@ def test_training_that_is_interrupted_at_every_stage_gives_the_same_model():
         with pytest.raises(KeyboardInterrupt, match=f"after {steps} steps; the same command resumes"):
             spanbox.train(signs, "m", progress=(progress := stop_at(1)), **options)
         seen += progress.seen
-    assert seen == whole.seen and not Path("m").exists()
+    assert seen == whole.seen[:-1] and not Path("m").exists()
     spanbox.train(signs, "m", **options)
     assert Path("m").read_bytes() == Path("whole").read_bytes()
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spanbox.core.arrays import Floats, Mask
-from spanbox.core.dataset import Dataset
+from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import tally
 from spanbox.data.duplicates import find_duplicates
 from spanbox.runtime.digests import digest
@@ -21,10 +21,12 @@ def held_out(dataset: Dataset, most: int, progress: Progress) -> Mask:
     """
     duplicates = find_duplicates(dataset.items, progress=progress)
     group = duplicates.groups()
-    _, first, sizes = np.unique(group, return_index=True, return_counts=True)
+    sizes = np.bincount(group)
     held = np.zeros(len(sizes), bool)
     if len(sizes) < _GROUPS_TO_SPARE_THEM:
         return held[group]
+    by_content = np.argsort(duplicates.digests)  # so that the order of a group's pictures does not matter
+    first = by_content[np.unique(group[by_content], return_index=True)[1]]
     lots = _lots([duplicates.digests[item] for item in first])
     regions = dataset.regions[~dataset.regions.ignored]
     owner, spare = group[regions.item], np.bincount(regions.label, minlength=len(dataset.classes)) // 2
@@ -47,7 +49,7 @@ def sampled(validation: Dataset, most: int) -> Dataset:
 
 def without_leaks(validation: Dataset, training: Dataset, progress: Progress) -> Dataset:
     """Copies of training pictures would flatter the score, and the thresholds with it."""
-    items = type(training.items).join([training.items, validation.items])
+    items = Items.join([training.items, validation.items])
     trains = np.arange(len(items)) < len(training.items)
     leaks = find_duplicates(items, progress=progress).beside(trains)[~trains]
     text = f"validation {validation.nouns[0]} with a copy or neighbour in training, not scored"

@@ -46,6 +46,8 @@ def run_study(file: StrPath, output: StrPath, *, cluster: str | None = None, pro
         for path in (settings.train, settings.test)
     )
     for dataset in (training, test):
+        if dataset.in_frames:
+            raise SpanboxError("holds boxes in videos, and a study is of boxes in images", dataset.source)
         refuse_read_back(output, dataset)
     with claimed_study(Path(output), [file, *training.sources, *test.sources]):
         training, test, left_out, contents, test_key = _data(training, test, progress)

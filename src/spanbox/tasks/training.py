@@ -6,19 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import cast
 
-import numpy as np
-
-from spanbox.core.dataset import Dataset, split_role
+from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, choose, require, some, tally
 from spanbox.core.options import refuse_options, with_help_of
-from spanbox.core.results import Written, counted
-from spanbox.data.holdout import held_out, sampled, without_leaks
-from spanbox.data.validation import clipped, ready
+from spanbox.core.results import Written
 from spanbox.detectors.base import KINDS, Detector, Kind
 from spanbox.detectors.loading import load_detector
 from spanbox.detectors.monitor import Monitor
 from spanbox.detectors.options import TrainOptions
-from spanbox.features.manifest import with_video_lengths
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import is_bare
@@ -27,9 +22,9 @@ from spanbox.io.model_file import is_model_file, read_model_file
 from spanbox.io.names import IMAGE_SUFFIXES, files_below, skipped_files
 from spanbox.runtime.outputs import claimed, write_whole
 from spanbox.runtime.progress import Check, Progress, silent
+from spanbox.tasks.training_parts import training_parts
 
 _LOG_TITLE = "spanbox training log"
-_FEWEST_PER_CHECK, _MOST_PER_CHECK = 20, 200
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,8 @@ class Trained(Written):
         if (kept := self.kept) and kept.map is not None:
             lines.append(f"Saved step {kept.step:,}, with a validation MAP of {kept.map50:.3f} at IoU 0.5.")
         if self.thresholds:
-            low, high = (f"{bound(cast(dict[str, float], self.thresholds).values()):.3g}" for bound in (min, max))
+            values = [value for value in self.thresholds.values() if value is not None]
+            low, high = f"{min(values):.3g}", f"{max(values):.3g}"
             lines.append(f"Its threshold of best F1 is {low if low == high else f'{low} to {high}, by class'}.")
         return "\n".join([*lines, f"Log: {self.log}"] if self.log else lines)
 
@@ -94,7 +90,7 @@ def train(
     log = Path(f"{output}.log.html")
     if log.exists() and _LOG_TITLE.encode() not in file_start(log):
         raise SpanboxError("is in the way, and is no training log", log)
-    with claimed(log, force=True):
+    with claimed(output, force=force, inputs=[from_model]), claimed(log, force=True):
         trained = train_detector(data, output, kind, training, reading, subset)
         from spanbox.report.training_log import training_log
 
@@ -126,7 +122,7 @@ def train_detector(
         validation = None
         notes: tuple[Note, ...] = ()
         if isinstance(samples, Dataset):
-            samples, validation = _parts(samples, kind, subset, training, reading)
+            samples, validation = training_parts(samples, kind, subset, training, reading)
             notes = samples.notes + (_class_changes(start.classes, samples) if start else ())
         monitor = Monitor(replace(training, checkpoint=checkpoint), validation)
         trained = kind.part("trainer").train(samples, monitor, start)
@@ -152,50 +148,3 @@ def _class_changes(known: Sequence[str], dataset: Dataset) -> tuple[Note, ...]:
     classes = [name for name, count in zip(dataset.classes, dataset.regions_per_class(), strict=True) if count]
     new = tally("classes that are new to the model", (name for name in classes if name not in known))
     return new + tally("classes that the data lack, so the model loses", (n for n in known if n not in classes))
-
-
-def _parts(
-    dataset: Dataset, kind: Kind, subset: str | None, training: TrainOptions, reading: ReadOptions
-) -> tuple[Dataset, Dataset | None]:
-    """What trains, and what validates."""
-    if dataset.axes != kind.axes:
-        raise SpanboxError(f"holds {dataset.nouns[1]}, which the {kind.name} detector does not find", dataset.source)
-    trains = dataset.in_training_split(subset)
-    part = _usable(dataset.keep_items(trains), training, reading.skip_bad)
-    if part.regions.ignored.all():
-        raise SpanboxError(f"has no {dataset.nouns[1]} to train on", dataset.source)
-    if not training.validate:
-        return part, None
-    validates = np.isin(dataset.items.split, [name for name in dataset.splits if split_role(name) == "val"]) & ~trains
-    most = _items_per_check(training)
-    if validates.any():
-        validation = sampled(replace(dataset, notes=()).keep_items(validates), most)
-        source = f"of the split {validation.items.split[0]!r}"
-        try:
-            validation = without_leaks(_usable(validation, training, skip_bad=True), part, training.progress)
-        except SpanboxError as error:  # as when only the training pictures are at hand
-            return part.noting([Note(f"the validation split cannot be used: {error}")]), None
-        part = part.noting(validation.notes)
-    elif kind.holds_out:
-        held = held_out(part, most, training.progress)
-        part, validation, source = part.keep_items(~held), sampled(part.keep_items(held), most), "held out of training"
-    else:
-        return part, None
-    if validation.regions.ignored.all():
-        advice = "`spanbox data split` makes a validation split"
-        return part.noting([Note(f"nothing is left to validate on, so the last weights are kept; {advice}")]), None
-    sizes = counted(dict(zip(dataset.nouns, (len(validation.items), len(validation)), strict=True)))
-    return part.noting([Note(f"validated on {sizes} {source}")]), validation
-
-
-def _items_per_check(training: TrainOptions) -> int:
-    """So many that the checks take a small part of the training's time."""
-    by_time = _MOST_PER_CHECK if training.minutes is None else 20 * training.minutes
-    by_steps = _MOST_PER_CHECK if training.steps is None else training.steps / 15
-    return int(np.clip(min(by_time, by_steps), _FEWEST_PER_CHECK, _MOST_PER_CHECK))
-
-
-def _usable(dataset: Dataset, training: TrainOptions, skip_bad: bool) -> Dataset:
-    if dataset.items.are_videos:
-        return clipped(with_video_lengths(dataset, training.features, training.progress))
-    return ready(dataset, skip_bad=skip_bad, progress=training.progress)

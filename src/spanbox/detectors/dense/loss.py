@@ -10,7 +10,7 @@ from spanbox.detectors.dense.targets import BACKGROUND
 from spanbox.detectors.training_loop import Batch
 from spanbox.features.backbones import mixed_precision, standardised
 
-_BOX_WEIGHT = 2
+_BOX_WEIGHT = 3
 _HARD_NEGATIVES = 12
 _CONFIDENT_CELLS = 128  # among which they are looked for
 

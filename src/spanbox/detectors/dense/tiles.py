@@ -7,17 +7,15 @@ So it is seen at several levels, from the whole down to the scale of the trainin
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice, product
-from typing import cast
 
 import cv2
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Pixels, batches, owners
-from spanbox.core.iou import overlapping_pairs
-from spanbox.core.nms import nms
+from spanbox.core.arrays import Array, Floats, Pixels, batches
 from spanbox.core.regions import Regions
+from spanbox.detectors.dense.levels import across_levels
 from spanbox.detectors.dense.settings import Settings
 from spanbox.detectors.options import Tile, tile_side
 from spanbox.media.pixels import Picture, pixels_of, resized
@@ -25,10 +23,6 @@ from spanbox.media.pixels import Picture, pixels_of, resized
 _SHRINK = 1.5  # a picture that is this much larger than the training pictures is tiled
 _LEVEL_STEP = 3.5  # the most that two levels differ by
 _WINDOW = 1280  # about the side that the network takes at once, in its own pixels
-_SAME_OBJECT = 0.4
-_PART = 0.7  # the share of a box that lies in another, for the two to be of one object
-_LEAD = 1.5  # and the factor by which the other must outscore it, for it to go
-_DOUBT = 2  # how steeply a level is discounted whose best score is below that of another
 
 
 @dataclass(frozen=True)
@@ -124,21 +118,4 @@ def _merged(found: list[Regions], windows: list[_Window]) -> Regions:
         centre, slack = (regions.low + regions.high) / 2, regions.size / 8
         own = (centre >= window.core[:2] - slack) & (centre <= window.core[2:] + slack)
         levels[window.level].append(regions[np.flatnonzero(own.all(1))])
-    return _across_levels([Regions.join(parts) for parts in levels])
-
-
-def _across_levels(levels: list[Regions]) -> Regions:
-    """A level at the wrong scale sees parts of objects, or clusters of them, and is less sure than the right one."""
-    surest = np.array([cast(Floats, regions.score).max(initial=1e-6) for regions in levels])
-    level = owners([len(regions) for regions in levels])
-    joined = Regions.join(levels)
-    score = (cast(Floats, joined.score) * (surest / surest.max())[level] ** _DOUBT).round(6)
-    kept = nms(joined := replace(joined, score=score), _SAME_OBJECT)
-    regions, level, score = joined[kept], level[kept], score[kept]
-
-    pairs = overlapping_pairs(regions, regions, same_class=True)
-    areas = regions.volume[pairs.query], regions.volume[pairs.target]
-    shared = pairs.iou * np.add(*areas) / (1 + pairs.iou)
-    is_part = (shared > _PART * np.minimum(*areas)) & (level[pairs.query] != level[pairs.target])
-    outscored = score[pairs.target] > _LEAD * score[pairs.query]
-    return regions[np.setdiff1d(np.arange(len(regions)), pairs.query[is_part & outscored])]
+    return across_levels([Regions.join(parts) for parts in levels])

@@ -29,20 +29,22 @@ from spanbox.features.backbones import DEFAULT_BACKBONE, blaming_backbone, devic
 from spanbox.io.model_file import read_model_file
 
 STEPS = 3000
-_BATCH, _SIDE = 8, 256
-_USUAL_SIZE, _SMALL_OBJECT = 320, 20
+_BATCH, _SIDE = 12, 192
+_USUAL_SIZE = 320
+_SMALL_OBJECTS = ((0.1, 14), (0.2, 27))  # no more than this share of the objects has fewer pixels a side
 _VIEWS = (1.5, 1.0, 0.6, 0.35)
 _CONTINUED_PACE = 0.5  # of the learning rates, when a model goes on with classes that it knows
 _FROZEN_STRIDE = 4
 _TRIAL_SIZES = ((32, 32), (96, 160), (224, 64))  # `detect` pads a picture to any multiple of 32
-_BACKBONE_RATE, _HEAD_RATE = 6e-4, 2e-3
+_BACKBONE_RATE, _HEAD_RATE = 3e-4, 2e-3
 
 
 def image_size_for(dataset: Dataset) -> int:
-    """Large enough that all but the smallest tenth of the objects keep some pixels."""
+    """Large enough that the small objects keep some pixels."""
     regions = dataset.regions
-    small = np.quantile(np.sqrt(regions.volume) / dataset.items.size.max(1)[regions.item], 0.1)
-    return int(np.clip(round(_SMALL_OBJECT / small / 32) * 32, _USUAL_SIZE, 2048))
+    shares = np.sqrt(regions.volume) / dataset.items.size.max(1)[regions.item]
+    needed = max(pixels / np.quantile(shares, smaller) for smaller, pixels in _SMALL_OBJECTS)
+    return int(np.clip(round(needed / 32) * 32, _USUAL_SIZE, 2048))
 
 
 def train(dataset: Dataset, monitor: Monitor, start: DenseDetector | None = None) -> DenseDetector:
