@@ -32,6 +32,7 @@ from .tasks.detection import detect as detect
 from .tasks.evaluation import compare as compare
 from .tasks.evaluation import evaluate as evaluate
 from .tasks.export import export as export
+from .tasks.exposure import exposure as exposure
 from .tasks.previews import preview as preview
 from .tasks.previews import show_model as show_model
 from .tasks.tracking import track as track

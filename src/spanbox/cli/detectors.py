@@ -21,6 +21,7 @@ from spanbox.cli.options import (
     option_group,
 )
 from spanbox.cli.terminal import BAR, show
+from spanbox.cli.tracking import Tracking
 from spanbox.detectors.options import DetectOptions, TrainOptions
 
 Training: Any = option_group(TrainOptions, "Training")
@@ -58,12 +59,16 @@ def detect(
     threshold: str | None = None,
     subset: Subset = None,
     draw: Path | None = None,
+    track: bool = False,
     detecting: Detecting = None,
+    tracking: Tracking = None,
     force: Force = False,
     json: Json = False,
     reading: Reading = None,
 ) -> int:
     """Run a detector on a data set, a folder or one file. Writes .json, .csv, .tsv, or .srt and .vtt subtitles.
+
+    Boxes in videos go into a .csv file, or MOTChallenge's .txt file or folder. An interrupted run on videos resumes.
 
     Example: spanbox detect model.safetensors photos -o found.csv --threshold 0.6 --draw drawn
 
@@ -72,7 +77,9 @@ def detect(
         data: A data set, a folder, or one picture or video.
         threshold: Keep detections from this score, from those in a file of `eval --save-thresholds`, or with
             `model` from those that the model validated.
-        draw: A folder for pictures with the boxes that reach --threshold, or else the model's own.
+        draw: A folder for pictures or videos with the boxes that reach --threshold, or else the model's own.
+            For one video, also an .mp4 file.
+        track: Link the boxes in videos into tracks. --threshold, or else the model's own, then judges whole tracks.
     """
     detections = spanbox.detect(**keywords(locals()), progress=BAR)
     from spanbox.core.results import Written

@@ -1,4 +1,4 @@
-"""`spanbox track`."""
+"""`spanbox track` and `exposure`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli.options import Force, Json, keywords, option_group
+from spanbox.cli.options import Force, Json, call, keywords, option_group
 from spanbox.cli.terminal import BAR, show
 from spanbox.core.results import Written
 from spanbox.tracking.options import TrackOptions
@@ -46,4 +46,39 @@ def track(
     return show(Written(str(output), tracks.summary, tracks.notes), json)
 
 
-COMMANDS = (track,)
+def exposure(
+    tracks: Path,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    spans: Path | None = None,
+    html: Path | None = None,
+    truth: Path | None = None,
+    fps: float | None = None,
+    videos: Path | None = None,
+    format: str | None = None,
+    columns: str | None = None,
+    skip_bad: bool = False,
+    force: Force = False,
+    json: Json = False,
+) -> int:
+    """Say how long, when and how large each class is on screen in each video.
+
+    Example: spanbox exposure tracks.csv -o exposure.csv --html exposure.html --videos clips
+
+    Args:
+        tracks: What `detect --track` or `track` wrote, or any tracker's. Plain detections are tracked first.
+        output: A .csv file with a row for each class and video.
+        spans: A file for the spans on screen, in the format of its extension: .csv, .json, .srt or .vtt.
+        html: A page with a timeline, and a picture of each appearance.
+        truth: True spans or tracks, to give the error in seconds.
+        fps: Frames a second, where the tracks do not say.
+        videos: The video, or the folder of the videos, for their pictures, sizes and time stamps.
+        format: mot or csv. By default as the content suggests.
+        columns: The columns of a table without a header, between commas.
+        skip_bad: Go on without bad records, and list them.
+    """
+    return call(spanbox.exposure, locals() | {"columns": columns.split(",") if columns else None})
+
+
+COMMANDS = track, exposure

@@ -35,6 +35,8 @@ class Kind:
             applicable.append("device")
         if self.axes == 1:
             applicable.append("features")
+        else:
+            applicable.append("rate")
         options.require_only(applicable, f"the {self.name} detector")
 
 

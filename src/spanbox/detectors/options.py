@@ -10,6 +10,7 @@ from spanbox.core.options import Options, option
 from spanbox.runtime.progress import Progress, silent
 
 Tile = str | int
+USUAL_RATE = 5
 _SMALLEST_TILE = 32
 _DEVICE = "cpu, cuda, cuda:1 or mps. By default a GPU if there is one."
 _FEATURES = "Snippet features: an .npz file or a folder of .npy files."
@@ -61,10 +62,14 @@ class DetectOptions(Options):
     tile: Tile = option(
         "auto", "For dense: auto, off, or the side in pixels of the tiles that a large picture is cut into."
     )
+    rate: float | None = option(None, f"The frames a second of a video to search for boxes. By default {USUAL_RATE}.")
     completeness: bool = option(True, "Let ssn judge whether a span is whole.")
     regression: bool = option(True, "Let ssn move a span's ends.")
     device: str | None = option(None, _DEVICE)
     progress: Progress = silent
+
+    def __post_init__(self) -> None:
+        require(self.rate is None or self.rate > 0, "--rate must be above 0")
 
 
 def tile_side(tile: Tile) -> float | None:

@@ -1,4 +1,4 @@
-"""Run any detector over images or videos. Decoding, threads, devices and progress are all here."""
+"""Run any detector over images, or over the features of videos. `video_runner.py` does the same for frames."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,15 +16,20 @@ from spanbox.runtime.progress import tracked
 from spanbox.runtime.workers import in_threads
 
 
-def run_detector(detector: Detector, items: Items, options: DetectOptions, pictures: Sequence[Picture] = ()) -> Regions:
-    """`pictures` stands in for the items' files, where some are in memory."""
-    kind = detector.kind
-    own = {name: getattr(options, name) for name in kind.find_options.split()}
-    find = partial(detector.find, **own)
-    if kind.is_network:
+def prepared(detector: Detector, options: DetectOptions) -> dict[str, Any]:
+    """Put a network on its device, and give the options that the detector's `find` takes."""
+    if detector.kind.is_network:
         from spanbox.features.backbones import device_named
 
         cast(Any, detector).network.to(device_named(options.device))
+    return {name: getattr(options, name) for name in detector.kind.find_options.split()}
+
+
+def run_detector(detector: Detector, items: Items, options: DetectOptions, pictures: Sequence[Picture] = ()) -> Regions:
+    """`pictures` stands in for the items' files, where some are in memory."""
+    kind = detector.kind
+    own = prepared(detector, options)
+    find = partial(detector.find, **own)
     if items.are_videos:
         from spanbox.detectors.ssn.snippets import in_seconds_of_video, video_features
 

@@ -22,26 +22,29 @@ class CutFinder:
         self._changes: list[float] = []
         self._previous: Floats | None = None
 
-    def add(self, time: float, pixels: Pixels) -> None:
-        """The next frame, of any size, with three colours."""
+    def add(self, time: float, pixels: Pixels) -> float:
+        """The next frame, of any size, with three colours. Gives how unlike the one before it is."""
         import cv2
 
         step = max(min(pixels.shape[:2]) // (4 * SIDE), 1)
         small = cv2.resize(pixels[::step, ::step], (SIDE, SIDE), interpolation=cv2.INTER_AREA)
         picture = small.transpose(2, 0, 1).astype(np.float64)
-        if self._previous is not None:
-            self._times.append(time)
-            self._changes.append(_change(self._previous, picture))
+        self._times.append(time)
+        self._changes.append(0 if self._previous is None else _change(self._previous, picture))
         self._previous = picture
+        return self._changes[-1]
 
     def cuts(self) -> Floats:
-        """The time of each frame that starts a shot. In a whirl, where every frame is unlike the last, none does."""
-        changes = np.array(self._changes)
-        if not len(changes):
-            return changes
-        around = np.lib.stride_tricks.sliding_window_view(np.pad(changes, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
-        is_cut: Mask = (changes > _UNLIKE) & (changes > _STANDS_OUT * np.median(around, 1))
-        return np.array(self._times)[is_cut]
+        return cuts_among(np.array(self._times), np.array(self._changes))
+
+
+def cuts_among(times: Floats, changes: Floats) -> Floats:
+    """The time of each frame that starts a shot. In a whirl, where every frame is unlike the last, none does."""
+    if not len(changes):
+        return times
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(changes, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
+    is_cut: Mask = (changes > _UNLIKE) & (changes > _STANDS_OUT * np.median(around, 1))
+    return times[is_cut]
 
 
 def find_cuts(path: str, times: Floats) -> Floats:

@@ -6,10 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Mask, grouped
+from spanbox.core.arrays import Floats, Ints, Mask, grouped
 from spanbox.core.regions import Regions
 
 _LONGEST_PAUSE = 10  # seconds; in a broadcast stream, FFmpeg too takes a longer one for a change of clock
+_COARSEST_STAMP = 1e-3  # seconds
 _STRETCH = 20  # frames; stamps may be rounded to a millisecond, so a rate only shows over several
 
 
@@ -20,6 +21,10 @@ class Timeline:
     starts: Floats  # of each frame that can be shown, rising
     end: float  # of the last frame
     duration: float  # later than `end` where the sound goes on
+
+    @classmethod
+    def steady(cls, frames: int, fps: float) -> "Timeline":
+        return cls((np.arange(frames) / fps).round(6), frames / fps, frames / fps)
 
     @property
     def frames(self) -> int:
@@ -44,6 +49,12 @@ class Timeline:
     def numbers(self, seconds: Floats) -> Floats:
         """The frame on screen at each time, or the frame count after the last. Lists round times to four places."""
         return np.searchsorted(np.append(self.starts[1:], self.end), seconds + 0.501e-4).astype(np.float64)
+
+    def sampled(self, rate: float) -> Ints:
+        """The frames that are on screen when a clock ticks `rate` times a second, from the first frame on."""
+        edges = np.append(self.starts, self.end) - self.starts[0]
+        ticks_before = np.ceil((edges - _COARSEST_STAMP / 2) * min(rate, 1e9))
+        return np.flatnonzero(np.diff(ticks_before) > 0)
 
     def fits(self, frames: int, fps: float) -> bool:
         """Whether labels that state this frame count and rate, or 0, count the video's own frames."""

@@ -1,7 +1,9 @@
 """Videos, through PyAV. Probing, picking frames and timing frame numbers all go by one `Timeline`."""
 
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from spanbox.media.timeline import Timeline, on_one_clock, restarts
 _BROADCAST_FORMATS = ("mpegts", "mpeg")  # they have no header, so they can be cut and joined anywhere
 _SOUND_PADDING = 0.5  # seconds by which sound may outlast the picture without making the video longer
 _DECIMALS = 6  # FFmpeg gives a file's start in microseconds
+_RUN_UP = 5  # seconds that are decoded before the first wanted frame; some key frames only begin to refresh the picture
 
 
 class VideoInfo(NamedTuple):
@@ -26,6 +29,7 @@ class _Packets(NamedTuple):
 
     times: Floats
     shown: Mask  # an edit list may hide some
+    is_key: Mask
     own_stamps: bool  # else the n-th time is that of the n-th frame to be shown, whichever packet holds it
     end: float
     duration: float
@@ -37,10 +41,12 @@ def probe(path: str) -> VideoInfo:
 
 
 def picture_size(path: str) -> tuple[int, int]:
-    """The width and height of the upright frames."""
+    """The width and height of the frames as a player shows them: upright, and with square pixels."""
     with _opened(path) as (container, stream):
         for frame in _numbered_frames(container, stream):
-            return (frame.height, frame.width) if round(frame.rotation / 90) % 2 else (frame.width, frame.height)
+            width = max(round(frame.width * (stream.sample_aspect_ratio or 1)), 1)
+            _check_size(width, frame.height, path)
+            return (frame.height, width) if round(frame.rotation / 90) % 2 else (width, frame.height)
     raise SpanboxError("the video has no frame that can be decoded", path)
 
 
@@ -54,25 +60,38 @@ def read_timeline(path: str) -> Timeline:
 
 
 def frames_at(path: str, times: Floats, side: int) -> Iterator[Pixels]:
-    """The upright RGB frame on screen at each of the rising `times`, stretched to `side` x `side`.
+    """`pictures_at` in RGB, stretched to `side` x `side`."""
+    return pictures_at(path, times, (side, side), "rgb24")
+
+
+def pictures_at(path: str, times: Floats, size: tuple[int, int], format: str = "bgr24") -> Iterator[Pixels]:
+    """The upright frame on screen at each of the rising `times`, stretched to a width and height.
 
     The first frame also stands for the time before it, and the last for the time after it.
     """
+    if not len(times):
+        return
+    scaler = optional_module("av.video.reformatter", "video").VideoReformatter()
 
     def picture(frame: Any) -> Pixels:
-        pixels = frame.to_ndarray(width=side, height=side, format="rgb24", interpolation="AREA")
-        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+        turns = round(frame.rotation / 90)
+        width, height = size[::-1] if turns % 2 else size
+        pixels = scaler.reformat(frame, width, height, format, interpolation="AREA").to_ndarray()
+        return np.ascontiguousarray(np.rot90(pixels, turns))
 
     packets = _read_packets(path)
     times = np.round(times, _DECIMALS)
+    earlier_keys = packets.is_key & packets.own_stamps & (packets.times <= times[0] - _RUN_UP)
     with _opened(path) as (container, stream):
         stream.codec_context.thread_type = "AUTO"
-        frames = _timed_frames(container, stream, packets, path)
+        frames = _timed_frames(container, stream, packets, path, int(np.flatnonzero(earlier_keys).max(initial=0)))
         (_, shown), wanted = next(frames), 0
         for time, frame in frames:
             if (due := int(np.searchsorted(times, time))) > wanted:
                 yield from [picture(shown)] * (due - wanted)
                 wanted = due
+            if wanted == len(times):
+                return
             shown = frame
         yield from [picture(shown)] * (len(times) - wanted)
 
@@ -88,11 +107,15 @@ def _opened(path: str) -> Iterator[tuple[Any, Any]]:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise SpanboxError("the file holds no video that can be decoded", path)
             stream = container.streams.video[0]
-            if stream.codec_context.width * stream.codec_context.height > PIXEL_LIMIT:
-                raise SpanboxError(f"the video's frames are past the limit of {PIXEL_LIMIT:,} pixels", path)
+            _check_size(stream.codec_context.width, stream.codec_context.height, path)
             yield container, stream
     except av.FFmpegError as error:
         raise SpanboxError(f"the video cannot be read ({error.strerror})", path) from error
+
+
+def _check_size(width: int, height: int, path: str) -> None:
+    if width * height > PIXEL_LIMIT:
+        raise SpanboxError(f"the video's frames are past the limit of {PIXEL_LIMIT:,} pixels", path)
 
 
 def _read_packets(path: str) -> _Packets:
@@ -123,17 +146,19 @@ def _read_packets(path: str) -> _Packets:
     sound_goes_on = sound_end > end + _SOUND_PADDING and not restart.any()
     duration = (sound_end if sound_goes_on else end) - origin
     times = (stamps - origin).round(_DECIMALS)
-    return _Packets(times, shown, own_stamps, round(float(end - origin), _DECIMALS), round(float(duration), _DECIMALS))
+    end, duration = (round(float(seconds), _DECIMALS) for seconds in (end - origin, duration))
+    return _Packets(times, shown, is_key, own_stamps, end, duration)
 
 
 def _demuxed(container: Any, stream: Any) -> tuple[Floats, float]:
     """Rows of pts, dts, length, is key and is shown, with NaN for a missing stamp. Also the second when sound ends."""
-    rows, sound_end = [], -np.inf
+    rows, sound_end = array("d"), -np.inf
     for packet in container.demux(stream, *container.streams.audio):
         if not packet.size:
             continue
         if packet.stream.index == stream.index:
-            rows.append((packet.pts, packet.dts, packet.duration, packet.is_keyframe, not packet.is_discard))
+            row = packet.pts, packet.dts, packet.duration, packet.is_keyframe, not packet.is_discard
+            rows.extend(np.nan if value is None else value for value in row)
         elif packet.pts is not None and not packet.is_discard:
             sound_end = max(sound_end, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
     return np.array(rows, np.float64).reshape(-1, 5), sound_end
@@ -150,10 +175,12 @@ def _refuse_cut_off(container: Any, stream: Any, start: float, end: float, path:
         raise SpanboxError(f"the video is cut off: it has {end - start:.1f} s of {stated:.1f} s", path)
 
 
-def _timed_frames(container: Any, stream: Any, packets: _Packets, path: str) -> Iterator[tuple[float, Any]]:
+def _timed_frames(
+    container: Any, stream: Any, packets: _Packets, path: str, first_row: int = 0
+) -> Iterator[tuple[float, Any]]:
     """Each frame in the order in which they are shown, with its time. There is at least one."""
     row, lag = -1, None
-    for frame in _numbered_frames(container, stream):
+    for frame in _numbered_frames(container, stream, first_row):
         if packets.own_stamps and frame.pts is not None:
             row = frame.pts
         elif frame.dts is None:  # the decoder is being drained
@@ -166,11 +193,12 @@ def _timed_frames(container: Any, stream: Any, packets: _Packets, path: str) -> 
         raise SpanboxError("the video has no frame that can be decoded", path)
 
 
-def _numbered_frames(container: Any, stream: Any) -> Iterator[Any]:
+def _numbered_frames(container: Any, stream: Any, first_row: int = 0) -> Iterator[Any]:
     """Frames with rows for stamps: `pts` is that of their own packet, and `dts` that of the one last decoded."""
     av = optional_module("av", "video")
     started = False
-    for row, packet in enumerate(packet for packet in container.demux(stream) if packet.size):
+    packets = enumerate(packet for packet in container.demux(stream) if packet.size)
+    for row, packet in islice(packets, first_row, None):
         packet.pts = packet.dts = row
         try:
             frames = packet.decode()

@@ -1,19 +1,17 @@
 """Run any trained detector on files, or on pictures in memory."""
 
-import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, objects
-from spanbox.core.dataset import Dataset, Items
+from spanbox.core.arrays import Floats
+from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require
 from spanbox.core.options import refuse_options, with_help_of
-from spanbox.core.regions import Regions
 from spanbox.core.thresholds import Thresholds
 from spanbox.data.output_checks import claimed_for
 from spanbox.detectors.base import Detector
@@ -21,24 +19,21 @@ from spanbox.detectors.loading import load_for
 from spanbox.detectors.options import DetectOptions, Tile
 from spanbox.detectors.runner import run_detector
 from spanbox.features.manifest import with_video_lengths
-from spanbox.formats.loader import read_dataset
 from spanbox.formats.options import ReadOptions
-from spanbox.formats.recognition import is_bare
 from spanbox.formats.writer import detection_writer
-from spanbox.io.files import existing, kind_of, write_file
-from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_by_name, skipped_files, without_suffix
-from spanbox.io.npz import ArrayStore
+from spanbox.io.files import write_file
 from spanbox.io.threshold_file import Threshold, read_thresholds
-from spanbox.media.durations import with_durations
 from spanbox.media.pixels import Picture
 from spanbox.runtime.progress import Progress, silent
+from spanbox.tasks.detection_inputs import read_inputs, with_sizes
+from spanbox.tracking.options import TrackOptions
 
 _ARRAYS = (".npz", ".npy")
 _VALIDATED = "model"  # as a threshold
 _DRAWN = 0.5  # the threshold of a model that has none
 
 
-@with_help_of(DetectOptions, ReadOptions)
+@with_help_of(DetectOptions, TrackOptions, ReadOptions)
 def detect(
     model: Detector | StrPath,
     data: Dataset | Picture | Sequence[Picture],
@@ -51,6 +46,12 @@ def detect(
     min_size: float | None = None,
     scale_step: float = 1.1,
     tile: Tile = "auto",
+    rate: float | None = None,
+    track: bool = False,
+    max_gap: float = TrackOptions.max_gap,
+    min_length: float = TrackOptions.min_length,
+    min_score: float | None = None,
+    every_frame: bool = False,
     completeness: bool = True,
     regression: bool = True,
     device: str | None = None,
@@ -67,47 +68,67 @@ def detect(
 ) -> Dataset:
     """Find regions in a data set, a folder, a file, a BGR or grey array, a PIL image, or a list of the last three.
 
-    Annotations are never used. `output`'s extension picks the format. `draw` is a folder for pictures with the boxes.
+    Annotations are never used. `output`'s extension picks the format. `draw` is a folder for pictures or videos
+    with the boxes, or an `.mp4` file for one video.
     `threshold` is a number, one for each class, a file of `eval`'s, or "model" for those that the model validated.
+    With `track`, boxes in videos are linked, and whole tracks are judged by `threshold`, or else by the model's own.
     """
     options, reading = DetectOptions.among(locals()), ReadOptions.among(locals())
+    tracking = TrackOptions.among(locals())
     detector = load_for(model, data) if isinstance(model, str | PathLike) else model
     kind = detector.kind
     kind.check(options)
     thresholds = _thresholds(threshold, detector)
     require(draw is None or kind.axes == 2, "--draw is for boxes; for spans, write subtitles with -o FILE.srt")
-    dataset, pictures = _inputs(data, kind.axes, subset, reading)
-    if dataset.items.are_videos:
+    require(threshold is None or min_score is None, "--threshold and --min-score both judge tracks; give one")
+    if not track:
+        tracking.require_only([], "detecting without --track")
+    dataset, pictures = read_inputs(data, kind.axes, subset, reading, prefer_videos=track or rate is not None)
+    if not dataset.in_frames:
+        refuse_options(f"{dataset.nouns[1]} in {dataset.nouns[0]}", rate=rate is not None, track=track)
+    if kind.axes == 1:
         if dataset.format == "features":
             options = replace(options, features=dataset.source)
         dataset = with_video_lengths(dataset, options.features, progress)
-    if thresholds is not None and threshold != _VALIDATED:
-        thresholds.for_classes(_in_terms_of(dataset, detector.classes, dataset.regions).classes)  # before the work
+    named = _in_terms_of(dataset, detector.classes)
+    own = _own_thresholds(detector, named.classes)
     inputs = [
         model if isinstance(model, str | PathLike) else None,
         options.features,
         thresholds.source if thresholds else None,
     ]
-    if output is not None:
-        writer = detection_writer(output, dataset)
-        if draw is not None and Path(output).resolve().is_relative_to(Path(draw).resolve()):
-            raise SpanboxError("lies in the folder of --draw, which is replaced whole; choose another", output)
+    if threshold == _VALIDATED or (track and threshold is None and min_score is None):
+        thresholds = own
+    if thresholds is not None:
+        thresholds.for_classes(named.classes)  # before the work
+    shown = thresholds or own or Thresholds.of(_DRAWN)
+    if output is not None and draw is not None and Path(output).resolve().is_relative_to(Path(draw).resolve()):
+        raise SpanboxError("lies in the folder of --draw, which is replaced whole; choose another", output)
 
+    if dataset.in_frames:
+        from spanbox.tasks.video_detection import VideoJob, detect_in_videos
+
+        job = VideoJob(detector, options, tracking if track else None, thresholds, shown, skip_bad, force)
+        found = detect_in_videos(
+            job, replace(named, sources=dataset.sources, format=dataset.format), output, draw, inputs
+        )
+        if thresholds is not None:
+            return found.noting(thresholds.notes(found.classes))
+        return found if track else _noting_low_scores(found, own)
+
+    writer = None if output is None else detection_writer(output, dataset)
     with (
         claimed_for(dataset, output, *inputs, force=force),
         claimed_for(dataset, draw, *inputs, force=force, folder=True),
     ):
         regions = run_detector(detector, dataset.items, options, pictures)
-        every = _in_terms_of(dataset, detector.classes, regions)
-        own = _own_thresholds(detector, every.classes)
-        thresholds = own if threshold == _VALIDATED else thresholds
+        every = replace(named, items=with_sizes(dataset.items, pictures), regions=regions)
         detections = _noting_low_scores(every, own) if thresholds is None else _above(every, thresholds)
-        if output is not None:  # first, since the detections cost the most to make again
+        if output and writer:  # first, since the detections cost the most to make again
             write_file(output, writer(detections))
         if draw is not None:
             from spanbox.report.annotated_images import save_drawn
 
-            shown = thresholds or own or Thresholds.of(_DRAWN)
             save_drawn(_above(detections, shown), pictures, draw, progress)
     return detections
 
@@ -144,46 +165,7 @@ def _noting_low_scores(detections: Dataset, validated: Thresholds | None) -> Dat
     return detections.noting([Note(f"{weak}. They are kept, since `eval` needs them; --threshold {option} drops them")])
 
 
-def _inputs(data: Any, axes: int, subset: str | None, reading: ReadOptions) -> tuple[Dataset, Sequence[Picture]]:
-    """The items to look at, without regions, and their pictures if some are in memory."""
-    noun, suffixes = ("images", IMAGE_SUFFIXES) if axes == 2 else ("videos", VIDEO_SUFFIXES | {*_ARRAYS})
-    is_path = isinstance(data, str | PathLike)
-    if is_path and kind_of(data) in (IMAGE_SUFFIXES | VIDEO_SUFFIXES) - suffixes:
-        raise SpanboxError(f"this model reads {noun}", data)
-    if isinstance(data, Dataset) or (is_path and not is_bare(existing(data), suffixes, reading.format)):
-        dataset = read_dataset(data, reading, items_only=True)
-        if dataset.axes != axes:
-            raise SpanboxError(f"holds {dataset.nouns[0]}, which this model does not read", dataset.source)
-        if subset is None and len(dataset.splits) > 1:
-            raise dataset.choose_a_split()
-        return replace(dataset, regions=Regions.empty(axes)).subset(subset), ()
-    refuse_options(f"{noun} without labels", subset=subset not in (None, "all"))
-    reading.require_only(["durations"] if axes == 1 else [], f"{noun} without labels")
-    dataset, pictures = (_files_in(Path(data), suffixes, axes), ()) if is_path else _listed(data, axes)
-    return with_durations(dataset, reading.durations) if reading.durations else dataset, pictures
-
-
-def _files_in(path: Path, suffixes: Collection[str], axes: int) -> Dataset:
-    if not (files := files_by_name(path, suffixes)):
-        raise SpanboxError(f"holds no {'images' if axes == 2 else 'videos or features'}", path)
-    if kind_of(next(iter(files))) in _ARRAYS:
-        return Dataset(Items.of(ArrayStore(path), 1), (), Regions.empty(1), format="features", sources=(str(path),))
-    ids = files if axes == 2 else map(without_suffix, files)
-    items = Items.of(ids, axes, name=objects(files), path=objects(files.values()))
-    return Dataset(items, (), Regions.empty(axes), sources=(str(path),), notes=skipped_files(path, files.values()))
-
-
-def _listed(data: Any, axes: int) -> tuple[Dataset, Sequence[Picture]]:
-    """One picture, a batch or a list. A file goes by its path, and a picture in memory by its position."""
-    pictures = list(data) if isinstance(data, list | tuple) or np.ndim(data) == 4 else [data]
-    paths = [os.fspath(picture) if isinstance(picture, str | PathLike) else "" for picture in pictures]
-    require(axes == 2 or all(paths), "this model reads videos; `find` takes one video's features as an array")
-    names = [path or str(position) for position, path in enumerate(paths)]
-    items = Items.of(names if axes == 2 else map(without_suffix, names), axes, name=objects(names), path=objects(paths))
-    return Dataset(items, (), Regions.empty(axes)), pictures
-
-
-def _in_terms_of(dataset: Dataset, classes: tuple[str, ...], regions: Regions) -> Dataset:
+def _in_terms_of(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
     """Use the data set's own COCO ids where it has them, and names elsewhere, so that no number is misread."""
     notes = dataset.notes
     if classes == ("object",) and len(dataset.classes) == 1:  # trained on crops, which have no name
@@ -191,4 +173,4 @@ def _in_terms_of(dataset: Dataset, classes: tuple[str, ...], regions: Regions) -
         notes = (*notes, Note(f"the model's one class is taken to be {dataset.classes[0]!r}"))
     own = dict(zip(dataset.classes, dataset.class_ids or (), strict=False)) if dataset.numbering == "coco" else {}
     ids = tuple(own.get(name, name) for name in classes)
-    return Dataset(dataset.items, classes, regions, ids, "coco" if own else "", notes=notes)
+    return Dataset(dataset.items, classes, dataset.regions, ids, "coco" if own else "", notes=notes)

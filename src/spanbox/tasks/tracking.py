@@ -1,14 +1,15 @@
 """Link a file of detections into tracks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, objects
+from spanbox.core.arrays import grouped, objects, pieces
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, some
 from spanbox.core.options import with_help_of
@@ -18,13 +19,13 @@ from spanbox.formats.loader import Data, read_detections
 from spanbox.formats.mot.writer import write_results
 from spanbox.formats.options import PredOptions, ReadOptions
 from spanbox.formats.writer import detection_writer
-from spanbox.io.files import kind_of, write_file
+from spanbox.io.files import existing, kind_of, write_file
 from spanbox.io.manifest import VERSION, Manifest, write_manifest
-from spanbox.media.cuts import find_cuts
+from spanbox.media.footage import Footage, described, open_footage, sequence_folders
 from spanbox.media.locate import locate
-from spanbox.media.video import picture_size, read_timeline
 from spanbox.runtime.outputs import output_folder
 from spanbox.runtime.progress import Progress, silent, tracked
+from spanbox.runtime.workers import in_threads
 from spanbox.tracking.options import TrackOptions
 from spanbox.tracking.tracker import link_tracks
 
@@ -51,26 +52,45 @@ def track(
     `fps` is the rate of the numbered frames. `output` is a `.csv` file, or MOTChallenge's `.txt` file or folder.
     """
     options = TrackOptions.among(locals())
-    require(fps is None or 0 < fps < math.inf, "--fps must be above 0")
     reading = ReadOptions(columns=columns, skip_bad=skip_bad, progress=progress)
-    dataset = _with_videos(_with_rate(_read(detections, reading, format), fps), videos)
+    dataset = read_boxes(detections, reading, format, fps, videos)
+    with track_writer(dataset, output, force=force) as write:
+        dataset, footage = watched(dataset, progress)
+        return write(linked_within_shots(dataset, footage, options, progress))
+
+
+@contextmanager
+def track_writer(
+    dataset: Dataset, output: StrPath | None, *inputs: StrPath | None, force: bool
+) -> Iterator[Callable[[Dataset], Dataset]]:
+    """Claim a file or folder for boxes in the videos of `dataset`. What writes them gives them back with its notes."""
     to_folder = output is not None and not kind_of(output)
-    writer = None if output is None or to_folder else detection_writer(output, dataset)
-    with claimed_for(dataset, output, force=force, folder=to_folder):
-        dataset, cuts = _watched(dataset, progress)
-        tracks = link_tracks(dataset, options, cuts, progress)
+    text = None if output is None or to_folder else detection_writer(output, dataset)
+
+    def write(tracks: Dataset) -> Dataset:
         if output is None:
             return tracks
-        if writer:
-            write_file(output, writer(tracks))
+        if text:
+            write_file(output, text(tracks))
         else:
             with output_folder(output) as folder:
                 write_results(tracks, folder)
                 write_manifest(folder, Manifest(VERSION, "mot", pixels=False))
-    if kind_of(output) != ".csv" and len(tracks.classes) > 1 and not all(map(str.isdecimal, tracks.classes)):
-        text = f"MOTChallenge's files number the classes {some(tracks.classes)} from 1; a .csv file keeps their names"
-        return tracks.noting([Note(text)])
-    return tracks
+        if kind_of(output) == ".csv" or len(tracks.classes) <= 1 or all(map(str.isdecimal, tracks.classes)):
+            return tracks
+        loss = f"MOTChallenge's files number the classes {some(tracks.classes)} from 1; a .csv file keeps their names"
+        return tracks.noting([Note(loss)])
+
+    with claimed_for(dataset, output, *inputs, force=force, folder=to_folder):
+        yield write
+
+
+def read_boxes(
+    data: Data, reading: ReadOptions, format: str | None, fps: float | None, videos: StrPath | None
+) -> Dataset:
+    """Detections or tracks that have no truth to go by, with the frame rate and the videos that the user names."""
+    require(fps is None or 0 < fps < math.inf, "--fps must be above 0")
+    return _with_videos(_with_rate(_read(data, reading, format), fps), videos)
 
 
 def _read(detections: Data, reading: ReadOptions, format: str | None) -> Dataset:
@@ -104,33 +124,41 @@ def _with_videos(dataset: Dataset, videos: StrPath | None) -> Dataset:
     if videos is None:
         return dataset
     items = dataset.items
-    if Path(videos).is_file():
+    if existing(videos).is_file():
         require(len(items) == 1, f"the detections are of {len(items)} videos, so --videos must name their folder")
         paths = objects([str(videos)])
     else:
         paths = locate(items.name.tolist(), Path(dataset.source or ""), videos, videos=True)
+        paths = np.where(paths == "", sequence_folders(items, videos), paths)
     if missing := items.name[paths == ""].tolist():
         raise SpanboxError(f"holds no video for {some(missing)}", videos)
     return replace(dataset, items=replace(items, path=paths))
 
 
-def _watched(dataset: Dataset, progress: Progress) -> tuple[Dataset, dict[int, Floats]]:
-    """The detections with what the videos at hand say of their sizes and times, and the cuts of each."""
-    items, regions, cuts = dataset.items, dataset.regions, {}
-    known: dict[str, Any] = {name: getattr(items, name).copy() for name in ("size", "frames", "fps")}
-    time = np.full(len(regions), np.nan) if regions.time is None else regions.time.copy()
+def watched(dataset: Dataset, progress: Progress) -> tuple[Dataset, dict[int, Footage]]:
+    """The boxes with what the videos at hand say of their sizes and times, and those videos by row."""
+    items = dataset.items
     at_hand = np.flatnonzero(items.path != "").tolist()
-    for item in tracked(at_hand, len(at_hand), "Finding cuts", progress):
-        path, rows = items.path[item], np.flatnonzero(regions.item == item)
-        timeline = read_timeline(path)
-        if not items.size[item].all():
-            known["size"][item] = picture_size(path)
-        # Frames that were taken from a video at another rate are timed by that rate.
-        if timeline.fits(items.frames[item], items.fps[item]):
-            known["frames"][item], known["fps"][item] = timeline.frames, timeline.frames / timeline.duration
-            if (last := dataset.frame[rows].max(initial=0)) >= timeline.frames:
-                cause = f"has {timeline.frames:,} frames, but the detections reach frame {last + 1:,}, counted from 1"
-                raise SpanboxError(cause, path)
-            time[rows] = timeline.starts[dataset.frame[rows]]
-        cuts[item] = find_cuts(path, timeline.starts)
-    return replace(dataset, items=replace(items, **known), regions=replace(regions, time=time)), cuts
+    opened = in_threads(partial(open_footage, items), at_hand, "Measuring videos", progress)
+    footage = dict(zip(at_hand, opened, strict=True))
+    return with_stamps(dataset, footage), footage
+
+
+def with_stamps(dataset: Dataset, footage: Mapping[int, Footage]) -> Dataset:
+    regions = dataset.regions
+    time = np.full(len(regions), np.nan) if regions.time is None else regions.time.copy()
+    rows_of = pieces(*grouped(regions.item, len(dataset.items)))
+    for item, video in footage.items():
+        frames, timeline = dataset.frame[rows_of[item]], video.timeline
+        if (last := frames.max(initial=0)) >= timeline.frames:
+            cause = f"has {timeline.frames:,} frames, but the detections reach frame {last + 1:,}, counted from 1"
+            raise SpanboxError(cause, video.path)
+        time[rows_of[item]] = timeline.starts[frames]
+    return replace(dataset, items=described(dataset.items, footage), regions=replace(regions, time=time))
+
+
+def linked_within_shots(
+    dataset: Dataset, footage: Mapping[int, Footage], options: TrackOptions, progress: Progress
+) -> Dataset:
+    cuts = {item: video.cuts() for item, video in tracked(footage.items(), len(footage), "Finding cuts", progress)}
+    return link_tracks(dataset, options, cuts, progress)

@@ -27,11 +27,16 @@ _NO_TRACKS = Regions.empty(2, score=[], frame=[], time=[], track=[])
 
 
 def link_tracks(
-    detections: Dataset, options: TrackOptions, cuts: Mapping[int, Floats] | None = None, progress: Progress = silent
+    detections: Dataset,
+    options: TrackOptions,
+    cuts: Mapping[int, Floats] | None = None,
+    progress: Progress = silent,
+    thresholds: Floats | None = None,
 ) -> Dataset:
     """Tracks, numbered from 1 in each video and ordered by frame. Their videos state their `fps` and `sample_rate`.
 
     `cuts` has, by a video's row, the time of each frame that starts a shot.
+    `thresholds` are a `min_score` for each class, for scores that start at 0.
     """
     items, given, time = detections.items, detections.regions, box_times(detections)
     if untimed := items.id[distinct(given.item[np.isnan(time)])].tolist():
@@ -40,7 +45,12 @@ def link_tracks(
     keys = frame_keys(detections)
     order = np.argsort(keys, kind="stable")
     regions = Regions(given.item, given.label, given.low, given.high, score, frame=given.frame, time=time)[order]
-    zero, top = _score_scale(score[order], keys[order], options.min_score)
+    if thresholds is None:
+        zero, top = _score_scale(score[order], keys[order], options.min_score)
+        tops = np.full(len(detections.classes), top)
+    else:
+        zero, tops = 0, thresholds.clip(1e-9) / _STRONG * (1 - 1e-12)
+    is_stated = thresholds is not None or options.min_score is not None
 
     parts, fps, steps = [_NO_TRACKS], items.fps.copy(), stated_steps(items)
     for item, own in tracked(enumerate(pieces(*regions.by_item(len(items)))), len(items), "Tracking", progress):
@@ -52,24 +62,31 @@ def link_tracks(
         if not fps[item] and len(frames) > 1:
             fps[item] = round((frames[-1] - frames[0]) / (stamps[-1] - stamps[0]), 3)
         step = steps[item] = steps[item] or usual_step(frames)
-        strength = ((np.asarray(own.score) - zero) / (top - zero)).clip(max=1)
+        strength = ((np.asarray(own.score) - zero) / (tops[own.label] - zero)).clip(max=1)
         if not len(rows := _usable(own, position, strength)) or not fps[item]:
             continue
         own, seconds = own[rows], stamps[position[rows]]
         shot = np.searchsorted(np.sort((cuts or {}).get(item, [])), seconds + _ROUNDING)
         boxes = Boxes(*coordinates(own.low, own.high), seconds, own.label, strength[rows], shot, step / fps[item])
         longest = 10 * (options.max_gap * fps[item] + step)  # no track bridges more, even where the rate varies
-        found = _tracks(own, boxes, searched_frames(frames, 1 if options.every_frame else step, longest), options)
+        wanted = searched_frames(frames, 1 if options.every_frame else step, longest)
+        found = _tracks(own, boxes, wanted, options, is_stated)
         parts.append(replace(found, time=np.interp(np.asarray(found.frame), frames, stamps).round(6)))
 
     is_sampled = (steps > 1) & (not options.every_frame)
     items = replace(items, fps=fps, sample_rate=(is_sampled * fps / steps).round(6) if is_sampled.any() else None)
-    notes, needed = [], zero + _STRONG * (top - zero)
-    if weak := np.count_nonzero(score < needed):
-        notes.append(Note(f"boxes that score under {needed:.3g} (--min-score), kept only within a track", int(weak)))
+    notes, needed = [], zero + _STRONG * (tops - zero)
+    if weak := np.count_nonzero(score < needed[given.label]):
+        limit = f"{needed[0]:.3g} (--min-score)" if thresholds is None else "their threshold"
+        notes.append(Note(f"boxes that score under {limit}, kept only within a track", int(weak)))
     if given.extra is not None or any(getattr(given, shape) for shape in SHAPES):
         notes.append(Note("a track has only boxes, so the detections' shapes and other fields are left out"))
     return replace(detections, items=items, regions=Regions.join(parts), unaligned=None).noting(notes)
+
+
+def faintest_scores(thresholds: Floats) -> Floats:
+    """Boxes that score less are of no use to tracks that must reach these `thresholds`."""
+    return thresholds * _FAINT / _STRONG
 
 
 def _score_scale(score: Floats, frame: Ints, min_score: float | None) -> tuple[float, float]:
@@ -116,7 +133,7 @@ def _unrest(noise: Noise) -> float:
     return float((noise.wander / 2 + noise.drift / 24)[:2].prod())
 
 
-def _tracks(regions: Regions, boxes: Boxes, frames: Ints, options: TrackOptions) -> Regions:
+def _tracks(regions: Regions, boxes: Boxes, frames: Ints, options: TrackOptions, has_min_score: bool) -> Regions:
     """One video's tracks, with a box in each of the `frames` from their first to their last."""
     calmed, noise, own_noise = _calibrated(boxes)
     rounds = [
@@ -127,7 +144,7 @@ def _tracks(regions: Regions, boxes: Boxes, frames: Ints, options: TrackOptions)
         Round(options.max_gap, 0, noise),
     ]
     chains, label = linked(calmed, [own._replace(gap=min(own.gap, options.max_gap)) for own in rounds])
-    chains = _without_flickers(boxes, chains, options)
+    chains = _without_flickers(boxes, chains, options.min_length, has_min_score)
     if not len(chains.rows):
         return _NO_TRACKS
     own_noise = own_noise._replace(jitter=4 * own_noise.jitter)  # a detector errs alike in neighbouring frames
@@ -149,7 +166,7 @@ def _tracks(regions: Regions, boxes: Boxes, frames: Ints, options: TrackOptions)
     return tracks[np.argsort(frame, kind="stable")]
 
 
-def _without_flickers(boxes: Boxes, chains: Chains, options: TrackOptions) -> Chains:
+def _without_flickers(boxes: Boxes, chains: Chains, min_length: float, has_min_score: bool) -> Chains:
     """The chains from their first strong box to their last, if they are seen for long enough."""
     owner, strength = chains.owner, boxes.strength[chains.rows]
     strong_so_far = offsets(strength >= _STRONG)
@@ -157,7 +174,7 @@ def _without_flickers(boxes: Boxes, chains: Chains, options: TrackOptions) -> Ch
     after_first = strong_so_far[1:] > strong_so_far[starts[owner]]
     before_last = strong_so_far[:-1] < strong_so_far[starts[owner + 1]]
     inside: Mask = after_first & before_last
-    weight = strength**2 if options.min_score is None else strength >= _STRONG
+    weight = strength >= _STRONG if has_min_score else strength**2
     seconds = np.bincount(owner, inside * weight) * boxes.step
-    kept = inside & (seconds >= options.min_length - 1e-9)[owner]
+    kept = inside & (seconds >= min_length - 1e-9)[owner]
     return Chains(chains.rows[kept], owner[kept])

@@ -1,0 +1,83 @@
+"""Run a box detector over the frames of a video. The caller's thread decodes while others detect."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from spanbox.core.arrays import Ints, Pixels
+from spanbox.core.regions import Regions
+from spanbox.detectors.base import Detector
+from spanbox.detectors.dense.tiles import tile_sides
+from spanbox.detectors.options import DetectOptions, Tile, tile_side
+from spanbox.detectors.runner import prepared
+from spanbox.media.cuts import CutFinder
+from spanbox.media.footage import Footage
+from spanbox.runtime.workers import Pool, cores
+
+_WAITING_BYTES = 200 << 20  # of decoded frames, unless a few are more than that
+_FINER = 4 / 1.5  # `auto` tiles a frame from 4 times the training pictures' size, and a photo from 1.5 times
+
+
+class Searched(NamedTuple):
+    frame: int
+    change: float  # how unlike the frame searched before it this one is
+    found: Regions
+
+
+def search_frames(
+    detector: Detector, video: Footage, frames: Ints, done: int, options: DetectOptions
+) -> Iterator[Searched]:
+    """What each of the rising `frames` shows, but for the first `done` of them."""
+    if done >= len(frames):
+        return
+    model: Any = detector
+    own = prepared(detector, options)
+    if "tile" in own:
+        own["tile"] = _tile_for_video(model, video, own["tile"])
+
+    def decoded() -> Iterator[tuple[int, float, Pixels]]:
+        again = min(done, 1)  # the last one that is done, to see a cut after it
+        finder, wanted = CutFinder(), frames[done - again :]
+        for at, (frame, pixels) in enumerate(zip(wanted, video.pictures(wanted), strict=True)):
+            change = finder.add(video.timeline.starts[frame], pixels)
+            if at >= again:
+                yield int(frame), change, pixels
+
+    def search(batch: list[tuple[int, float, Pixels]]) -> list[Searched]:
+        numbers, changes, pictures = zip(*batch, strict=True)
+        found = model.find_each(pictures, **own) if len(batch) > 1 else [detector.find(pictures[0], **own)]
+        return list(map(Searched, numbers, changes, found))
+
+    room = _WAITING_BYTES // (3 * video.size[0] * video.size[1])
+    batch = max(min(getattr(detector, "batch", 1), room // 5), 1)
+    with _threads(model, max(min(cores(), room // 2), min(cores(), 2))) as pool, closing(decoded()) as source:  # type: ignore[type-var]
+        batches = iter(lambda: list(islice(source, batch)), [])
+        yield from chain.from_iterable(pool.map(search, batches))
+
+
+def _tile_for_video(dense: Any, video: Footage, tile: Tile) -> Tile:
+    """A large frame mostly shows the same scene finer, and not more of it."""
+    is_vast = len(tile_sides(max(video.size) / _FINER, dense.settings, "auto")) > 1
+    return "off" if tile_side(tile) is None and not is_vast else tile
+
+
+@contextmanager
+def _threads(model: Any, most: int) -> Iterator[Pool]:
+    """A frame for each core is quicker than all cores for one frame. A GPU is fed by one thread."""
+    if not model.kind.is_network:
+        with ThreadPoolExecutor(most) as threads:
+            yield Pool(threads, max(most // 2, 1))
+        return
+    import torch
+
+    # Some backbones collect their feature maps through hooks, in a place that threads would share.
+    has_hooks = any(module._forward_hooks or module._forward_pre_hooks for module in model.network.modules())
+    count, before = 1 if model.batch > 1 or has_hooks else most, torch.get_num_threads()
+    torch.set_num_threads(max(before // count, 1))
+    try:
+        with ThreadPoolExecutor(count) as threads:
+            yield Pool(threads, max(count // 2, 1))
+    finally:
+        torch.set_num_threads(before)
