@@ -81,7 +81,7 @@ def worst_end(truth, rate):
     return max(errors) * rate, result
 
 
-def main(model=WORK / "logos.safetensors", minutes=5):
+def main(model=WORK / "logos.safetensors", minutes=3):
     WORK.mkdir(exist_ok=True)
     model, video, exported = Path(model).resolve(), WORK / "pans.mp4", WORK / "logos.onnx"
     truth = film_pans(spanbox.load(SHARED / "logos/test.json"), video, per_class=2)

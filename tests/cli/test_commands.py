@@ -103,7 +103,7 @@ def test_a_missing_extra_is_named(command, monkeypatch):
         ("eval pets pets --iou 0.5 0.75", 2, "lists take commas"),
         ("eval pets pets", 2, "a data set without scores"),
         ("detect pets/labels.json model -o f.json", 2, "does the model come first?"),
-        ("detect model clips/a.mp4 -o f.json", 2, "this model reads images"),
+        ("detect model clips/a.mp4 -o f.json", 2, "choose from .txt, .csv"),
         ("detect model pets -o f.json --threshold 50", 0, "no score reaches the threshold"),
         ("data build pets -o out --recipe typo.toml", 2, "the fields are degrees"),
         ("data check t.csv --videos clips", 1, "missing videos: 1"),

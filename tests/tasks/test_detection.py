@@ -41,3 +41,13 @@ def test_a_set_needs_no_labels_to_be_detected_on():
     files({"set/data.yaml": "test: images\nnames: [cat]\n", "set/images/a.png": None})
     model = Path(__file__).parents[1] / "stored/cascade.safetensors"
     assert spanbox.detect(model, "set").items.name.tolist() == ["a.png"]
+
+
+def test_boxes_in_pictures_carry_their_pictures_sizes():
+    photo(0).save("a.png"), photo(1, (70, 90)).save("b.jpg")
+    for given in (".", ["a.png", np.asarray(photo(1, (70, 90)))]):
+        spanbox.detect(STORED / "cascade.safetensors", given, "found.csv", force=True)
+        assert {tuple(line.split(",")[6:8]) for line in Path("found.csv").read_text().splitlines()[1:]} == {
+            ("96", "64"),
+            ("70", "90"),
+        }

@@ -36,7 +36,8 @@ def exposure_page(
     texts = ["Shares are of the screen, while the class is on it. Boxes and tracks that overlap count once."]
     if not shown.all():
         texts.append(f"Only the {_MOST_CARDS:,} longest appearances have a picture.")
-    sections = [Section("Time on screen", [*texts, *map(str, exposure.notes)], [exposure.cells()], sortable=True)]
+    texts += [f"Note: {note}." for note in exposure.notes]
+    sections = [Section("Time on screen", texts, [exposure.cells()], sortable=True)]
     true = pieces(*(Regions.empty(1) if truth is None else truth).by_item(len(spans.items)))
     rows_of = pieces(*grouped(spans.regions.item, len(spans.items)))
     for item, rows in tracked(enumerate(rows_of), len(rows_of), "Drawing", progress):
@@ -69,7 +70,8 @@ def _timeline(spans: Regions, truth: Regions, labels: Ints, classes: tuple[str, 
     for lane, label in enumerate(labels):
         own, true = spans[spans.label == label], truth[truth.label == label]
         # The edge keeps a short span of a long video visible.
-        axes.broken_barh(np.hstack([own.low, own.size]), (lane - 0.35, 0.5), color=colour_of(label), linewidth=0.5)
+        bars = np.hstack([own.low, own.size]).tolist()
+        axes.broken_barh(bars, (lane - 0.35, 0.5), color=colour_of(label), linewidth=0.5)
         axes.hlines(np.full(len(true), lane + 0.3), true.low[:, 0], true.high[:, 0], "black", linewidth=2)
     end = max(duration, spans.high.max(initial=1e-3), truth.high.max(initial=0))
     axes.set(xlim=(0, end), ylim=(len(labels) - 0.4, -0.6), axisbelow=True)
@@ -88,9 +90,8 @@ def _cards(rows: Ints, appearances: Appearances, tracks: Dataset, video: Footage
     if video is not None:
         by_frame = rows[np.argsort(tracks.frame[appearances.best_box[rows]])]
         boxes = tracks.regions[appearances.best_box[by_frame]]
-        for row, mark, pixels in zip(
-            by_frame, marks_of(boxes, tracks), video.pictures(np.asarray(boxes.frame)), strict=True
-        ):
+        frames = video.pictures(np.asarray(boxes.frame))
+        for row, mark, pixels in zip(by_frame, marks_of(boxes, tracks), frames, strict=True):
             pictures[row] = embedded(encoded(close_up(pixels, [mark._replace(text="")])), "jpeg")
     cards = []
     for row in rows[np.argsort(spans.low[rows, 0], kind="stable")]:

@@ -109,9 +109,8 @@ def detect(
         from spanbox.tasks.video_detection import VideoJob, detect_in_videos
 
         job = VideoJob(detector, options, tracking if track else None, thresholds, shown, skip_bad, force)
-        found = detect_in_videos(
-            job, replace(named, sources=dataset.sources, format=dataset.format), output, draw, inputs
-        )
+        named = replace(named, sources=dataset.sources, format=dataset.format)
+        found = detect_in_videos(job, named, output, draw, inputs)
         if thresholds is not None:
             return found.noting(thresholds.notes(found.classes))
         return found if track else _noting_low_scores(found, own)

@@ -114,9 +114,8 @@ def _found_nearby(tracks: Dataset) -> dict[int, Footage]:
     footage = {}
     if tracks.source:
         with suppress(SpanboxError):  # a note asks for --videos
-            items = replace(
-                tracks.items, path=locate(tracks.items.name.tolist(), Path(tracks.source), None, videos=True)
-            )
+            paths = locate(tracks.items.name.tolist(), Path(tracks.source), None, videos=True)
+            items = replace(tracks.items, path=paths)
             for row in np.flatnonzero(items.path != "").tolist():
                 if (video := open_footage(items, row)).timeline.frames == items.frames[row]:
                     footage[row] = video
@@ -141,8 +140,8 @@ def _true_spans(
     rows = match_items(tracks, truth)
     judged = rows >= 0
     if not judged.any():
-        cause = f"has the videos {some(truth.items.id.tolist())}, and none of the tracks' ({some(tracks.items.id.tolist())})"
-        raise SpanboxError(cause, truth.source)
+        listed, wanted = (some(side.items.id.tolist()) for side in (truth, tracks))
+        raise SpanboxError(f"has the videos {listed}, and none of the tracks' ({wanted})", truth.source)
     notes = truth.notes + tally("videos that the truth does not list, which have no error", tracks.items.id[~judged])
     notes += tally("videos of the truth that the tracks do not name, left out", np.delete(truth.items.id, rows[judged]))
     truth, own = truth.take_items(rows[judged]), np.flatnonzero(judged)
@@ -169,10 +168,9 @@ def _on_same_clock(
     for item, video in enumerate(footage):
         rows, found = true_rows[item], found_rows[item]
         if video and video.timeline.fits(items.frames[item], items.fps[item]):
-            same[item], time[rows] = video, video.timeline.seconds(truth.frame[rows] * 1.0)
+            same[item], time[rows] = video, video.timeline.seconds(truth.frame[rows].astype(np.float64))
         elif counts_alike[item] and len(found) and not has_stamps:  # the picture may start late, or its rate vary
             frames, first = np.unique(tracks.frame[found], return_index=True)
-            time[rows] += np.interp(
-                truth.frame[rows], frames, found_times[found[first]] - frames / truth.items.fps[item]
-            )
+            delays = found_times[found[first]] - frames / truth.items.fps[item]
+            time[rows] += np.interp(truth.frame[rows], frames, delays)
     return replace(truth, regions=replace(truth.regions, time=time)), same

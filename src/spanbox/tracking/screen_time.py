@@ -39,7 +39,7 @@ def find_appearances(tracks: Dataset, timelines: Mapping[int, Timeline]) -> Appe
     span, first = starts_span.cumsum() - 1, np.flatnonzero(starts_span)
 
     def mean(values: Floats) -> Floats:
-        return np.bincount(span, values * (high - low)) / np.bincount(span, high - low).clip(1e-12)
+        return np.asarray(np.bincount(span, values * (high - low)) / np.bincount(span, high - low).clip(1e-12))
 
     share = _shares(boxes, np.flatnonzero(is_first), tracks.items.size)
     score = np.ones(len(boxes)) if boxes.score is None else boxes.score
@@ -54,7 +54,7 @@ def find_appearances(tracks: Dataset, timelines: Mapping[int, Timeline]) -> Appe
 
 def _changes(*keys: Ints) -> Mask:
     """The rows at which any of the keys, which are not negative, differs from the row before."""
-    return np.any([np.diff(key, prepend=-1) != 0 for key in keys], 0)
+    return np.asarray(np.any([np.diff(key, prepend=-1) != 0 for key in keys], 0))
 
 
 def _with_rates(tracks: Dataset) -> Dataset:
@@ -94,11 +94,8 @@ def _extents(
     bounds = np.searchsorted(item, np.arange(len(items) + 1))
     for row, timeline in timelines.items():
         own = slice(bounds[row], bounds[row + 1])
-        end[own], video_start[own], video_end[own] = (
-            timeline.seconds(frame[own] + 1.0),
-            timeline.starts[0],
-            timeline.end,
-        )
+        end[own] = timeline.seconds(frame[own] + 1.0)
+        video_start[own], video_end[own] = timeline.starts[0], timeline.end
     period = step * length
     unseen = np.where(step > 1, period - (end - start), 0).clip(0)
     low = np.where(start - video_start <= unseen + _ROUNDING, video_start, start - unseen / 2)
