@@ -118,6 +118,7 @@ def test_a_folder_of_pictures_and_videos_says_which_were_searched():
         ("clips", {"track": True, "threshold": 0.5, "min_score": 0.5}, "give one"),
         ("clips", {"draw": "clips/drawn.mp4"}, "would be read as a part of the input"),
         ("clips/a.mp4", {"draw": "clips/a.mp4", "force": True}, "is or contains the input"),
+        ("clips", {"output": "out", "draw": "out/drawn"}, "lies in the output folder"),
         ("clips", {"draw": "drawn.avi"}, "writes an .mp4 file"),
     ],
 )
@@ -153,6 +154,9 @@ def test_a_data_set_gives_its_videos_and_what_their_frames_and_pixels_mean():
     assert np.allclose(found.regions.corners[3], [12, 8, 28, 24], atol=1)
     with pytest.raises(SpanboxError, match="is 160 x 96 as a player shows it"):
         spanbox.detect(SquareFinder(), write("boxes.csv", header + "a,0,square,0,8,16,24,96,160,20\n"))
+    write("boxes.csv", header.replace("fps", "fps,frame_count") + "a,0,square,0,8,16,24,80,48,5,40\n")
+    with pytest.raises(SpanboxError, match=r"40 frames in 2\.0 s, but its boxes are for 40 in 8\.0 s"):
+        spanbox.detect(SquareFinder(), "boxes.csv")
 
 
 def test_thresholds_judge_whole_tracks_and_no_track_crosses_a_cut():

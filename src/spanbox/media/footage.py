@@ -56,11 +56,7 @@ def open_footage(items: Items, row: int) -> Footage:
         height, width = load_pixels(ImageFile(files[0])).shape[:2]
         footage = Footage(path, Timeline.steady(len(files), fps), (width, height), files)
     else:
-        timeline = read_timeline(path)
-        if not timeline.fits(frames, fps):  # the frames were taken from it at another rate
-            fps = fps or frames / timeline.duration
-            timeline = Timeline.steady(math.ceil(timeline.end * fps - 0.01), fps)
-        footage = Footage(path, timeline, picture_size(path))
+        footage = Footage(path, _as_labelled(read_timeline(path), frames, fps, path), picture_size(path))
     width, height = items.size[row].round().astype(int).tolist()
     if not (width and height):
         return footage
@@ -68,6 +64,18 @@ def open_footage(items: Items, row: int) -> Footage:
         cause = "is {} x {} as a player shows it, but its boxes are for {} x {}".format(*footage.size, width, height)
         raise SpanboxError(cause, path)
     return replace(footage, size=(width, height))
+
+
+def _as_labelled(timeline: Timeline, frames: int, fps: float, path: str) -> Timeline:
+    """Labels that state another rate or count are of frames that were taken from the video at that rate."""
+    if timeline.fits(frames, fps):
+        return timeline
+    fps = fps or frames / timeline.end
+    count = math.ceil(timeline.end * fps - 0.01)
+    if frames and abs(frames - count) > max(fps, 2):
+        cause = f"has {timeline.frames:,} frames in {timeline.end:.1f} s, but its boxes are for {frames:,}"
+        raise SpanboxError(f"{cause} in {frames / fps:.1f} s; is it another video?", path)
+    return Timeline.steady(frames or count, fps)
 
 
 def _numbered_pictures(folder: str, frames: int) -> tuple[str, ...]:

@@ -102,16 +102,16 @@ def _listed(data: Any, axes: int) -> tuple[Dataset, Sequence[Picture]]:
 
 def _items(names: list[str], paths: list[str], axes: int) -> Items:
     """A video's id is its name less the extension, unless only that tells two apart."""
-    kinds = {axes == 1 or kind_of(name) in VIDEO_SUFFIXES for name in names}
-    require(len(kinds) <= 1, "the list mixes pictures and videos; search each kind on its own")
-    are_videos, stems = any(kinds), list(map(without_suffix, names))
+    kinds = {kind_of(name) in VIDEO_SUFFIXES for name in names}
+    require(axes == 1 or len(kinds) <= 1, "the list mixes pictures and videos; search each kind on its own")
+    are_videos, stems = axes == 1 or any(kinds), list(map(without_suffix, names))
     ids = stems if are_videos and len(set(stems)) == len(stems) else names
     return Items.of(ids, axes, name=objects(names), path=objects(paths), kind="video" if are_videos else "image")
 
 
 def with_sizes(items: Items, pictures: Sequence[Picture]) -> Items:
     """The images with the sizes that their labels leave out. They have been decoded, so their headers are sound."""
-    if items.are_videos:
+    if items.are_videos or items.size.all():
         return items
     sources, size = pictures or image_files(items), items.size.copy()
     for row in np.flatnonzero(~size.all(1)).tolist():

@@ -106,11 +106,13 @@ def _tracked(dataset: Dataset, footage: Mapping[int, Footage], progress: Progres
     if is_tracked.any():
         return dataset.keep_regions(is_tracked).noting([Note("boxes in no track, left out", int((~is_tracked).sum()))])
     text = "the boxes have no tracks, so they were linked with the defaults of `spanbox track`; run that for others"
-    return linked_within_shots(dataset.noting([Note(text)]), footage, TrackOptions(), progress)
+    footage = footage or _found_nearby(dataset)
+    notes = [Note(text)] if footage else [Note(text), Note("tracks may cross cuts; --videos prevents that")]
+    return linked_within_shots(dataset.noting(notes), footage, TrackOptions(), progress)
 
 
 def _found_nearby(tracks: Dataset) -> dict[int, Footage]:
-    """The videos beside the file of tracks that have its names and frame counts. They only give the page pictures."""
+    """The videos beside the file of tracks that have its names and frame counts. They give cuts and pictures."""
     footage = {}
     if tracks.source:
         with suppress(SpanboxError):  # a note asks for --videos

@@ -62,6 +62,8 @@ def detect_in_videos(
     if draw is not None and to_file:
         require(kind_of(draw) == ".mp4", "--draw writes an .mp4 file, or a folder of them")
         require(len(videos.items) == 1, f"there are {len(videos.items):,} videos, so --draw must name a folder")
+    if output is not None and draw is not None and Path(draw).resolve().is_relative_to(Path(output).resolve()):
+        raise SpanboxError("lies in the output folder, which is replaced whole; choose another", draw)
     _refuse_read_back(videos, output, draw)
     if draw is not None or not all(Path(path).is_dir() for path in videos.items.path):
         optional_module("av", "video")  # its lack is no fault of a video
