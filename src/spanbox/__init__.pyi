@@ -28,6 +28,7 @@ from .runtime.progress import Check as Check
 from .runtime.progress import Stage as Stage
 from .study.demo import demo as demo
 from .study.runner import run_study as run_study
+from .tasks.auditing import audit as audit
 from .tasks.detection import detect as detect
 from .tasks.evaluation import compare as compare
 from .tasks.evaluation import evaluate as evaluate
