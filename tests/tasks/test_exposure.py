@@ -116,6 +116,11 @@ def test_a_trackers_file_needs_a_rate_and_has_shares_only_with_a_size():
     assert (result.rows[0].seconds, result.rows[0].mean_share) == (1, None)
     assert "size is unknown" in notes_of(result) and "boxes in no track, left out: 20" in notes_of(result)
     assert Path("s.srt").read_text().startswith("1\n00:00:00,500 --> 00:00:01,500\nobject")
+    truth = write("truth.csv", HEADER + "s,10,1,a,0,0,9,9,90,90,10,100\n")
+    row = spanbox.exposure("s.txt", truth=truth).rows[0]
+    assert (row.name, row.seconds, row.mean_share, row.error_seconds) == ("a", 2, 0.01, 1.9)
+    with pytest.raises(SpanboxError, match="states 10 frames a second, but --fps says 20"):
+        spanbox.exposure("s.txt", truth=truth, fps=20)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,7 @@ def exposure(
         if not true.items.are_videos:
             raise SpanboxError("holds boxes in images; --truth takes spans, or boxes in videos", true.source)
         dataset = with_implied_names(dataset, true)
-        dataset, true = _with_same_classes(dataset, true)
+        dataset, true = _with_same_classes(_completed(dataset, true, fps), true)
     if spans is not None:
         no_spans = Dataset(replace(dataset.items, size=dataset.items.size[:, :1]), dataset.classes, Regions.empty(1))
         spans_text = detection_writer(spans, no_spans)
@@ -122,6 +123,22 @@ def _found_nearby(tracks: Dataset) -> dict[int, Footage]:
                 if (video := open_footage(items, row)).timeline.frames == items.frames[row]:
                     footage[row] = video
     return footage
+
+
+def _completed(tracks: Dataset, truth: Dataset, fps: float | None) -> Dataset:
+    """A tracker's bare file has the sizes, rates and lengths that true tracks state, as it has in `evaluate`."""
+    if not truth.in_frames or tracks.regions.time is not None:
+        return tracks
+    rows = match_items(tracks, truth)
+    items, own, stated = tracks.items, np.flatnonzero(rows >= 0), truth.items[rows[rows >= 0]]
+    same_rate = (items.fps[own] == 0) | np.isclose(items.fps[own], stated.fps, rtol=0.01)
+    if fps and (differing := stated.fps[(stated.fps > 0) & ~same_rate].tolist()):
+        raise SpanboxError(f"states {differing[0]:g} frames a second, but --fps says {fps:g}", truth.source)
+    own, stated = own[same_rate], stated[same_rate]
+    known: dict[str, Any] = {name: getattr(items, name).copy() for name in ("size", "fps", "frames")}
+    for name, values in known.items():
+        values[own] = np.where(values[own] > 0, values[own], getattr(stated, name))
+    return replace(tracks, items=replace(items, **known))
 
 
 def _with_same_classes(tracks: Dataset, truth: Dataset) -> tuple[Dataset, Dataset]:
