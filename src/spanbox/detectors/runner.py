@@ -1,6 +1,8 @@
 """Run any detector over images, or over the features of videos. `video_runner.py` does the same for frames."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from typing import Any, cast
@@ -13,7 +15,7 @@ from spanbox.detectors.options import DetectOptions
 from spanbox.media.headers import image_files
 from spanbox.media.pixels import Picture, pixels_of
 from spanbox.runtime.progress import tracked
-from spanbox.runtime.workers import in_threads
+from spanbox.runtime.workers import Pool, cores, in_threads
 
 
 def prepared(detector: Detector, options: DetectOptions) -> dict[str, Any]:
@@ -44,9 +46,31 @@ def run_detector(detector: Detector, items: Items, options: DetectOptions, pictu
     def decode(item: int) -> Pixels:
         return pixels_of(sources[item], items.name[item], grey=grey)
 
-    in_turn = partial(in_threads, values=range(len(items)), stage="Detecting", progress=options.progress)
-    if not kind.is_network:
-        return Regions.join_by_item(in_turn(lambda item: find(decode(item))), kind.axes)
-    dense, decoded = cast(Any, detector), in_turn(decode)
-    in_batches = iter(lambda: list(islice(decoded, dense.batch)), [])
-    return Regions.join_by_item(chain.from_iterable(dense.find_each(some, **own) for some in in_batches), kind.axes)
+    if (batch := getattr(detector, "batch", 1)) > 1:
+        decoded = in_threads(decode, range(len(items)), "Detecting", options.progress)
+        in_batches = iter(lambda: list(islice(decoded, batch)), [])
+        found = (cast(Any, detector).find_each(some, **own) for some in in_batches)
+        return Regions.join_by_item(chain.from_iterable(found), kind.axes)
+    with detector_threads(detector, max(min(cores(), len(items)), 1)) as threads:
+        in_images = threads.map(lambda item: find(decode(item)), range(len(items)))
+        return Regions.join_by_item(tracked(in_images, len(items), "Detecting", options.progress), kind.axes)
+
+
+@contextmanager
+def detector_threads(model: Any, most: int) -> Iterator[Pool]:
+    """A picture for each core is quicker than all cores for one. A GPU is fed by one thread."""
+    if not model.kind.is_network:
+        with ThreadPoolExecutor(most) as threads:
+            yield Pool(threads, max(most // 2, 1))
+        return
+    import torch
+
+    # Some backbones collect their feature maps through hooks, in a place that threads would share.
+    has_hooks = any(module._forward_hooks or module._forward_pre_hooks for module in model.network.modules())
+    count, before = 1 if model.batch > 1 or has_hooks else most, torch.get_num_threads()
+    torch.set_num_threads(max(before // count, 1))
+    try:
+        with ThreadPoolExecutor(count) as threads:
+            yield Pool(threads, max(count // 2, 1))
+    finally:
+        torch.set_num_threads(before)

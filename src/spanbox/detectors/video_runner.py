@@ -1,23 +1,21 @@
 """Run a box detector over the frames of a video. The caller's thread decodes while others detect."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from spanbox.core.arrays import Ints, Pixels
 from spanbox.core.regions import Regions
 from spanbox.detectors.base import Detector
-from spanbox.detectors.dense.tiles import tile_sides
 from spanbox.detectors.options import DetectOptions, Tile, tile_side
-from spanbox.detectors.runner import prepared
+from spanbox.detectors.runner import detector_threads, prepared
 from spanbox.media.cuts import CutFinder
 from spanbox.media.footage import Footage
-from spanbox.runtime.workers import Pool, cores
+from spanbox.runtime.workers import cores
 
 _WAITING_BYTES = 200 << 20  # of decoded frames, unless a few are more than that
-_FINER = 4 / 1.5  # `auto` tiles a frame from 4 times the training pictures' size, and a photo from 1.5 times
+_VAST = 4  # `auto` tiles a frame from this many times the training pictures' size
 
 
 class Searched(NamedTuple):
@@ -52,32 +50,12 @@ def search_frames(
 
     room = _WAITING_BYTES // (3 * video.size[0] * video.size[1])
     batch = max(min(getattr(detector, "batch", 1), room // 5), 1)
-    with _threads(model, max(min(cores(), room // 2), min(cores(), 2))) as pool, closing(decoded()) as source:  # type: ignore[type-var]
+    with detector_threads(model, max(min(cores(), room // 2), min(cores(), 2))) as pool, closing(decoded()) as source:  # type: ignore[type-var]
         batches = iter(lambda: list(islice(source, batch)), [])
         yield from chain.from_iterable(pool.map(search, batches))
 
 
 def _tile_for_video(dense: Any, video: Footage, tile: Tile) -> Tile:
     """A large frame mostly shows the same scene finer, and not more of it."""
-    is_vast = len(tile_sides(max(video.size) / _FINER, dense.settings, "auto")) > 1
+    is_vast = max(video.size) > _VAST * dense.settings.usual_side
     return "off" if tile_side(tile) is None and not is_vast else tile
-
-
-@contextmanager
-def _threads(model: Any, most: int) -> Iterator[Pool]:
-    """A frame for each core is quicker than all cores for one frame. A GPU is fed by one thread."""
-    if not model.kind.is_network:
-        with ThreadPoolExecutor(most) as threads:
-            yield Pool(threads, max(most // 2, 1))
-        return
-    import torch
-
-    # Some backbones collect their feature maps through hooks, in a place that threads would share.
-    has_hooks = any(module._forward_hooks or module._forward_pre_hooks for module in model.network.modules())
-    count, before = 1 if model.batch > 1 or has_hooks else most, torch.get_num_threads()
-    torch.set_num_threads(max(before // count, 1))
-    try:
-        with ThreadPoolExecutor(count) as threads:
-            yield Pool(threads, max(count // 2, 1))
-    finally:
-        torch.set_num_threads(before)

@@ -17,8 +17,7 @@ from spanbox.media.footage import Footage
 from spanbox.media.video_writer import write_video
 from spanbox.report.drawing import marked
 from spanbox.report.marks import Mark, marks_of
-from spanbox.runtime.large_files import output_file
-from spanbox.runtime.outputs import output_folder
+from spanbox.runtime.outputs import output_file, output_folder
 from spanbox.runtime.progress import Progress, part_of, tracked
 from spanbox.runtime.unfinished import only_writing
 

@@ -132,6 +132,24 @@ def write_together(files: Mapping[Path, bytes | memoryview | None], *, durable: 
 
 
 @contextmanager
+def output_file(output: StrPath) -> Iterator[Path]:
+    """For a file too large to hold in memory: yield a hidden one to write, and rename it when the block ends."""
+    path = Path(output)
+    scrap = path.with_name(f"{_scrap_prefix(path)}{uuid.uuid4().hex}{SCRAP}")
+    try:
+        with _as_setback(path):
+            _remove_scraps_of(path)
+            yield scrap
+            with scrap.open("r+b") as file:
+                os.fsync(file.fileno())
+            _refuse_newcomers([path], {path: scrap})
+            scrap.replace(path)
+            flush_names(path.parent)
+    finally:
+        scrap.unlink(missing_ok=True)
+
+
+@contextmanager
 def output_folder(path: StrPath, job: str = "") -> Iterator[Path]:
     """Yield `OUT.partial` to fill, and rename it when the block ends. The block must write the manifest, last.
 

@@ -28,7 +28,6 @@ from spanbox.runtime.progress import Progress, silent
 from spanbox.tasks.detection_inputs import read_inputs, with_sizes
 from spanbox.tracking.options import TrackOptions
 
-_ARRAYS = (".npz", ".npy")
 _VALIDATED = "model"  # as a threshold
 _DRAWN = 0.5  # the threshold of a model that has none
 

@@ -18,6 +18,11 @@ class Settings(msgspec.Struct, frozen=True):
     object_size: int | None = None  # and that of a large object in one
 
     @property
+    def usual_side(self) -> int:
+        """Of the pictures that it sees well whole. A model that does not know its pictures' size takes a photo's."""
+        return max(self.picture_size or 2 * self.image_size, self.image_size)
+
+    @property
     def are_sound(self) -> bool:
         sizes = [size for size in (self.picture_size, self.object_size) if size is not None]
         return (

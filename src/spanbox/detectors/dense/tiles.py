@@ -71,12 +71,11 @@ def as_regions(boxes: Array, labels: Array, scores: Array) -> Regions:
     return Regions.from_corners(0 * labels, labels, boxes, score=scores.astype(np.float64).round(6))
 
 
-def tile_sides(longer: float, settings: Settings, tile: Tile) -> list[float]:
+def _levels(longer: float, settings: Settings, tile: Tile) -> list[float]:
     """For each level, the stretch of the picture that counts as one training picture. The first is the whole."""
     side = tile_side(tile)
-    if side is None:  # a model that does not know its pictures' size takes the usual photo's
-        side = max(settings.picture_size or 2 * settings.image_size, settings.image_size)
-        side = side if longer > _SHRINK * side else math.inf
+    if side is None:
+        side = settings.usual_side if longer > _SHRINK * settings.usual_side else math.inf
     if side >= longer:
         return [longer]
     steps = math.ceil(math.log(longer / side, _LEVEL_STEP))
@@ -87,7 +86,7 @@ def _windows(size: Array, settings: Settings, tile: Tile) -> list[_Window]:
     """Windows overlap by a large object's size, so that each object lies whole in the one that has its centre."""
     large = settings.object_size / settings.picture_size if settings.object_size and settings.picture_size else 0.5
     windows = []
-    for level, side in enumerate(tile_sides(size.max(), settings, tile)):
+    for level, side in enumerate(_levels(size.max(), settings, tile)):
         zoom, overlap = settings.image_size / side, side * float(np.clip(large, 0.15, 1))
         reach = max(_WINDOW / zoom / max(settings.views), side, 2.5 * overlap)
         counts = np.maximum(np.ceil((size - overlap) / (reach - overlap) - 1e-9), 1).astype(int)

@@ -64,7 +64,8 @@ def train(dataset: Dataset, monitor: Monitor, start: DenseDetector | None = None
     large = np.quantile(_shares_of_picture(dataset), 0.75) * settings.image_size
     least = max(min(_SIDE, settings.image_size // 32 * 32), 64)
     side = int(np.clip(large // 32 * 32, least, 640))
-    mosaics = Mosaics(dataset, settings.image_size, side, _BATCH, options.mirror, options.progress)
+    batch = int(np.clip(_BATCH * (_SIDE / side) ** 2, _BATCH // 2, _BATCH))
+    mosaics = Mosaics(dataset, settings.image_size, side, batch, options.mirror, options.progress)
     same_classes = start is not None and set(dataset.classes) <= set(start.classes)
     pace = _CONTINUED_PACE if same_classes else 1
     own = [values for name, values in network.named_parameters() if not name.startswith("backbone.")]
