@@ -1,20 +1,21 @@
-"""Describe each snippet of a video by what its middle frame shows and by how that frame moves."""
+"""Describe each snippet of a video by what its middle frame shows and by how the scene and the actor move."""
 
 import io
 from itertools import islice
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from spanbox.core.arrays import Array, Pixels
+from spanbox.core.arrays import Array, Floats, Pixels
 from spanbox.core.errors import Setback, SpanboxError, StrPath, optional_module, require, skip_or_refuse
 from spanbox.core.results import Written
-from spanbox.features.manifest import Extraction, FeatureManifest
+from spanbox.features.actor import ActorMotion
+from spanbox.features.manifest import FEATURES_VERSION, Extraction, FeatureManifest
+from spanbox.features.scene import scene_motion
 from spanbox.io.files import existing
 from spanbox.io.manifest import VERSION, write_manifest
 from spanbox.io.names import VIDEO_SUFFIXES, files_by_name, skipped_files, without_suffix
-from spanbox.media.video import VideoInfo, frames_at, probe
+from spanbox.media.video import VideoInfo, frames_at, probe, read_timeline
 from spanbox.runtime.digests import digest, stamps
 from spanbox.runtime.outputs import claimed, output_folder, write_whole
 from spanbox.runtime.progress import Progress, part_of, silent, tracked
@@ -22,7 +23,6 @@ from spanbox.runtime.unfinished import only_writing
 
 SNIPPET_LIMIT = 10_000_000  # of one video
 _MOTION_SECONDS = 0.08  # between the two frames that are compared, whatever the frame rate
-_MOTION_SIDE, _MOTION_GRID = 60, 3
 _BATCH = 32
 
 
@@ -47,9 +47,13 @@ class Extractor:
         gap = min(max(_MOTION_SECONDS, 1.01 * video.duration / video.frames), step)
         times = ((np.arange(count)[:, None] + 0.5) * step + [-gap / 2, gap / 2 - 1e-9]).ravel()
         frames, parts = frames_at(path, times, self.settings.image_size), []
+        actor_motion, apart = ActorMotion(), iter(_seconds_apart(path, times))
         while batch := list(islice(frames, 2 * _BATCH)):
-            motion = [_motion(before, after, gap) for before, after in zip(batch[::2], batch[1::2], strict=True)]
-            parts.append(np.hstack([self._appearance(np.array(batch[1::2])), motion]).astype(np.float16))
+            pairs = list(zip(batch[::2], batch[1::2], strict=True))
+            columns = [self._appearance(np.array(batch[1::2])), np.array([scene_motion(*pair, gap) for pair in pairs])]
+            if self.settings.follows_actor:
+                columns.append(np.array([actor_motion(*pair, next(apart)) for pair in pairs]))
+            parts.append(np.hstack(columns).astype(np.float16))
             progress(path, min(len(parts) * _BATCH, count), count)
         return np.concatenate(parts)
 
@@ -65,17 +69,11 @@ class Extractor:
         return np.asarray(pooled.clamp(-6e4, 6e4).cpu().numpy())
 
 
-def _motion(before: Pixels, after: Pixels, seconds: float) -> Array:
-    """Optical flow in four directions, and the change of brightness: in each cell of a grid, and at their strongest."""
-    side = (_MOTION_SIDE, _MOTION_SIDE)
-    first, second = (
-        cv2.resize(cv2.cvtColor(f, cv2.COLOR_RGB2GRAY), side, interpolation=cv2.INTER_AREA) for f in (before, after)
-    )
-    flow = cv2.calcOpticalFlowFarneback(first, second, np.zeros((*side, 2), np.float32), 0.5, 2, 9, 2, 5, 1.1, 0)
-    speed = flow / seconds
-    maps = np.dstack([speed.clip(0), (-speed).clip(0), cv2.absdiff(first, second)])
-    cells = maps.reshape(_MOTION_GRID, _MOTION_SIDE // _MOTION_GRID, _MOTION_GRID, -1, 5).mean((1, 3))
-    return np.asarray(np.log1p(np.concatenate([cells.ravel(), maps.mean((0, 1)), maps.max((0, 1))])))
+def _seconds_apart(path: str, times: Floats) -> Floats:
+    """Between the stamps of the frames on screen at each two `times`. At 30 a second, 0.08 s is two frames or three."""
+    starts = read_timeline(path).starts
+    shown = starts[(np.searchsorted(starts, times.round(6), "right") - 1).clip(0)]
+    return np.asarray(shown[1::2] - shown[::2])
 
 
 def extract_features(
@@ -116,7 +114,7 @@ def _extract(
     probes, bad = _probed(files, progress)
     skip_or_refuse("unreadable videos", bad, videos, skip_bad)
     backbone = str(Path(backbone).resolve()) if backbone and Path(backbone).is_dir() else backbone
-    settings = Extraction(backbone or DEFAULT_BACKBONE, rate, image_size)
+    settings = Extraction(backbone or DEFAULT_BACKBONE, rate, image_size, FEATURES_VERSION)
     extractor = Extractor(settings, device)
     with output_folder(output, digest(settings, stamps(files.values()))) as folder:
         with only_writing(folder, (f"{name}.npy" for name in probes)):

@@ -9,12 +9,12 @@ import numpy as np
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import StrPath
 from spanbox.io.files import existing
-from spanbox.io.manifest import read_manifest_as
+from spanbox.io.manifest import read_manifest_as, require_version
 from spanbox.io.name_matcher import match_names
 from spanbox.media.durations import measured
 from spanbox.runtime.progress import Progress
 
-MOTION_CHANNELS = 55  # the last ones of `spanbox features`; the backbone's come before them
+FEATURES_VERSION = 2  # 1 has the backbone's channels and the scene's motion, and 2 adds the actor's after them
 
 
 class Extraction(msgspec.Struct, frozen=True):
@@ -23,6 +23,15 @@ class Extraction(msgspec.Struct, frozen=True):
     backbone: str
     rate: Annotated[float, msgspec.Meta(gt=0, le=100)]  # snippets a second
     image_size: Annotated[int, msgspec.Meta(ge=32, le=1024)]
+    version: Annotated[int, msgspec.Meta(ge=1)] = 1
+
+    @property
+    def follows_actor(self) -> bool:
+        return self.version >= 2
+
+    def includes(self, other: "Extraction") -> bool:
+        """Whether these features begin with the other's channels."""
+        return self.version >= other.version and msgspec.structs.replace(self, version=other.version) == other
 
 
 class FeatureManifest(msgspec.Struct):
@@ -34,7 +43,9 @@ class FeatureManifest(msgspec.Struct):
 
 def read_feature_manifest(folder: StrPath) -> FeatureManifest | None:
     """What `spanbox features` recorded, if it wrote this folder."""
-    return read_manifest_as(FeatureManifest, existing(folder))
+    if manifest := read_manifest_as(FeatureManifest, existing(folder)):
+        require_version(manifest.extraction.version, FEATURES_VERSION, folder)
+    return manifest
 
 
 def with_feature_durations(dataset: Dataset, features: StrPath) -> Dataset:

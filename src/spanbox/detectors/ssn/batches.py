@@ -7,6 +7,7 @@ import numpy as np
 from spanbox.core.arrays import Array, Floats, Ints
 from spanbox.core.iou import best_iou
 from spanbox.core.regions import Regions
+from spanbox.detectors.ssn.channels import Layout
 from spanbox.detectors.ssn.snippets import resampled
 from spanbox.proposals.labels import labelled
 from spanbox.proposals.pools import PER_VIDEO, pool_masks, regression_targets
@@ -26,7 +27,8 @@ class Stretches:
     truths: Regions
     windows: Floats
     size: int
-    appearance: int  # how many of the first channels show what a frame looks like
+    layout: Layout
+    mirrored: float  # the share of stretches that are, where the layout has an actor
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
         channels = self.features[0].shape[1]
@@ -44,7 +46,9 @@ class Stretches:
             gain, offset = random.normal(0, _NOISE, (2, channels)).astype(np.float32)
             features[row, :count] = resampled(self.features[video][start : start + taken], count) * (1 + gain) + offset
             if random.random() < 0.5:  # a few videos are told apart by their looks, so motion must also do alone
-                features[row, :, : self.appearance] = 0
+                features[row, :, : self.layout.appearance] = 0
+            if self.layout.actor and random.random() < self.mirrored:
+                features[row] = features[row][:, self.layout.mirror_order]
             own = self.truths[self.truths.item == video]
             corners = (own.corners - start) * count / taken
             shown = (corners[:, 1] > 0) & (corners[:, 0] < count)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import msgspec
 import numpy as np
@@ -14,9 +14,10 @@ from spanbox.core.nms import nms
 from spanbox.core.regions import Regions
 from spanbox.core.thresholds import Thresholds
 from spanbox.detectors.base import KINDS, Kind
-from spanbox.detectors.ssn.network import Network, running_sums
+from spanbox.detectors.ssn.network import Network, course_means, running_sums
 from spanbox.detectors.training_loop import loaded_network, weights_of
-from spanbox.features.manifest import Extraction
+from spanbox.features.manifest import FEATURES_VERSION, Extraction
+from spanbox.io.manifest import require_version
 from spanbox.io.model_file import ModelFile, write_model_file
 from spanbox.proposals.actionness import grouped_spans
 from spanbox.proposals.windows import sliding_windows
@@ -33,6 +34,7 @@ class Settings(msgspec.Struct, frozen=True):
     rate: float  # snippets a second; features at another rate are resampled
     windows: tuple[float, ...]  # lengths in snippets, from the training spans
     extraction: Extraction | None  # how to make features from a bare video, if spanbox made the training ones
+    vote_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # the snippets' say in which class an action has
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +58,18 @@ class ActionDetector:
         count = len(features)
         device = self.network.mean.device
         lengths = torch.tensor([count], device=device)
-        hidden = network.embed(((torch.from_numpy(features).to(device) - network.mean) / network.std)[None], lengths)
+        standardised = ((torch.from_numpy(features).to(device) - network.mean) / network.std)[None]
+        hidden = network.embed(standardised, lengths)
         sums, parts = running_sums(hidden), []
+        votes = running_sums(network.voter(standardised).softmax(2)) if network.voter else None
         proposals = self._proposals(network.snippet(hidden[0]).softmax(1).cpu().double().numpy())
         for spans in torch.from_numpy(proposals).split(_CHUNK):  # float64, which mps lacks, so they stay on the CPU
-            judged = network.judge(sums, lengths, lengths.new_zeros(len(spans)), spans.to(sums.dtype).to(device))
-            activity, whole, corrections = (values.cpu() for values in judged)
-            best = activity.softmax(1)[:, 1:].topk(min(_CLASSES_PER_SPAN, len(self.classes)))
+            places = lengths, lengths.new_zeros(len(spans)), spans.to(sums.dtype).to(device)
+            activity, whole, corrections = (values.cpu() for values in network.judge(sums, *places))
+            chances = activity.softmax(1)[:, 1:]
+            if votes is not None:
+                chances = self._with_votes(chances, course_means(votes, *places)[:, 1:].cpu())
+            best = chances.topk(min(_CLASSES_PER_SPAN, len(self.classes)))
             row, rank = (best.values > 0.01).nonzero(as_tuple=True)
             label = best.indices[row, rank]
             score = best.values[row, rank]
@@ -82,6 +89,11 @@ class ActionDetector:
         detections = detections[detections.volume > 0.1]
         return detections[nms(detections, _SAME_ACTION)]
 
+    def _with_votes(self, chances: torch.Tensor, votes: torch.Tensor) -> torch.Tensor:
+        """The network says whether a span is an action, and shares with its snippets' votes the say in which one."""
+        decided = (2 * votes.clamp(min=1e-6).log()).softmax(1)  # many snippets are surer than their mean
+        return chances.lerp(decided * chances.sum(1, keepdim=True), self.settings.vote_share)
+
     def _proposals(self, snippets: Floats) -> Floats:
         """Groups of actionness, groups of each class that shows (actions may touch), and sliding windows."""
         signals = [1 - snippets[:, 0], *snippets.T[1:][snippets.max(0)[1:] > 0.2]]
@@ -95,9 +107,11 @@ class ActionDetector:
 
 def load(file: ModelFile) -> ActionDetector:
     settings = file.settings(Settings)
+    if settings.extraction:
+        require_version(settings.extraction.version, FEATURES_VERSION, file.path)
     file.require(settings.classes and 1 <= settings.levels <= 16 and 1e-6 < settings.rate < 1e6, "its settings")
     file.require(0 < len(settings.windows) <= 200 and all(1 <= size < 1e9 for size in settings.windows), "its windows")
     std = file.array("std", np.float32, 1)
     file.require(0 < settings.channels == len(std) and std.min() > 0, "its normalisation")
-    make = partial(Network, settings.channels, len(settings.classes), settings.levels)
+    make = partial(Network, settings.channels, len(settings.classes), settings.levels, settings.vote_share > 0)
     return ActionDetector(settings, loaded_network(make, file), file.thresholds)

@@ -34,18 +34,25 @@ def pooled(sums: Tensor, lengths: Tensor, video: Tensor, spans: Tensor) -> Tenso
     return (reached.diff(dim=2)[:, :, 0] / edges.diff(dim=2)).float()
 
 
+def course_means(sums: Tensor, lengths: Tensor, video: Tensor, spans: Tensor) -> Tensor:
+    return pooled(sums, lengths, video, spans)[:, _COURSE]
+
+
 def _head(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, 2 * _WIDTH), nn.GELU(), nn.Linear(2 * _WIDTH, outputs))
 
 
 class Network(nn.Module):
-    """Class 0 is the background. `levels` dilated layers see `2 ** levels` snippets to each side."""
+    """Class 0 is the background. `levels` dilated layers see `2 ** levels` snippets to each side.
+
+    With `votes`, a linear `voter` also classifies each snippet alone. It cannot learn a few examples by heart.
+    """
 
     mean: Tensor
     std: Tensor
     target_std: Tensor
 
-    def __init__(self, channels: int, classes: int, levels: int) -> None:
+    def __init__(self, channels: int, classes: int, levels: int, votes: bool = False) -> None:
         super().__init__()
         for name, size in (("mean", channels), ("std", channels), ("target_std", 2)):
             self.register_buffer(name, torch.ones(size))
@@ -63,6 +70,9 @@ class Network(nn.Module):
         self.activity = nn.Linear(_WIDTH, classes + 1)
         self.completeness = _head(len(_STAGES) * _WIDTH + 1, classes + 1)
         self.regression = _head(len(_STAGES) * _WIDTH + 1, 2 * (classes + 1))
+        self.voter = nn.Linear(channels, classes + 1) if votes else None
+        if self.voter:  # random weights would stay in the directions that a few examples say nothing about
+            nn.init.zeros_(self.voter.weight)
 
     def embed(self, features: Tensor, lengths: Tensor) -> Tensor:
         """`(videos, snippets, width)` for standardised features. Padding stays zero, as it is past a video's end."""

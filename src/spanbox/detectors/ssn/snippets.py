@@ -6,7 +6,7 @@ import numpy as np
 
 from spanbox.core.arrays import Array
 from spanbox.core.dataset import Items
-from spanbox.core.errors import SpanboxError, some
+from spanbox.core.errors import SpanboxError, StrPath, some
 from spanbox.core.regions import Regions
 from spanbox.detectors.options import DetectOptions
 from spanbox.detectors.ssn.model import Settings
@@ -35,14 +35,23 @@ def at_rate(features: Array, duration: float, rate: float, id_: object) -> Array
     return resampled(features, count if abs(count - len(features)) > 1 + 0.05 * count else len(features))
 
 
+def stored_features(items: Items, source: StrPath, model: Settings | None) -> Iterator[Array]:
+    """Each video's. Of a later version than a model was trained on, it gets the channels that it knows."""
+    made = read_feature_manifest(source)
+    arrays = snippet_arrays(items, ArrayStore(source), "features")
+    if not (made and model and model.extraction) or made.extraction == model.extraction:
+        return arrays
+    if not made.extraction.includes(model.extraction):
+        cause = f"was made with {made.extraction}, but the model needs {model.extraction}"
+        raise SpanboxError(f"{cause}; run `spanbox features` again with those settings", source)
+    return (values[:, : model.channels] for values in arrays)
+
+
 def video_features(items: Items, settings: Settings, options: DetectOptions) -> Iterator[Array]:
     """Each video's, from `--features` or else from the video itself."""
     extraction = settings.extraction
     if options.features is not None:
-        made = read_feature_manifest(options.features)
-        if made and extraction and made.extraction != extraction:
-            raise SpanboxError(f"was made with {made.extraction}, but the model needs {extraction}", options.features)
-        return snippet_arrays(items, ArrayStore(options.features), "features")
+        return stored_features(items, options.features, settings)
     if extraction is None:
         raise SpanboxError("this model was not trained on the output of `spanbox features`, so it needs --features")
     if missing := items.id[items.path == ""].tolist():

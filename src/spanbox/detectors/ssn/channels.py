@@ -1,0 +1,101 @@
+"""What training knows of the channels of `spanbox features`: their weights, and their mirror image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spanbox.core.arrays import Array, Floats, Ints, Mask
+from spanbox.core.regions import Regions
+from spanbox.features.actor import ACTOR_CHANNELS, actor_mirror_order
+from spanbox.features.manifest import Extraction
+from spanbox.features.scene import MOTION_CHANNELS, scene_mirror_order
+
+_SCENE_WEIGHTS = (0.1, 0.5, 1.0, 2.0)
+_SAMPLE, _FOLDS = 1200, 4
+_RIDGE = 0.3
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How many channels show the appearance, the scene's motion and the actor's, in that order."""
+
+    appearance: int = 0
+    motion: int = 0
+    actor: int = 0
+
+    @classmethod
+    def of(cls, extraction: Extraction | None, channels: int) -> "Layout":
+        if extraction is None:
+            return cls()
+        actor = ACTOR_CHANNELS if extraction.follows_actor else 0
+        return cls(channels - MOTION_CHANNELS - actor, MOTION_CHANNELS, actor)
+
+    @property
+    def scene(self) -> int:
+        return self.appearance + self.motion
+
+    @property
+    def mirror_order(self) -> Ints:
+        """A backbone sees much the same in a mirror."""
+        motion, actor = self.appearance + scene_mirror_order(), self.scene + actor_mirror_order()
+        return np.concatenate([np.arange(self.appearance), motion, actor])
+
+
+def normalisation(features: list[Array], truths: Regions, layout: Layout) -> tuple[Floats, Floats]:
+    """Each channel's mean, and what to divide it by. The appearance's channels share one divisor."""
+    count = sum(map(len, features))
+    mean = np.sum([values.sum(0, np.float64) for values in features], 0) / count
+    if layout.actor:  # mirror images share both, so that standardised features can be mirrored
+        mean = (mean + mean[layout.mirror_order]) / 2
+    variance = np.sum([((values - mean) ** 2).sum(0) for values in features], 0) / count
+    if layout.actor:
+        variance = (variance + variance[layout.mirror_order]) / 2
+    std = np.sqrt(variance)
+    std = np.maximum(std, 0.02 * std.mean() * (len(std) > 100) + 1e-9)
+    std[: layout.appearance] = np.sqrt((std[: layout.appearance] ** 2).sum() * 4 / MOTION_CHANNELS)  # half its weight
+    if layout.actor:
+        snippets, labels, folds = _sample(features, truths)
+        std[: layout.scene] /= _scene_weight((snippets - mean) / std, labels, folds, layout)
+    return mean, std
+
+
+def _sample(features: list[Array], truths: Regions) -> tuple[Array, Ints, Ints]:
+    """Snippets from all over the videos, with their classes and folds. A fold is whole videos, if there are several."""
+    ends = np.cumsum(list(map(len, features)))
+    starts = np.append(0, ends[:-1])
+    labels = np.zeros(ends[-1], np.int64)
+    corners = np.rint(truths.corners).astype(int) + starts[truths.item, None]
+    for label, (first, last) in zip(truths.label, corners, strict=True):
+        labels[first:last] = label
+    # Rare classes are drawn as often as common ones.
+    turn = np.random.default_rng(0).random(len(labels)) * np.bincount(labels)[labels]
+    rows = np.sort(turn.argsort()[:_SAMPLE])
+    videos = np.searchsorted(ends, rows, "right")
+    snippets = np.array([features[video][row - starts[video]] for video, row in zip(videos, rows, strict=True)])
+    folds = videos % _FOLDS if len(features) > 1 else np.arange(len(rows)) * _FOLDS // len(rows)
+    return snippets, labels[rows], folds
+
+
+def _scene_weight(snippets: Array, labels: Ints, folds: Ints, layout: Layout) -> float:
+    """The one with which kernel ridge regression best predicts the classes of the videos that it has not seen.
+
+    A few videos are told apart by their looks, which then say nothing of the next one.
+    """
+    scene, actor = (_squared_distances(part) for part in np.hsplit(snippets, [layout.scene]))
+    targets = np.eye(labels.max() + 1)[labels]
+    errors = np.zeros(len(_SCENE_WEIGHTS))
+    for at, weight in enumerate(_SCENE_WEIGHTS):
+        distances = actor + weight**2 * scene
+        kernel = np.exp(-distances / (distances.mean() + 1e-9))
+        for fold in np.unique(folds):
+            known = folds != fold
+            held = ~known & np.isin(labels, labels[known])
+            fit = np.linalg.solve(kernel[np.ix_(known, known)] + _RIDGE * np.eye(known.sum()), targets[known])
+            errors[at] += ((kernel[np.ix_(held, known)] @ fit - targets[held]) ** 2).sum()
+    print("errors", errors.round(1))
+    return _SCENE_WEIGHTS[errors.argmin()]
+
+
+def _squared_distances(points: Array) -> Array:
+    squares = (points**2).sum(1)
+    return np.asarray(squares[:, None] + squares - 2 * points @ points.T)
