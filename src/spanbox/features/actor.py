@@ -19,7 +19,8 @@ _ROWS, _COLUMNS = 4, 3
 _MIRRORED_MAPS = [0, 3, 2, 1, 4, 5, 8, 7, 6]
 _MIRRORED_WHOLE = [2, 1, 0, 3, 6, 5, 4, 7, 8, 9, 10, 11, 12]
 _CELL_CHANNELS = _ROWS * _COLUMNS * len(_MIRRORED_MAPS)
-ACTOR_CHANNELS = _CELL_CHANNELS + len(_MIRRORED_WHOLE)
+WHOLE_CHANNELS = len(_MIRRORED_WHOLE)  # the last ones, on the actor as a whole
+ACTOR_CHANNELS = _CELL_CHANNELS + WHOLE_CHANNELS
 
 
 def actor_mirror_order() -> Ints:

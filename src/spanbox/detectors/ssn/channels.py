@@ -6,13 +6,15 @@ import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints, Mask
 from spanbox.core.regions import Regions
-from spanbox.features.actor import ACTOR_CHANNELS, actor_mirror_order
+from spanbox.features.actor import ACTOR_CHANNELS, WHOLE_CHANNELS, actor_mirror_order
 from spanbox.features.manifest import Extraction
 from spanbox.features.scene import MOTION_CHANNELS, scene_mirror_order
 
 _SCENE_WEIGHTS = (0.1, 0.5, 1.0, 2.0)
+_WHOLE_WEIGHT = 4  # speed and size differ less from one person to the next than the details do
 _SAMPLE, _FOLDS = 1200, 4
 _RIDGE = 0.3
+_AS_GOOD = 1.05  # times the least error; a greater weight must do clearly better
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ def normalisation(features: list[Array], truths: Regions, layout: Layout) -> tup
     std = np.maximum(std, 0.02 * std.mean() * (len(std) > 100) + 1e-9)
     std[: layout.appearance] = np.sqrt((std[: layout.appearance] ** 2).sum() * 4 / MOTION_CHANNELS)  # half its weight
     if layout.actor:
+        std[-WHOLE_CHANNELS:] /= _WHOLE_WEIGHT
         snippets, labels, folds = _sample(features, truths)
         std[: layout.scene] /= _scene_weight((snippets - mean) / std, labels, folds, layout)
     return mean, std
@@ -93,7 +96,7 @@ def _scene_weight(snippets: Array, labels: Ints, folds: Ints, layout: Layout) ->
             fit = np.linalg.solve(kernel[np.ix_(known, known)] + _RIDGE * np.eye(known.sum()), targets[known])
             errors[at] += ((kernel[np.ix_(held, known)] @ fit - targets[held]) ** 2).sum()
     print("errors", errors.round(1))
-    return _SCENE_WEIGHTS[errors.argmin()]
+    return _SCENE_WEIGHTS[np.argmax(errors <= _AS_GOOD * errors.min())]
 
 
 def _squared_distances(points: Array) -> Array:
