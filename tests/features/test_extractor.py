@@ -2,7 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from actors import perform
 from inputs import needs, tiny_backbone, video, write
+from parsers import STORED
 
 import spanbox
 from spanbox import SpanboxError
@@ -53,4 +55,20 @@ def test_a_transformer_describes_frames_of_its_own_size():
     from networks import backbone_folder
 
     spanbox.extract_features(video("a.mp4", np.arange(25) / 25), "out", backbone=backbone_folder("test_vit"))
-    assert np.load("out/a.npy").shape == (5, 64 + 55)
+    assert np.load("out/a.npy").shape == (5, 64 + 55 + 121)
+
+
+@needs("timm")
+@pytest.mark.parametrize("fps", [10, 15, 30])
+def test_an_actors_speed_does_not_depend_on_the_frame_rate(fps):
+    perform(Path("a.mp4"), ["right"], fps=fps)
+    spanbox.extract_features("a.mp4", "out", backbone=tiny_backbone("backbone"), image_size=96)
+    rightwards = np.expm1(np.load("out/a.npy")[6:14, -13].astype(float))
+    assert rightwards.mean() == pytest.approx(30 * 0.08, rel=0.12)
+
+
+@needs("timm")
+def test_motion_is_described_as_it_was_for_the_stored_features():
+    spanbox.extract_features(STORED / "actor.mp4", "out", backbone=tiny_backbone("backbone"), image_size=96)
+    now, stored = (np.load(folder / "actor.npy")[:, -176:] for folder in (Path("out"), STORED / "features-2"))
+    assert abs(now - stored).mean(0).max() < 0.05  # OpenCV's builds differ a little

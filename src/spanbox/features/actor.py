@@ -14,6 +14,7 @@ from spanbox.features.scene import small_grey
 _SIDE, _WINDOW = 96, 40  # in pixels: the whole frame, and the actor's part of it
 _REACH, _LEAST_RADIUS = 2, 5  # the window reaches this many of the moving region's radii from its centre
 _USUAL_SECONDS = 0.08  # flow is in pixels for this time, however far apart the frames are
+_SPECKS = 3  # pixels of change; so few are noise, and their description fades to that of a still picture
 _ROWS, _COLUMNS = 4, 3
 # Each list says which number takes another's place in a mirror. `_parts` gives right, down, left and up.
 _MIRRORED_MAPS = [0, 3, 2, 1, 4, 5, 8, 7, 6]
@@ -46,13 +47,13 @@ class ActorMotion:
         if moments["m00"] == 0 or seconds <= 0:
             return np.zeros(ACTOR_CHANNELS)
         centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
-        extent = np.sqrt(np.abs([moments["mu20"], moments["mu02"]]) / moments["m00"])
+        extent = np.sqrt(np.abs([moments["mu20"], moments["mu02"]]) / (moments["m00"] + _SPECKS))
         zoom = 2 * _REACH * max(np.hypot(*extent), _LEAST_RADIUS) / _WINDOW
         window = np.column_stack([zoom * np.eye(2), centre - zoom * (_WINDOW - 1) / 2])
         first, second = (_cut(frame, window, cv2.BORDER_REPLICATE) for frame in (first, second))
         change = _cut(change, window, cv2.BORDER_CONSTANT)
 
-        weight = change[..., None] / (change.sum() + 3)  # a few specks of noise are no actor
+        weight = change[..., None] / (change.sum() + _SPECKS)
         flow = self._fine.calc(first, second, None) * (_USUAL_SECONDS / seconds)
         velocity = (flow * weight).sum((0, 1))
         maps = np.dstack([np.ones_like(change), _parts(flow - velocity), _parts(_edges(second))]) * weight

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Ints, Mask
+from spanbox.core.arrays import Array, Floats, Ints
 from spanbox.core.regions import Regions
 from spanbox.features.actor import ACTOR_CHANNELS, WHOLE_CHANNELS, actor_mirror_order
 from spanbox.features.manifest import Extraction
@@ -12,9 +12,9 @@ from spanbox.features.scene import MOTION_CHANNELS, scene_mirror_order
 
 _SCENE_WEIGHTS = (0.1, 0.5, 1.0, 2.0)
 _WHOLE_WEIGHT = 4  # speed and size differ less from one person to the next than the details do
-_SAMPLE, _FOLDS = 1200, 4
+_SAMPLE, _PARTS = 1200, 4
 _RIDGE = 0.3
-_AS_GOOD = 1.05  # times the least error; a greater weight must do clearly better
+_AS_GOOD = 1.1  # times the least error; a greater weight must do clearly better
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ def normalisation(features: list[Array], truths: Regions, layout: Layout) -> tup
         variance = (variance + variance[layout.mirror_order]) / 2
     std = np.sqrt(variance)
     std = np.maximum(std, 0.02 * std.mean() * (len(std) > 100) + 1e-9)
-    std[: layout.appearance] = np.sqrt((std[: layout.appearance] ** 2).sum() * 4 / MOTION_CHANNELS)  # half its weight
+    appearance = std[: layout.appearance]
+    appearance[:] = np.sqrt((appearance**2).sum() * 4 / MOTION_CHANNELS)  # half of the scene's motion's weight in all
     if layout.actor:
         std[-WHOLE_CHANNELS:] /= _WHOLE_WEIGHT
         snippets, labels, folds = _sample(features, truths)
@@ -63,7 +64,7 @@ def normalisation(features: list[Array], truths: Regions, layout: Layout) -> tup
 
 
 def _sample(features: list[Array], truths: Regions) -> tuple[Array, Ints, Ints]:
-    """Snippets from all over the videos, with their classes and folds. A fold is whole videos, if there are several."""
+    """Snippets from all over the videos, with their classes and folds. A fold is a video, or part of the only one."""
     ends = np.cumsum(list(map(len, features)))
     starts = np.append(0, ends[:-1])
     labels = np.zeros(ends[-1], np.int64)
@@ -75,27 +76,28 @@ def _sample(features: list[Array], truths: Regions) -> tuple[Array, Ints, Ints]:
     rows = np.sort(turn.argsort()[:_SAMPLE])
     videos = np.searchsorted(ends, rows, "right")
     snippets = np.array([features[video][row - starts[video]] for video, row in zip(videos, rows, strict=True)])
-    folds = videos % _FOLDS if len(features) > 1 else np.arange(len(rows)) * _FOLDS // len(rows)
+    folds = videos if len(features) > 1 else np.arange(len(rows)) * _PARTS // len(rows)
     return snippets, labels[rows], folds
 
 
 def _scene_weight(snippets: Array, labels: Ints, folds: Ints, layout: Layout) -> float:
-    """The one with which kernel ridge regression best predicts the classes of the videos that it has not seen.
+    """The least one with which kernel ridge regression is near its best on the videos that it has not seen.
 
     A few videos are told apart by their looks, which then say nothing of the next one.
     """
     scene, actor = (_squared_distances(part) for part in np.hsplit(snippets, [layout.scene]))
     targets = np.eye(labels.max() + 1)[labels]
     errors = np.zeros(len(_SCENE_WEIGHTS))
+    groups = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    learnable = [np.isin(labels[rows], np.delete(labels, rows)) for rows in groups]
     for at, weight in enumerate(_SCENE_WEIGHTS):
         distances = actor + weight**2 * scene
         kernel = np.exp(-distances / (distances.mean() + 1e-9))
-        for fold in np.unique(folds):
-            known = folds != fold
-            held = ~known & np.isin(labels, labels[known])
-            fit = np.linalg.solve(kernel[np.ix_(known, known)] + _RIDGE * np.eye(known.sum()), targets[known])
-            errors[at] += ((kernel[np.ix_(held, known)] @ fit - targets[held]) ** 2).sum()
-    print("errors", errors.round(1))
+        inverse = np.linalg.inv(kernel + _RIDGE * np.eye(len(kernel)))
+        for rows, counts in zip(groups, learnable, strict=True):
+            # This is what a fit without the fold would miss on it, so one inverse serves every fold.
+            misses = np.linalg.solve(inverse[np.ix_(rows, rows)], inverse[rows] @ targets)
+            errors[at] += (misses[counts] ** 2).sum()
     return _SCENE_WEIGHTS[np.argmax(errors <= _AS_GOOD * errors.min())]
 
 

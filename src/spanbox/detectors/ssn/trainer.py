@@ -48,6 +48,7 @@ def train(dataset: Dataset, monitor: Monitor, start: ActionDetector | None = Non
     windows = np.geomspace(shortest, longest, int(np.log(longest / shortest) / np.log(1.3)) + 2).round(2)
     levels = start.settings.levels if start else int(np.clip(np.ceil(np.log2(longest / 2)), 3, 9))
     layout = Layout.of(extraction, channels)
+    require(layout.actor or not options.mirror, "--mirror needs the actor's motion; `spanbox features` describes it")
     examples = float(np.median(dataset.regions_per_class()))
     vote_share = _EVEN_SAY / (_EVEN_SAY + examples) if layout.actor else 0.0
     sizes = tuple(np.unique(windows).tolist())
@@ -100,7 +101,7 @@ def _continued(start: ActionDetector, settings: Settings, source: StrPath) -> Ne
 
 
 def _at_one_rate(dataset: Dataset, source: StrPath, start: Settings | None) -> tuple[list[Array], float]:
-    """Each video's features at the rate of `start`, or else at the median number of snippets a second, and that number."""
+    """Each video's features at one number of snippets a second, and that number: that of `start`, or the median."""
     items, durations = dataset.items, dataset.items.size[:, 0]
     features = list(stored_features(items, source, start))
     if unknown := items.id[durations == 0].tolist():
