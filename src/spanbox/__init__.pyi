@@ -23,12 +23,17 @@ from .metrics.accumulator import Accumulator as Accumulator
 from .metrics.comparison import Comparison as Comparison
 from .metrics.matches import Matches as Matches
 from .metrics.scores import Scores as Scores
+from .metrics.tracking.scores import TrackScores as TrackScores
+from .runtime.progress import Check as Check
+from .runtime.progress import Stage as Stage
 from .study.demo import demo as demo
 from .study.runner import run_study as run_study
+from .tasks.auditing import audit as audit
 from .tasks.detection import detect as detect
 from .tasks.evaluation import compare as compare
 from .tasks.evaluation import evaluate as evaluate
 from .tasks.export import export as export
 from .tasks.previews import preview as preview
 from .tasks.previews import show_model as show_model
+from .tasks.tracking import track as track
 from .tasks.training import train as train
