@@ -114,6 +114,18 @@ def test_a_model_of_version_1_finds_the_same_in_old_features_new_features_and_ba
     assert spanbox.load_detector("n").settings.extraction == spanbox.load_detector("m").settings.extraction
 
 
+def test_votes_need_no_float64_on_the_device():
+    from networks import WithoutFloat64
+
+    detector, features = (
+        spanbox.load_detector(STORED / "action-2.safetensors"),
+        np.load(STORED / "features-2/actor.npy"),
+    )
+    with WithoutFloat64() as device:
+        detections = detector.find(features)
+    assert device.sent and np.array_equal(detections.corners, detector.find(features).corners)
+
+
 def test_a_stored_model_of_version_2_finds_what_it_did():
     found = spanbox.detect(STORED / "action-2.safetensors", STORED / "features-2")
     best = found.regions[found.regions.score > 0.5]

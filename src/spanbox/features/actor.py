@@ -64,15 +64,15 @@ class ActorMotion:
 
     def _steadied(self, first: Pixels, second: Pixels) -> Pixels:
         """The second frame from where the first was taken. The camera's motion is that of most of the picture."""
-        points = np.dstack(np.meshgrid(*[np.arange(_SIDE, dtype=np.float32)] * 2))
-        moved = points + self._coarse.calc(first, second, None)
-        grid = np.s_[3::6, 3::6]
-        camera, _ = cv2.estimateAffinePartial2D(
-            points[grid].reshape(-1, 2), moved[grid].reshape(-1, 2), method=cv2.LMEDS
-        )
+        y, x = np.mgrid[3:_SIDE:6, 3:_SIDE:6].reshape(2, -1)
+        points = np.column_stack([x, y]).astype(np.float32)
+        moved = points + self._coarse.calc(first, second, None)[y, x]
+        camera, _ = cv2.estimateAffinePartial2D(points, moved, method=cv2.LMEDS)
         # What has left the picture is filled in from the first frame, so it shows no change.
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(second, camera, first.shape, first.copy(), flags, cv2.BORDER_TRANSPARENT)
+        steadied = first.copy()
+        cv2.warpAffine(second, camera, first.shape, steadied, flags, cv2.BORDER_TRANSPARENT)
+        return steadied
 
 
 def _flow_finder(patch: int, stride: int, level: int) -> Any:

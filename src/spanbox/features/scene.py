@@ -28,4 +28,5 @@ def scene_mirror_order() -> Ints:
 
 
 def small_grey(frame: Pixels, side: int) -> Pixels:
-    return cv2.resize(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), (side, side), interpolation=cv2.INTER_AREA)
+    grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+    return np.asarray(cv2.resize(grey, (side, side), interpolation=cv2.INTER_AREA), np.uint8)

@@ -28,7 +28,7 @@ class Stretches:
     windows: Floats
     size: int
     layout: Layout
-    mirrored: float  # the share of stretches that are, where the layout has an actor
+    mirrored: float  # the share of mirror images, if the layout has the actor's channels
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
         channels = self.features[0].shape[1]
