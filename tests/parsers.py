@@ -3,6 +3,7 @@
 import io
 import json
 import struct
+from base64 import b64encode
 from functools import cache
 from pathlib import Path
 
@@ -48,6 +49,30 @@ SAMPLES = {
     "spans.csv": "video,start,end,label,fps,frame_count\nv,0:01,2.5,x,25,100\n",
     "spans.json": '{"database": {"v": {"duration": 10, "fps": 5, "annotations": [{"label": "x", "segment": [1, 2]}]}}}',
     "list.txt": "# 1\nv\n100\n1\n1\n3 10 50\n2\n3 0.5000 1.0000 10 30\n0 0.0000 0.0000 60 90\n",
+    "cvat.xml": '<annotations><image name="a.png" width="96" height="64"><box label="x" xtl="1" ytl="2" xbr="30" '
+    'ybr="40" rotation="9" group_id="1"><attribute name="n">2</attribute></box><polygon label="x" group_id="1" '
+    'points="1,2;9,2;9,9"/><mask label="x" rle="1, 3" left="1" top="1" width="2" height="2"/><skeleton label="y">'
+    '<points label="p" points="3,4"/></skeleton><ellipse label="x" cx="9" cy="9" rx="3" ry="4"/></image></annotations>',
+    "tracks.xml": "<annotations><meta><task><stop_frame>9</stop_frame><frame_filter>step=2</frame_filter></task></meta>"
+    '<track id="0" label="x"><box frame="0" xtl="1" ytl="2" xbr="30" ybr="40"/><box frame="6" outside="1" xtl="1" '
+    'ytl="2" xbr="9" ybr="9"/></track></annotations>',
+    "labelme.json": '{"shapes": [{"label": "x", "points": [[30, 40], [1, 2]], "shape_type": "rectangle", "group_id": 1},'
+    '{"label": "p", "points": [[3, 4]], "shape_type": "point", "group_id": 1}, {"label": "x", "shape_type": "circle", '
+    '"points": [[9, 9], [9, 5]]}, {"label": "x", "shape_type": "mask", "points": [[1, 1], [2, 1]], "flags": {"a": true}, '
+    f'"mask": "{b64encode(png([[1, 0]])).decode()}"}}], "imagePath": "a.png", "imageWidth": 96, "imageHeight": 64}}',
+    "studio.json": '[{"data": {"image": "b.png"}, "annotations": [{"result": [{"id": "a", "original_width": 2, '
+    '"original_height": 1, "value": {"x": 1, "y": 2, "width": 30, "height": 40, "rotation": 9, "labels": ["x"]}}, '
+    '{"original_width": 2, "original_height": 1, "value": {"rle": [0, 0, 0, 8, 57, 27, 252, 96, 17, 255, 128]}}, '
+    '{"original_width": 2, "original_height": 1, "parentID": "a", "value": {"x": 5, "y": 9}}]}]}]',
+    "studio-video.json": '[{"data": {"video": "v.mp4", "width": 96, "height": 64}, "annotations": [{"result": [{"value": '
+    '{"framesCount": 9, "sequence": [{"frame": 2, "x": 1, "y": 2, "width": 30, "height": 40}]}}]}]}]',
+    "a.eaf": '<ANNOTATION_DOCUMENT><TIME_ORDER><TIME_SLOT TIME_SLOT_ID="s" TIME_VALUE="10"/><TIME_SLOT TIME_SLOT_ID="e" '
+    'TIME_VALUE="90"/></TIME_ORDER><TIER TIER_ID="x"><ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="a" '
+    'TIME_SLOT_REF1="s" TIME_SLOT_REF2="e"/></ANNOTATION></TIER><TIER TIER_ID="y"><ANNOTATION><REF_ANNOTATION '
+    'ANNOTATION_ID="b" ANNOTATION_REF="a"/></ANNOTATION></TIER></ANNOTATION_DOCUMENT>',
+    "audacity.txt": "0.5\t2.5\tx\n\\\t100.0\t900.0\n3\t3\ty\n",
+    "boris.csv": "Observation id,Source,Time offset (s),Media duration (s),FPS,Behavior,Behavior type,Time\n"
+    "o,player #1:a.mp4;b.mp4,0,9;9,25;25,x,START,10\no,player #1:a.mp4;b.mp4,0,9;9,25;25,x,STOP,12\n",
     "a.vec": bytes([2, 2, 1, 2, 3, 4, 255, 5, 6, 7, 8, 1]),
     "m.bin": b"\1\0\0\0" + np.array([((0, 1), (1, 0), 0.5, 1, 0, 0.5, 0.5)], ROUND).tobytes(),
 }
@@ -57,6 +82,17 @@ SHAPE_SETS = {
     "obb": ("a.yaml", "masks"),
     "labelTxt": ("", "dota"),
     "masks": ("", "dota"),
+}
+# The annotation tools' files, each with another tool's format to write. They are hidden too.
+TOOLS = {
+    "cvat.xml": "label-studio",
+    "tracks.xml": "cvat",
+    "labelme.json": "cvat",
+    "studio.json": "labelme",
+    "studio-video.json": "cvat",
+    "a.eaf": "audacity",
+    "audacity.txt": "elan",
+    "boris.csv": "label-studio",
 }
 TRUTHS = {"found-pose": "pose/a.yaml", "found-obb": "obb/a.yaml", "found-dota": "labelTxt"}
 # The models' header lengths are put right after the damage, which lets it reach past the safetensors library.
@@ -75,7 +111,7 @@ def sample(name):
 
 
 def _place(name):
-    return f".shapes/{name}" if "/" in name else name
+    return f".shapes/{name}" if "/" in name or name in TOOLS else name
 
 
 def prepare():
@@ -112,6 +148,8 @@ def use(name, data):
     if folder in SHAPE_SETS:
         labels, to = SHAPE_SETS[folder]
         spanbox.data.convert(f".shapes/{folder}/{labels}", ".out", force=True, to=to)
+    elif name in TOOLS:
+        spanbox.data.convert(_place(name), ".out", force=True, to=TOOLS[name])
     elif folder in TRUTHS:
         shapes = {"iou_type": "keypoints", "sigmas": [0.1, 0.1]} if folder == "found-pose" else {}
         spanbox.evaluate(f".shapes/{TRUTHS[folder]}", f".shapes/{folder}", **shapes)

@@ -216,15 +216,6 @@ def test_the_pictures_of_an_lvis_file_are_found_by_their_addresses():
     assert load("lvis.json", images="val2017").items.path[0].endswith("000007.jpg")
 
 
-def test_other_tools_files_are_refused_by_name(shared):
-    names = {"cvat": "CVAT", "label_studio": "Label Studio", "labelme": "LabelMe", "elan": "ELAN"}
-    for folder, name in names.items():
-        for file in (shared / "exports" / folder).iterdir():
-            if not file.name.endswith("coco.json"):
-                with pytest.raises(SpanboxError, match=name):
-                    load(file)
-
-
 def test_labels_that_are_not_read_are_an_error_and_other_files_are_counted():
     yolo = {"set/data.yaml": "train: images\nnames: [cat]\n", "set/images/a.png": None}
     files(yolo | {"set/label/a.txt": "0 .5 .5 .2 .2\n"})

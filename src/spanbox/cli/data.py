@@ -6,7 +6,20 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import spanbox
-from spanbox.cli.options import Data, Force, Groups, Json, Output, OutputFolder, Reading, Seed, Subset, Writing, call
+from spanbox.cli.evaluation import Detections
+from spanbox.cli.options import (
+    Data,
+    Force,
+    Groups,
+    Json,
+    Output,
+    OutputFolder,
+    Reading,
+    Seed,
+    Subset,
+    Writing,
+    call,
+)
 
 EXAMPLE = "spanbox data check train.json"
 
@@ -34,11 +47,24 @@ def build(
 
 
 def convert(
-    data: Data, /, *, output: OutputFolder, json: Json = False, writing: Writing = None, reading: Reading = None
+    data: Data,
+    /,
+    *,
+    output: OutputFolder,
+    threshold: str | None = None,
+    detected_on: Path | None = None,
+    json: Json = False,
+    writing: Writing = None,
+    reading: Reading = None,
+    detections: Detections = None,
 ) -> int:
-    """Write a data set in another format.
+    """Write a data set in another format, or detections as pre-labels.
 
     Example: spanbox data convert VOC2007 -o voc-as-yolo --to yolo
+
+    Args:
+        threshold: The data is detections; keep those with this score or more. A number, or a file of `eval`'s.
+        detected_on: The data set or the folder whose pictures and classes the detections name.
     """
     return call(spanbox.data.convert, locals())
 

@@ -14,20 +14,22 @@ import numpy as np
 from spanbox.core.arrays import batches, objects
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, skip_or_refuse
-from spanbox.core.options import with_help_of
+from spanbox.core.options import refuse_options, with_help_of
 from spanbox.core.results import Written, markdown_table
 from spanbox.data.output_checks import claimed_for, refuse_losing_pictures
 from spanbox.data.output_names import named
 from spanbox.data.plan import Plan
+from spanbox.data.pre_labels import pre_labels
 from spanbox.data.recipes import Recipe, RecipeLike, StepCount, load_recipe, planned
 from spanbox.data.validation import backgrounds, clipped, inspected
-from spanbox.formats.dataset_manifest import describe
+from spanbox.formats.dataset_manifest import PRE_LABELS, describe
 from spanbox.formats.loader import Data, read_dataset
-from spanbox.formats.options import ReadOptions, WriteOptions
+from spanbox.formats.options import PredOptions, ReadOptions, WriteOptions
 from spanbox.formats.registry import Format
 from spanbox.formats.writer import STAGING, image_folders, target_format, write_labels
 from spanbox.io.files import kind_of
 from spanbox.io.manifest import VERSION, Manifest, write_manifest
+from spanbox.io.threshold_file import Threshold
 from spanbox.media.durations import measured
 from spanbox.runtime.digests import digest, stamps
 from spanbox.runtime.outputs import output_folder
@@ -52,12 +54,22 @@ class Built(Written):
         return f"{table}\n{super().__str__()}" if len(self.steps) > 1 else super().__str__()
 
 
-@with_help_of(WriteOptions, ReadOptions)
+@with_help_of(WriteOptions, ReadOptions, PredOptions)
 def convert(
     data: Data,
     output: StrPath,
     *,
     to: str | None = None,
+    threshold: Threshold | None = None,
+    detected_on: Data | None = None,
+    subset: str | None = None,
+    pred_format: str | None = None,
+    skip_unknown: bool = False,
+    pred_boxes: str | None = None,
+    first_class: int | None = None,
+    pred_classes: str | None = None,
+    pred_ids: str | None = None,
+    pred_time_unit: str | None = None,
     labels_only: bool = False,
     workers: int | None = None,
     cluster: str | None = None,
@@ -72,8 +84,17 @@ def convert(
     skip_bad: bool = False,
     progress: Progress = silent,
 ) -> Built:
-    """Write a data set in the format `to`. Images are copied byte for byte, unless they need turning upright."""
-    reading, writing = ReadOptions.among(locals()), WriteOptions.among(locals())
+    """Write a data set in the format `to`. Images are copied byte for byte, unless they need turning upright.
+
+    With a `threshold`, `data` is detections, and those that reach it are written as pre-labels. `detected_on` is the
+    data set or the folder whose pictures and classes they name.
+    """
+    reading, writing, pred = ReadOptions.among(locals()), WriteOptions.among(locals()), PredOptions.among(locals())
+    if threshold is not None:
+        return write_dataset(pre_labels(data, threshold, detected_on, pred, reading), output, reading, writing)
+    target = "a data set; detections need --threshold"
+    refuse_options(target, detected_on=detected_on is not None)
+    pred.require_only([], target)
     return write_dataset(read_dataset(data, reading, in_frames=True), output, reading, writing)
 
 
@@ -162,7 +183,7 @@ def _write(
         progress("Writing labels", 0, 1)
         notes = write_labels(made, format, folder)
         shutil.rmtree(folder / STAGING, ignore_errors=True)
-        made_by: dict[str, Any] = {}
+        made_by = _origin(dataset)
         origins: dict[str, list[Any]] = {}
         if recipe.steps:
             made_by = {"recipe": msgspec.to_builtins(recipe), "seed": seed, "counts": list(map(asdict, counts))}
@@ -193,8 +214,12 @@ def _write_video_labels(dataset: Dataset, format: Format, output: StrPath) -> Bu
     """Videos are large and never change, so only their labels are written."""
     with output_folder(output) as folder:
         notes = write_labels(dataset, format, folder)
-        write_manifest(folder, Manifest(VERSION, format.name, pixels=False))
+        write_manifest(folder, Manifest(VERSION, format.name, pixels=False, made_by=_origin(dataset)))
     return Built(str(output), dataset.summary, dataset.notes + notes)
+
+
+def _origin(dataset: Dataset) -> dict[str, Any]:
+    return {PRE_LABELS: True} if dataset.is_results else {}
 
 
 def _job_digest(sources: Dataset, plan: Plan, made: Dataset, format: Format, recipe: Recipe) -> str:

@@ -43,7 +43,7 @@ def approximated(regions: Regions, items: Items, format: Format) -> tuple[Region
     if regions.masks and (empty := regions.masks.present & (regions.masks.area == 0)).any():
         notes += tally("regions whose mask is empty, left out", names[empty])
         regions, names = regions[~empty], names[~empty]
-    regions, sizes = _without_twins(regions, target), items.size[regions.item]
+    regions, sizes = without_twins(regions, target), items.size[regions.item]
     had = regions.has(target)
     for source in OUTLINES:
         if not (rows := regions.has(source) & ~regions.has(target)).any():
@@ -66,7 +66,7 @@ def approximated(regions: Regions, items: Items, format: Format) -> tuple[Region
     return replace(regions, low=corners[:, :2], high=corners[:, 2:], stated_size=None), tuple(notes)
 
 
-def _without_twins(regions: Regions, target: str) -> Regions:
+def without_twins(regions: Regions, target: str) -> Regions:
     """A polygon that is its oriented box is one shape, and nothing is lost with either."""
     if not (regions.polygons and regions.oriented):
         return regions

@@ -5,15 +5,37 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from spanbox.core.arrays import objects
 from spanbox.core.dataset import Dataset, Items, split_role
 from spanbox.formats.registry import FORMATS
 from spanbox.formats.yolo.layout import split_folders
-from spanbox.io.manifest import VERSION, ImageEntry, Manifest
+from spanbox.io.manifest import VERSION, ImageEntry, Manifest, read_manifest, read_manifest_as
 from spanbox.io.name_matcher import NameTie, match_names
-from spanbox.io.names import without_suffix
+from spanbox.io.names import IMAGE_SUFFIXES, suffix, without_suffix
+from spanbox.runtime.inventory import MANIFEST, entries, file_checksum
+
+PRE_LABELS = "pre_labels"  # in `made_by`, for a set that was made from detections
+
+
+def is_of_detections(manifest: Manifest) -> bool:
+    return bool(manifest.made_by.get(PRE_LABELS))
+
+
+class _Written(msgspec.Struct):
+    files: dict[str, str] = {}
+
+
+def is_unreviewed(dataset: Dataset) -> bool:
+    """Whether it is pre-labels that spanbox wrote, and of which no file was edited since."""
+    folder = next((Path(file).parent for file in dataset.sources if Path(file).name == MANIFEST), None)
+    if folder is None or not (manifest := read_manifest(folder)) or not is_of_detections(manifest):
+        return False
+    written = read_manifest_as(_Written, folder) or _Written()
+    labels = (name for name in entries(folder) if name != MANIFEST and suffix(name) not in IMAGE_SUFFIXES)
+    return all(written.files.get(name, "") in ("", file_checksum(f"{folder}/{name}")) for name in labels)
 
 
 def describe(dataset: Dataset, format: str, made_by: dict[str, Any], origins: Mapping[str, list[Any]]) -> Manifest:
@@ -27,7 +49,7 @@ def describe(dataset: Dataset, format: str, made_by: dict[str, Any], origins: Ma
     )
 
 
-def _entries(items: Items, manifest: Manifest) -> list[ImageEntry | None]:
+def _described(items: Items, manifest: Manifest) -> list[ImageEntry | None]:
     """What the manifest says of each item, if anything."""
     images = manifest.images
     if manifest.format == "tsv":
@@ -48,10 +70,10 @@ def _entries(items: Items, manifest: Manifest) -> list[ImageEntry | None]:
 def restored(dataset: Dataset, manifest: Manifest) -> Dataset:
     """Give a data set back its groups, splits, ids and class order. Images and classes added since stay as read."""
     items = dataset.items
-    entries = _entries(items, manifest)
-    items = replace(items, group=objects(entry.group if entry else "" for entry in entries))
-    known = [entry for entry in entries if entry]
-    if len(known) < len(entries) or not set(dataset.classes) <= set(manifest.classes):
+    described = _described(items, manifest)
+    items = replace(items, group=objects(entry.group if entry else "" for entry in described))
+    known = [entry for entry in described if entry]
+    if len(known) < len(described) or not set(dataset.classes) <= set(manifest.classes):
         return replace(dataset, items=items)
 
     # Some formats name no split, and YOLO and VOC have their own names. An image that the user moved stays moved.

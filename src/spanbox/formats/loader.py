@@ -12,7 +12,7 @@ from spanbox.core.bad_records import BadRecords
 from spanbox.core.dataset import Dataset, Unaligned
 from spanbox.core.errors import Note, SpanboxError, StrPath, choose, skip_or_refuse, some, tally
 from spanbox.core.options import with_help_of
-from spanbox.formats.dataset_manifest import restored
+from spanbox.formats.dataset_manifest import is_unreviewed, restored
 from spanbox.formats.keypoint_fields import keypoints_from_fields
 from spanbox.formats.options import TIME_UNITS, PredOptions, ReadOptions
 from spanbox.formats.recognition import format_of_file, format_of_folder, label_file_in, parts_by_split
@@ -80,6 +80,13 @@ def read_dataset(
     if dataset.in_frames and not in_frames:
         cause = "holds boxes in the frames of videos, and this command takes only boxes in images, or spans"
         raise SpanboxError(cause, dataset.source)
+    if of_file and not (items_only or unnamed) and is_unreviewed(dataset):
+        cause = "holds a model's pre-labels that nobody has corrected"
+        if for_scoring:
+            raise SpanboxError(
+                f"{cause}, and no truth; if they are right, `data convert` them once more", dataset.source
+            )
+        dataset = dataset.noting([Note(f"{dataset.source} {cause}")])
     items = dataset.items
     applicable = ["skip_bad", *_FOR_ITEMS[items.kind], *of_file]
     if (
@@ -185,7 +192,8 @@ def _read(source: Path, job: ReadJob) -> Dataset:
     dataset: Dataset = read(path, job)
     dataset = replace(dataset, regions=keypoints_from_fields(dataset.regions))
     if dataset.is_results and not (job.detections or job.unnamed):
-        raise SpanboxError("holds detections, not a data set; the truth comes first", source)
+        cause = "holds detections, not a data set; the truth comes first"
+        raise SpanboxError(f"{cause}. `data convert --threshold` makes pre-labels of them", source)
     family = format.module or format.name
     if manifest and manifest.format.startswith(family) and not dataset.items.are_videos:
         dataset = restored(dataset, manifest)

@@ -17,16 +17,19 @@ from spanbox.io.rows import SPREADSHEETS
 from spanbox.runtime.inventory import MANIFEST
 
 _OTHER_TOOLS = {
-    "LabelMe's own JSON": (b'"shapes"', b'"shape_type"'),
-    "Label Studio's own JSON": (b'"from_name"', b'"to_name"'),
     "Create ML's own JSON": (b'"annotations"', b'"coordinates"', b'"label"'),
-    "ELAN's own XML": (b"<ANNOTATION_DOCUMENT",),
-    "a project of BORIS": (b'"project_format_version"',),
 }
+_ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 
 
 def format_of_file(path: Path) -> Format:
     """An extension that only one format has decides, and else the content does."""
+    if kind_of(path) in _ARCHIVES:
+        raise SpanboxError("is an archive; unpack it, and name the folder that it gives", path)
+    if kind_of(path) == ".boris":
+        raise SpanboxError("is a project of BORIS; export its aggregated or tabular events, and name that file", path)
+    if borrower := next((format for format in READABLE.values() if format.claims(str(path))), None):
+        return borrower
     claimants = [format for format in READABLE.values() if kind_of(path) in format.suffixes.split()]
     if len(claimants) == 1:
         return claimants[0]
@@ -61,7 +64,10 @@ def format_of_folder(folder: Path, truth: Dataset | None = None) -> tuple[Format
     for format in READABLE.values():
         if (may_hold_labels := format.part("may_hold_labels")) and may_hold_labels(folder):
             return format, folder
-    raise SpanboxError("holds no labels in a format that spanbox reads; --format names one", folder)
+    hint = (
+        "unpack its archives" if any(kind_of(file) in _ARCHIVES for file in folder.iterdir()) else "--format names one"
+    )
+    raise SpanboxError(f"holds no labels in a format that spanbox reads; {hint}", folder)
 
 
 def _format_of_whole_folder(folder: Path) -> Format | None:
@@ -84,7 +90,7 @@ def _label_files(folder: Path, *, of_detections: bool = False) -> list[Path]:
 
 def _may_hold_labels(file: Path) -> bool:
     """By its content, or by an extension whose format has no test for that."""
-    own = [format for format in READABLE.values() if kind_of(file) in format.suffixes.split()]
+    own = [format for format in READABLE.values() if kind_of(file) in f"{format.suffixes} {format.borrowed}".split()]
     return kind_of(file) in SPREADSHEETS or any(format.is_label_file(str(file)) for format in own)
 
 

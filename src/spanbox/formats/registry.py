@@ -25,6 +25,7 @@ from typing import Any
 
 BOXES, SPANS = (2,), (1,)  # the regions' number of axes
 _USUAL_PICTURES = ".png .jpg .jpeg .bmp .tif .tiff .webp"  # those that Ultralytics loads
+_DRAWN = "polygons masks keypoints oriented difficult crowd score"
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,22 @@ class Format:
     pictures: str = ""  # the extensions that its tools look for, if not all
     module: str = ""  # in this package, if not `name`
     readable: bool = True
+    borrowed: str = ""  # other formats' extensions that its files have; `is_label_file` tells them apart
+    for_tool: bool = False  # an annotation tool's own, which is written only when asked for
     in_images: bool = True  # false if its boxes are always in videos; those that keep `frame` can hold such
 
     def part(self, name: str, default: Any = None) -> Any:
         """One of the functions or names that the top of this file lists."""
-        return getattr(importlib.import_module(f"spanbox.formats.{self.module or self.name}"), name, default)
+        module = self.module or self.name.replace("-", "_")
+        return getattr(importlib.import_module(f"spanbox.formats.{module}"), name, default)
 
     def is_label_file(self, path: str) -> bool:
         test = self.part("is_label_file")
         return bool(test(path)) if test else path.lower().endswith(tuple(self.suffixes.split()))
+
+    def claims(self, path: str) -> bool:
+        """Whether a file with a borrowed extension is its own."""
+        return path.lower().removesuffix(".gz").endswith(tuple(self.borrowed.split())) and self.is_label_file(path)
 
     def suits(self, axes: int, in_frames: bool) -> bool:
         return axes in self.axes and (self.keeps("frame") if in_frames else self.in_images)
@@ -73,10 +81,16 @@ _ALL = (
     ),
     Format("activitynet", SPANS, ".json", "split difficult crowd score", detections=".json"),
     Format("ssn", SPANS),
+    Format("boris", SPANS, borrowed=".csv .tsv .xlsx .xls .ods", for_tool=True),
+    Format("labelme", BOXES, holds=_DRAWN, images="images", pictures=_USUAL_PICTURES, borrowed=".json", for_tool=True),
+    Format("label-studio", BOXES + SPANS, "", f"split {_DRAWN} frame track", "images", borrowed=".json", for_tool=True),
+    Format("cvat", BOXES, "", f"split {_DRAWN} skeleton frame track", "images", borrowed=".xml", for_tool=True),
     Format("tsv", BOXES, holds="difficult crowd score", detections=".tsv"),
     Format("voc", BOXES, ".xml", "difficult crowd", "JPEGImages", pictures=".jpg"),
     Format("masks", BOXES, holds="masks difficult crowd score", images="images", pictures=_USUAL_PICTURES),
     Format("thumos", SPANS),
+    Format("elan", SPANS, ".eaf", holds="", for_tool=True),
+    Format("audacity", SPANS, holds="", borrowed=".txt", for_tool=True),
     Format("srt", SPANS, detections=".srt", module="subtitles", readable=False),
     Format("vtt", SPANS, detections=".vtt", module="subtitles", readable=False),
     Format(

@@ -14,6 +14,7 @@ from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, StrPath, choose, require, some, tally
 from spanbox.core.regions import SHAPES, Regions
 from spanbox.formats.approximation import OUTLINES, approximated
+from spanbox.formats.drawings.shape import areas_of_shapes
 from spanbox.formats.keypoint_fields import keypoints_as_fields
 from spanbox.formats.registry import FORMATS, WRITABLE, Format
 from spanbox.io.files import kind_of
@@ -37,7 +38,7 @@ _OPTIONAL_COLUMNS = {
 def target_format(dataset: Dataset, to: str | None) -> Format:
     """The named format, or else the one that the data came in, or else one that holds the most."""
     formats = {name: format for name, format in WRITABLE.items() if format.suits(dataset.axes, dataset.in_frames)}
-    richest = max(formats, key=lambda name: len(formats[name].holds or ""))
+    richest = max(formats, key=lambda name: (not formats[name].for_tool, len(formats[name].holds or "")))
     own = _own_kind(dataset, formats[dataset.format]) if dataset.format in formats else richest
     return formats[choose(to or own, formats, f"format for {dataset.holds}")]
 
@@ -68,7 +69,7 @@ def write_labels(dataset: Dataset, format: Format, folder: Path) -> tuple[Note, 
     holds_own = format.part("holds_field", lambda *_: False)
 
     def holds(level: str, name: str, value: object) -> bool:
-        if level == "file" and name in _OF_KEYPOINTS and format.keeps("keypoints"):
+        if level == "file" and name in _OF_KEYPOINTS and format.keeps("keypoints") and not format.for_tool:
             return True
         return bool(holds_own(level, name, value))
 
@@ -80,6 +81,9 @@ def write_labels(dataset: Dataset, format: Format, folder: Path) -> tuple[Note, 
     notes += shape_notes
     if not format.keeps("keypoints") and holds("region", "keypoints", []):
         regions = keypoints_as_fields(regions)
+    if format.for_tool and regions.area is not None:  # an area that is its outline's comes back with that
+        comes_back = np.isclose(regions.area, areas_of_shapes(regions), rtol=1e-3)
+        regions = replace(regions, area=np.where(comes_back, regions.volume, regions.area))
     lost = [name for name in _OPTIONAL_COLUMNS if name in regions.columns() and not format.keeps(name)]
     for name in lost:
         if count := _filled_rows(regions, name):
@@ -104,7 +108,7 @@ def write_labels(dataset: Dataset, format: Format, folder: Path) -> tuple[Note, 
     if "categories" in about and not holds("file", "categories", [{}]):
         categories = about.pop("categories")
         names = (name for fields in categories.values() for name in fields or ())
-        unheld = (name for name in names if name != "keypoints" or not format.keeps(name))
+        unheld = (name for name in names if name not in ("keypoints", "skeleton") or not format.keeps(name))
         notes += tally(f"{format.name} cannot hold these fields of classes", unheld, shown=_FIELDS_SHOWN)
     about = held("file", [about], "the file")[0]
     if categories and format.keeps("keypoints"):

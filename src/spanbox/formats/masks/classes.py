@@ -12,7 +12,7 @@ from spanbox.core.errors import Note, Place, SpanboxError
 from spanbox.core.masks import Masks
 from spanbox.formats.masks.png import VOID, box_of, values_of
 from spanbox.formats.records import ReadJob
-from spanbox.formats.voc.xml import parse_xml
+from spanbox.formats.xml import parse_xml
 from spanbox.io.class_list import read_class_list
 from spanbox.io.name_matcher import match_names
 from spanbox.io.names import child

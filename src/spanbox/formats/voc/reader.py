@@ -18,7 +18,7 @@ from spanbox.core.polygons import Polygons
 from spanbox.core.regions import CORNER_NAMES, Regions
 from spanbox.formats.records import ReadJob, flags, one_split_each, optional, turned
 from spanbox.formats.splits import splits_by_folder
-from spanbox.formats.voc.xml import fields_of, parse_xml
+from spanbox.formats.xml import fields_of, parse_xml
 from spanbox.io.class_list import numbered_classes
 from spanbox.io.files import file_start, kind_of, read_lines
 from spanbox.io.manifest import read_manifest
@@ -159,7 +159,7 @@ def _annotation(file: str, job: ReadJob) -> _Annotation | None:
     size = tree.find("size")
     if not elements and (tree.tag != "annotation" or tree.find(".//bndbox") is not None):
         if tree.tag == "annotations" and (tree.find("image") is not None or tree.find("track") is not None):
-            raise SpanboxError("is CVAT's own XML, not VOC; spanbox does not read it. Export as COCO or VOC", file)
+            raise SpanboxError("is CVAT's own XML, not VOC; name this file alone, or give --format cvat", file)
         if size is None or tree.find(".//bndbox") is not None:
             job.bad.add(f"is not a VOC file: its <{tree.tag}> has no <object>", file)
             return None

@@ -13,7 +13,7 @@ from spanbox.core.errors import Note, tally
 from spanbox.formats.records import write_label_files
 from spanbox.formats.splits import usual_split_names
 from spanbox.formats.voc.reader import FROM_ONE, IMAGE_TAGS, IMAGES, OBJECT_TAGS
-from spanbox.formats.voc.xml import ILLEGAL, element_text, is_tag
+from spanbox.formats.xml import ILLEGAL, element_text, is_tag
 from spanbox.io.names import without_suffix
 from spanbox.io.numbers import tidy
 

@@ -30,6 +30,12 @@ def parse_xml(path: str) -> Element:
         raise SpanboxError(f"{error}; save it as UTF-8", path, 1) from error
 
 
+def xml_text(root: Element, *, declaration: bool = True) -> str:
+    ElementTree.indent(root)
+    text = ILLEGAL.sub(" ", ElementTree.tostring(root, "unicode")).replace("\r", "&#13;")
+    return '<?xml version="1.0" encoding="utf-8"?>\n' * declaration + text + "\n"
+
+
 def fields_of(parent: Element, known: Container[str] = (), depth: int = 0) -> dict[str, Any]:
     """The children that are not `known`, as values. A tag that repeats gives a list."""
     values: dict[str, list[Any]] = {}

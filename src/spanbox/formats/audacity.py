@@ -1,0 +1,63 @@
+"""Audacity's labels: a file for each recording, of `start end label` between tabs."""
+
+import re
+from pathlib import Path
+
+from spanbox.core.dataset import Dataset
+from spanbox.core.errors import Note, require
+from spanbox.formats.drawings.reading import Drawings, items_of, label_files
+from spanbox.formats.drawings.shape import Shape, finite
+from spanbox.formats.drawings.videos import file_names, recording_id, with_videos, write_videos
+from spanbox.formats.drawings.writing import shapes_by_item
+from spanbox.formats.records import ReadJob
+from spanbox.io.files import bare_name, file_start, kind_of, read_text
+from spanbox.io.numbers import to_float
+
+_FREQUENCIES = ("low_frequency", "high_frequency")  # on a line of their own, after a backslash
+_FIRST_LINE = re.compile(rb"-?\d+([.,]\d+)?\t-?\d+([.,]\d+)?(\t[^\t\r\n]*)?(\r|\n|$)")
+
+
+def is_label_file(path: str) -> bool:
+    return kind_of(path) == ".txt" and bool(_FIRST_LINE.match(file_start(path)))
+
+
+def recognise_folder(folder: Path) -> bool:
+    return any(is_label_file(str(file)) for file in sorted(folder.glob("[!.]*.txt"))[:5] if file.is_file())
+
+
+def holds_field(level: str, name: str, value: object) -> bool:
+    return level == "region" and name in _FREQUENCIES and type(value) in (int, float)
+
+
+def read(path: Path, job: ReadJob) -> Dataset:
+    files, drawings = label_files(path, "audacity"), Drawings(job)
+    for item, file in enumerate(files):
+        spans: list[Shape] = []
+        for number, line in enumerate(read_text(file).splitlines(), 1):
+            first, second, third = [*line.split("\t", 2), "", ""][:3]
+            with drawings.record(file, number):
+                if first == "\\":
+                    require(spans, "frequencies must follow their label")
+                    stated = zip(_FREQUENCIES, _numbers(second, third), strict=True)
+                    spans[-1].fields = {name: hertz for name, hertz in stated if hertz >= 0}
+                elif line.strip():
+                    spans.append(Shape("box", third, _numbers(first, second), place=(file, number)))
+        drawings.add_each(item, spans)
+    names = [recording_id(re.sub(r"(?i)\.(audacity|labels?)$", "", bare_name(file))) for file in files]
+    return with_videos(drawings.dataset(items_of([{"id": name} for name in names], 1), files), files, path, job)
+
+
+def _numbers(*words: str) -> list[float]:
+    return finite(to_float(word.replace(",", ".")) for word in words)  # some versions write the user's decimal mark
+
+
+def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
+    texts = ["".join(map(_lines, spans)) for spans in shapes_by_item(dataset)]
+    write_videos(dataset.items, folder, file_names(dataset.items, ".txt"), texts)
+    return ()
+
+
+def _lines(span: Shape) -> str:
+    start, end = span.numbers
+    low, high = (span.fields.get(name, -1) for name in _FREQUENCIES)
+    return f"{start:.6f}\t{end:.6f}\t{span.label}\n" + (f"\\\t{low:.6f}\t{high:.6f}\n" if span.fields else "")
