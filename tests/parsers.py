@@ -56,18 +56,18 @@ SAMPLES = {
     "tracks.xml": "<annotations><meta><task><stop_frame>9</stop_frame><frame_filter>step=2</frame_filter></task></meta>"
     '<track id="0" label="x"><box frame="0" xtl="1" ytl="2" xbr="30" ybr="40"/><box frame="6" outside="1" xtl="1" '
     'ytl="2" xbr="9" ybr="9"/></track></annotations>',
-    "labelme.json": '{"shapes": [{"label": "x", "points": [[30, 40], [1, 2]], "shape_type": "rectangle", "group_id": 1},'
-    '{"label": "p", "points": [[3, 4]], "shape_type": "point", "group_id": 1}, {"label": "x", "shape_type": "circle", '
-    '"points": [[9, 9], [9, 5]]}, {"label": "x", "shape_type": "mask", "points": [[1, 1], [2, 1]], "flags": {"a": true}, '
+    "labelme.json": '{"shapes": [{"label": "x", "points": [[30, 40], [1, 2]], "shape_type": "rectangle"}, '
+    '{"label": "p", "points": [[3, 4]], "shape_type": "point"}, {"label": "x", "shape_type": "circle", "group_id": 1, '
+    '"points": [[9, 9], [9, 5]]}, {"label": "x", "shape_type": "mask", "points": [[1, 1], [2, 1]], "group_id": 1, '
     f'"mask": "{b64encode(png([[1, 0]])).decode()}"}}], "imagePath": "a.png", "imageWidth": 96, "imageHeight": 64}}',
     "studio.json": '[{"data": {"image": "b.png"}, "annotations": [{"result": [{"id": "a", "original_width": 2, '
     '"original_height": 1, "value": {"x": 1, "y": 2, "width": 30, "height": 40, "rotation": 9, "labels": ["x"]}}, '
     '{"original_width": 2, "original_height": 1, "value": {"rle": [0, 0, 0, 8, 57, 27, 252, 96, 17, 255, 128]}}, '
     '{"original_width": 2, "original_height": 1, "parentID": "a", "value": {"x": 5, "y": 9}}]}]}]',
-    "studio-video.json": '[{"data": {"video": "v.mp4", "width": 96, "height": 64}, "annotations": [{"result": [{"value": '
-    '{"framesCount": 9, "sequence": [{"frame": 2, "x": 1, "y": 2, "width": 30, "height": 40}]}}]}]}]',
-    "a.eaf": '<ANNOTATION_DOCUMENT><TIME_ORDER><TIME_SLOT TIME_SLOT_ID="s" TIME_VALUE="10"/><TIME_SLOT TIME_SLOT_ID="e" '
-    'TIME_VALUE="90"/></TIME_ORDER><TIER TIER_ID="x"><ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="a" '
+    "studio-video.json": '[{"data": {"video": "v.mp4", "width": 96, "height": 64}, "annotations": [{"result": '
+    '[{"value": {"framesCount": 9, "sequence": [{"frame": 2, "x": 1, "y": 2, "width": 30, "height": 40}]}}]}]}]',
+    "a.eaf": '<ANNOTATION_DOCUMENT><TIME_ORDER><TIME_SLOT TIME_SLOT_ID="s" TIME_VALUE="10"/><TIME_SLOT '
+    'TIME_SLOT_ID="e" TIME_VALUE="90"/></TIME_ORDER><TIER TIER_ID="x"><ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="a" '
     'TIME_SLOT_REF1="s" TIME_SLOT_REF2="e"/></ANNOTATION></TIER><TIER TIER_ID="y"><ANNOTATION><REF_ANNOTATION '
     'ANNOTATION_ID="b" ANNOTATION_REF="a"/></ANNOTATION></TIER></ANNOTATION_DOCUMENT>',
     "audacity.txt": "0.5\t2.5\tx\n\\\t100.0\t900.0\n3\t3\ty\n",
@@ -111,7 +111,7 @@ def sample(name):
 
 
 def _place(name):
-    return f".shapes/{name}" if "/" in name or name in TOOLS else name
+    return f".shapes/{name}" if "/" in name else f".tools/{name}" if name in TOOLS else name
 
 
 def prepare():

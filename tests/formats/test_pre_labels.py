@@ -67,7 +67,8 @@ def test_label_studio_gets_predictions_which_are_read_only_as_detections():
 
 def test_pre_labels_are_truth_only_once_they_are_edited_or_converted_again():
     convert("names.json", "out", to="cvat", threshold=0.5, images="set")
-    assert 'source="auto"' in (text := Path("out/annotations.xml").read_text())
+    text = Path("out/annotations.xml").read_text()
+    assert 'source="auto"' in text
     for truth in ("out", "out/annotations.xml"):
         with pytest.raises(SpanboxError, match="pre-labels that nobody has corrected"):
             spanbox.evaluate(truth, "names.json")

@@ -181,7 +181,10 @@ def _track(track: Element, task: _Task, offset: int, name: str, file: str, drawi
     inside = [own.get("outside") != "1" and math.inf not in box for (_, own), box in zip(listed, boxes, strict=True)]
     boxes = [box if math.inf not in box else [0] * 5 for box in boxes]  # a skeleton with all its points outside
     frames = [frame for frame, _ in listed]
-    for at, frame, (*box, degrees) in interpolated(frames, boxes, inside, task.last, task.step):
+    # Where a track lists its interpolated frames too, a gap is frames that were deleted.
+    is_complete = any(own.get("keyframe") == "0" for _, own in listed)
+    goes_on = [is_inside and not is_complete for is_inside in inside]
+    for at, frame, (*box, degrees) in interpolated(frames, boxes, goes_on, task.last, task.step):
         shape = replace(keys[at], frame=frame, track=int(id_), place=(file, f"track {id_:g}, frame {frame}"))
         if not inside[at]:
             drawings.count("shapes marked `outside`, which only end their track's stretch, left out", name)

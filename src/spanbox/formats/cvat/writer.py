@@ -80,7 +80,7 @@ def _pictures(dataset: Dataset, shapes: Iterator[list[Shape]]) -> Element:
         for shape in own:
             write_shape(image, shape, _identity(shape) | built_in(shape))
         for tag in _fields(dataset, item).get(TAGS, ()):
-            SubElement(image, "tag", label=tag, source="manual")
+            SubElement(image, "tag", label=tag, source="manual", subset=split)
             tags[tag] = None
         _note_attributes(own, attributes)
     labels = _labels(project, dataset, attributes)

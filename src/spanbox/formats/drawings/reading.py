@@ -221,7 +221,7 @@ class Drawings:
 
 def _column(shape: Shape) -> str:
     """Which part of a region a shape gives."""
-    is_marked = shape.kind == "polygon" and len(shape.numbers) == 8 and shape.fields.get(ORIENTED) is True
+    is_marked = shape.fields.get(ORIENTED) is True and (shape.kind, len(shape.numbers)) in (("polygon", 8), ("box", 4))
     is_turned = shape.degrees % 360 and shape.numbers[0] <= shape.numbers[2] and shape.numbers[1] <= shape.numbers[3]
     return ORIENTED if is_marked or is_turned else shape.kind
 

@@ -69,7 +69,9 @@ def with_pictures_measured(items: Items) -> Items:
 
 
 def _as_listed(items: Items, files: Sequence[str], table: Path) -> Items:
-    sheet = Sheet.read(table, {name: [name] for name in _COLUMNS}, set(_COLUMNS).__eq__, ", ".join(_COLUMNS))
+    sheet = Sheet.read(
+        table, {name: [name] for name in _COLUMNS}, lambda has: len(has) == len(_COLUMNS), ", ".join(_COLUMNS)
+    )
     row_of = {name: row for row, name in enumerate(sheet.text("labels"))}
     rows = np.array([row_of.get(base_name(file), -1) for file in files], np.int64)
 

@@ -83,7 +83,8 @@ def _turned_box(corners: Floats) -> Shape:
     first, second, third, _ = points = [complex(*corner) for corner in corners.tolist()]
     centre, width, height = sum(points) / 4, abs(second - first), abs(third - second)
     box = [centre.real - width / 2, centre.imag - height / 2, centre.real + width / 2, centre.imag + height / 2]
-    return Shape("box", "", tidy(np.round(box, 6)), degrees=round(math.degrees(cmath.phase(second - first)), 6) % 360)
+    degrees = round(math.degrees(cmath.phase(second - first)), 6) % 360
+    return Shape("box", "", tidy(np.round(box, 6)), {} if degrees else {ORIENTED: True}, degrees)
 
 
 def point_names(dataset: Dataset) -> list[list[str]]:
