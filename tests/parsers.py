@@ -67,9 +67,10 @@ SAMPLES = {
     "studio-video.json": '[{"data": {"video": "v.mp4", "width": 96, "height": 64}, "annotations": [{"result": '
     '[{"value": {"framesCount": 9, "sequence": [{"frame": 2, "x": 1, "y": 2, "width": 30, "height": 40}]}}]}]}]',
     "a.eaf": '<ANNOTATION_DOCUMENT><TIME_ORDER><TIME_SLOT TIME_SLOT_ID="s" TIME_VALUE="10"/><TIME_SLOT '
-    'TIME_SLOT_ID="e" TIME_VALUE="90"/></TIME_ORDER><TIER TIER_ID="x"><ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="a" '
-    'TIME_SLOT_REF1="s" TIME_SLOT_REF2="e"/></ANNOTATION></TIER><TIER TIER_ID="y"><ANNOTATION><REF_ANNOTATION '
-    'ANNOTATION_ID="b" ANNOTATION_REF="a"/></ANNOTATION></TIER></ANNOTATION_DOCUMENT>',
+    'TIME_SLOT_ID="e" TIME_VALUE="90"/></TIME_ORDER><TIER TIER_ID="x"><ANNOTATION>'
+    '<ALIGNABLE_ANNOTATION ANNOTATION_ID="a" TIME_SLOT_REF1="s" TIME_SLOT_REF2="e"/></ANNOTATION></TIER>'
+    '<TIER TIER_ID="y"><ANNOTATION><REF_ANNOTATION ANNOTATION_ID="b" ANNOTATION_REF="a"/></ANNOTATION></TIER>'
+    "</ANNOTATION_DOCUMENT>",
     "audacity.txt": "0.5\t2.5\tx\n\\\t100.0\t900.0\n3\t3\ty\n",
     "boris.csv": "Observation id,Source,Time offset (s),Media duration (s),FPS,Behavior,Behavior type,Time\n"
     "o,player #1:a.mp4;b.mp4,0,9;9,25;25,x,START,10\no,player #1:a.mp4;b.mp4,0,9;9,25;25,x,STOP,12\n",

@@ -49,7 +49,7 @@ def test_a_sequence_comes_back_through_csv_with_its_very_lines():
     assert facts(load("table")) == EXPECTED and Path("again/s/gt/gt.txt").read_text() == TRUTH
     convert("set/s/det/det.txt", "found", to="mot")
     assert Path("found/s/det/det.txt").read_text() == Path("set/s/det/det.txt").read_text()
-    with pytest.raises(SpanboxError, match="for boxes in videos 'coco'; choose from mot, csv"):
+    with pytest.raises(SpanboxError, match="for boxes in videos 'coco'; choose from mot, label-studio, cvat, csv"):
         convert("set", "out", to="coco")
 
 

@@ -48,6 +48,14 @@ def test_detections_find_their_pictures_and_classes(source, options, to, command
     assert "pre-labels that nobody has corrected" in notes_of(data)
 
 
+def test_ids_are_taken_for_file_names_only_when_the_user_says_so():
+    files({"numbered/0001.png": None, "numbered/0002.png": None, "r.json": results(2, "cat", "dog")})
+    with pytest.raises(SpanboxError, match="--pred-ids names"):
+        convert("r.json", "out", threshold=0.5, detected_on="numbered")
+    convert("r.json", "out", threshold=0.5, detected_on="numbered", pred_ids="names")
+    assert boxes_of(load("out")) == [("0002", "dog", [10, 20, 40, 60])]
+
+
 def test_each_class_may_have_its_own_threshold():
     files({"t.json": {"cat": 0.3, "dog": 0.95}})
     convert("found.csv", "out", to="coco", threshold="t.json")

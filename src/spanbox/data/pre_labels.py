@@ -57,11 +57,11 @@ def _with_own_items(
     pictures = Dataset(Items.of(files, 2, path=objects(files.values())), (), Regions.empty(2), sources=(str(folder),))
     detections = data if isinstance(data, Dataset) else read_detections(data, own, pred, pictures if files else None)
     items = detections.items
+    if detections.unaligned and detections.unaligned.ids_are_numbers and len(items) and not (files and pred.pred_ids):
+        cause = "names its pictures by ids; give the data set that has those ids as --detected-on"
+        raise SpanboxError(f"{cause}, or their folder and --pred-ids names if they are file names", detections.source)
     if files and not items.are_videos and (detections.is_results or folder != reading.media):
         return detections, pictures  # results do not list the pictures in which nothing was found
-    if detections.unaligned and detections.unaligned.ids_are_numbers and len(items):
-        cause = "names its pictures by ids; give the data set or the folder that they belong to as --detected-on"
-        raise SpanboxError(cause, detections.source)
     if not any(items.path) and (folder or detections.source):
         paths = locate(items.name.tolist(), Path(detections.source or ""), folder, videos=items.are_videos)
         items = replace(items, path=paths)
