@@ -168,7 +168,8 @@ def test_key_frames_give_back_every_box(seed):
 
 
 def test_label_studio_turns_a_box_about_its_corner_in_pixels():
-    files({"t.json": [{"data": {"image": "a.png"}, "annotations": [{"result": [rectangle(50, rotation=90)]}]}]})
+    data = {"image": "a.png", "video_id": "v", "width": 200}
+    files({"t.json": [{"data": data, "annotations": [{"result": [rectangle(50, rotation=90)]}]}]})
     assert load("t.json").regions.oriented.corners[0].tolist() == [[100, 10], [100, 30], [80, 30], [80, 10]]
 
 
@@ -316,6 +317,12 @@ def test_boris_keeps_two_observations_of_one_video_apart():
     header = "Observation id\tMedia file\tBehavior\tStart (s)\tStop (s)\n"
     data = load(write("e.tsv", f"{header}Ann\tv.mp4\trun\t1\t2\nBo\tv.mp4\trun\t1\t3\n"))
     assert spans_of(data) == [("v (Ann)", "run", 1, 2), ("v (Bo)", "run", 1, 3)]
+
+
+def test_boris_reads_a_table_that_was_edited_in_a_spreadsheet():
+    header = "sep=;\nOBSERVATION ID; media file ;split;behavior;start (s);stop (s)\n"
+    data = load(write("e.csv", f"{header}o;v.mp4;val;run;1,5;2\n"))
+    assert (data.format, data.splits, spans_of(data)) == ("boris", ["val"], [("v", "run", 1.5, 2)])
 
 
 GOOD_BOX = '<box label="cat" xtl="1" ytl="1" xbr="9" ybr="9"/>'

@@ -81,6 +81,8 @@ def test_pre_labels_are_truth_only_once_they_are_edited_or_converted_again():
         with pytest.raises(SpanboxError, match="pre-labels that nobody has corrected"):
             spanbox.evaluate(truth, "names.json")
     convert("out", "accepted", to="voc")
+    assert spanbox.evaluate(write("out/export.xml", text.replace('"auto"', '"file"')), "names.json").objects == 1
+    Path("out/export.xml").unlink()
     write("out/annotations.xml", text.replace('source="auto"', 'source="manual"'))
     assert [spanbox.evaluate(truth, "names.json").objects for truth in ("out", "accepted")] == [1, 1]
 

@@ -28,7 +28,10 @@ _MEDIA = ("Media file name", "Media file path", "Media file")
 _LENGTH = ("Media duration (s)", "Total length")
 _RATE = ("FPS", "FPS (frame/s)")
 _STATUS = ("Status", "Behavior type")
-_USED = {_ID, _OFFSET, _START, _STOP, *_MEDIA, *_LENGTH, *_RATE, *_STATUS, "Time", "Behavior", "Duration (s)", "Source"}
+_SPLIT = ("Split", "Subset")  # an independent variable of the user's
+_USED = {_ID, _OFFSET, _START, _STOP, "Time", "Behavior", "Duration (s)", "Source"}
+_USED |= {*_MEDIA, *_LENGTH, *_RATE, *_STATUS, *_SPLIT}
+_HEADINGS = {heading.lower(): heading for heading in (*_USED, "Subject")}
 _NOTHING = ("", "NA", "Not found", "Not defined", "No focal subject")
 _Row = dict[str, str]
 
@@ -42,12 +45,12 @@ class _Observation:
 
 
 def is_label_file(path: str) -> bool:
-    if kind_of(path) not in SPREADSHEETS and not re.match(rb'"?Observation id\b', file_start(path)):
+    if kind_of(path) not in SPREADSHEETS and not re.match(rb'(?i)(sep=.\s+)?"? *Observation id\b', file_start(path)):
         return False
     with suppress(SpanboxError):  # the reader of tables says what is wrong with it
         for _, rows in readings(Path(path)):
-            top = [cells for _, cells in islice(rows, 200)]
-            if top and top[0][0] == _ID and any(map(_is_header, top)):
+            top = [_headings(cells) for _, cells in islice(rows, 200)]
+            if any(cells[0] == _ID for cells in top[:2]) and any(map(_is_header, top)):
                 return True
     return False
 
@@ -55,6 +58,11 @@ def is_label_file(path: str) -> bool:
 def recognise_folder(folder: Path) -> bool:
     tables = (file for file in sorted(folder.glob("[!.~]*")) if kind_of(file) in (".csv", ".tsv", *SPREADSHEETS))
     return any(is_label_file(str(file)) for file in islice(tables, 3) if file.is_file())
+
+
+def _headings(cells: list[str]) -> list[str]:
+    """With those that are known spelt as BORIS spells them."""
+    return [_HEADINGS.get(cell.strip().lower(), cell.strip()) for cell in cells]
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -98,14 +106,15 @@ def _events(file: str) -> Iterator[tuple[Place, _Row]]:
         above: _Row = {}
         header = None
         for line, cells in rows:
-            if header and cells != header:
+            if header and _headings(cells) != header:
                 where = f"{sheet}, line {line}" if kind_of(file) in SPREADSHEETS else line
                 yield (file, where), above | dict(zip(header, map(str.strip, cells), strict=False))
-            elif _is_header(cells):
-                header, is_read = cells, True
+            elif _is_header(_headings(cells)):
+                header, is_read = _headings(cells), True
             elif len(cells) > 1 and cells[0] != "variable":
-                is_another_file = cells[0].startswith("Player #") and cells[0] in above
-                above[cells[0]] = f"{above[cells[0]]};{cells[1]}" if is_another_file else cells[1]
+                name = _headings(cells)[0]
+                is_another_file = name.startswith("Player #") and name in above
+                above[name] = f"{above[name]};{cells[1]}" if is_another_file else cells[1]
         if is_read and kind_of(file) not in SPREADSHEETS:
             return
     if not is_read:
@@ -169,6 +178,7 @@ def _videos(own: _Observation, drawings: Drawings) -> tuple[list[dict[str, Any]]
     videos = [
         {"id": id_ if name == id_ else recording_id(name), "name": name if name == id_ else base_name(name)}
         | {"size": [length], "fps": rates[min(at, len(rates) - 1)], "extra": {_ID: id_}}
+        | {"split": _cell(row, _SPLIT)}
         for at, (name, length) in enumerate(zip(names, lengths, strict=False))
     ]
     return videos, list(accumulate(lengths[: len(videos) - 1], initial=offset))

@@ -1,5 +1,6 @@
 """A data set's manifest keeps what its format has no place for: ids, groups, splits and the order of classes."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -34,6 +35,9 @@ def is_unreviewed(dataset: Dataset) -> bool:
     if folder is None or not (manifest := read_manifest(folder)) or not is_of_detections(manifest):
         return False
     written = read_manifest_as(_Written, folder) or _Written()
+    read = (os.path.relpath(file, folder) for file in dataset.sources if Path(file).is_file())
+    if any(name not in written.files and not name.startswith((MANIFEST, "..")) for name in read):
+        return False  # a tool's export, saved into the folder
     labels = (name for name in entries(folder) if name != MANIFEST and suffix(name) not in IMAGE_SUFFIXES)
     return all(written.files.get(name, "") in ("", file_checksum(f"{folder}/{name}")) for name in labels)
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from html import unescape
@@ -91,11 +92,14 @@ def _modes(meta: Element) -> list[str | None]:
 def _declare_classes(meta: Element, drawings: Drawings) -> None:
     """A skeleton's points are labels too, with a parent. Its edges are in a drawing."""
     labels = meta.findall(".//labels/label")
+    children = defaultdict(list)
+    for label in labels:
+        children[label.findtext("parent")].append(label.findtext("name") or "")
     for label in labels:
         name, parent = (class_name(label.findtext(tag) or "") for tag in ("name", "parent"))
         if not name or parent or label.findtext("type") == "tag":
             continue
-        points = [own.findtext("name") or "" for own in labels if own.findtext("parent") == label.findtext("name")]
+        points = children[label.findtext("name")]
         svg = label.findtext("svg") or ""
         nodes = {_in_svg(node, "node-id"): _in_svg(node, "label-name") for node in re.findall("<circle[^>]*", svg)}
         number = {node: points.index(own) + 1 for node, own in nodes.items() if own in points}

@@ -37,7 +37,8 @@ from spanbox.media.locate import locate
 TRACK = "track"  # in a result's `meta`
 OF_VIDEOS = ("video_id", "duration", "fps", "frame_count", "width", "height")  # in a task's `data`
 # JSON-MIN names no types, so a result is known by a key of its value. The first that it has decides.
-_KINDS = ("sequence", "ranges", "rle", "points", "radiusX", "height", "x", "start")
+_IN_PICTURES = ("rle", "points", "radiusX", "height", "x")
+_KINDS = ("sequence", "ranges", *_IN_PICTURES, "start")
 _ANSWERS = ("choices", "text", "number", "rating", "taxonomy", "datetime")
 
 
@@ -110,9 +111,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
     tasks = chosen(listed, path, drawings, predictions=predictions)
     regions = [_regions(task, path, drawings) for task in tasks]
     kinds = {region.kind for own in regions for region in own}
-    in_frames = "sequence" in kinds or any("video_id" in task.fields and "width" in task.fields for task in tasks)
-    of_videos = any("video_id" in task.fields or suffix(task.address) in VIDEO_SUFFIXES for task in tasks)
-    of_spans = not in_frames and (of_videos or bool(kinds & {"ranges", "start"}))
+    in_frames, of_spans = _contents(kinds, tasks)
     if of_spans and {"ranges", "start"} <= kinds:
         raise SpanboxError("has spans both in frames and in seconds; export one kind", path)
     items = _items(tasks, path, job, in_frames, of_spans)
@@ -147,6 +146,15 @@ def read(path: Path, job: ReadJob) -> Dataset:
     sources = [path, *filter(Path.is_file, [path.with_name(CONFIG)])]
     dataset = drawings.dataset(replace(items, size=sizes), sources, is_results=is_results)
     return replace(dataset, unit="frames") if of_spans and "ranges" in kinds else dataset
+
+
+def _contents(kinds: set[str], tasks: list[Chosen]) -> tuple[bool, bool]:
+    """Whether the file holds boxes in videos, and whether spans. Without any region, its tasks must tell."""
+    if kinds & set(_KINDS):
+        return "sequence" in kinds, kinds.isdisjoint(("sequence", *_IN_PICTURES))
+    videos = [task for task in tasks if suffix(task.address) in VIDEO_SUFFIXES or "=videos/" in task.address]
+    in_frames = any("width" in task.fields for task in videos)
+    return in_frames, bool(videos) and not in_frames
 
 
 def _regions(task: Chosen, path: Path, drawings: Drawings) -> list[_Region]:
@@ -208,7 +216,7 @@ def _items(tasks: list[Chosen], path: Path, job: ReadJob, in_frames: bool, of_sp
 def _in_picture(region: _Region, size: Any, name: str, drawings: Drawings) -> list[Shape]:
     """Fills in the picture's `size`, which each result states."""
     label, kind = next(iter(region.labels), ""), region.kind
-    if kind not in ("rle", "points", "radiusX", "height", "x"):
+    if kind not in _IN_PICTURES:
         return []
     width, height = finite([region.first.original_width or 0, region.first.original_height or 0])
     require(min(width, height) >= 1, "needs `original_width` and `original_height`, since it is in percent of those")
