@@ -7,17 +7,15 @@ So it is seen at several levels, from the whole down to the scale of the trainin
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice, product
-from typing import cast
 
 import cv2
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Pixels, batches, owners
-from spanbox.core.iou import overlapping_pairs
-from spanbox.core.nms import nms
+from spanbox.core.arrays import Array, Floats, Pixels, batches
 from spanbox.core.regions import Regions
+from spanbox.detectors.dense.levels import across_levels
 from spanbox.detectors.dense.settings import Settings
 from spanbox.detectors.options import Tile, tile_side
 from spanbox.media.pixels import Picture, pixels_of, resized
@@ -25,10 +23,6 @@ from spanbox.media.pixels import Picture, pixels_of, resized
 _SHRINK = 1.5  # a picture that is this much larger than the training pictures is tiled
 _LEVEL_STEP = 3.5  # the most that two levels differ by
 _WINDOW = 1280  # about the side that the network takes at once, in its own pixels
-_SAME_OBJECT = 0.4
-_PART = 0.7  # the share of a box that lies in another, for the two to be of one object
-_LEAD = 1.5  # and the factor by which the other must outscore it, for it to go
-_DOUBT = 2  # how steeply a level is discounted whose best score is below that of another
 
 
 @dataclass(frozen=True)
@@ -77,12 +71,11 @@ def as_regions(boxes: Array, labels: Array, scores: Array) -> Regions:
     return Regions.from_corners(0 * labels, labels, boxes, score=scores.astype(np.float64).round(6))
 
 
-def tile_sides(longer: float, settings: Settings, tile: Tile) -> list[float]:
+def _levels(longer: float, settings: Settings, tile: Tile) -> list[float]:
     """For each level, the stretch of the picture that counts as one training picture. The first is the whole."""
     side = tile_side(tile)
-    if side is None:  # a model that does not know its pictures' size takes the usual photo's
-        side = max(settings.picture_size or 2 * settings.image_size, settings.image_size)
-        side = side if longer > _SHRINK * side else math.inf
+    if side is None:
+        side = settings.usual_side if longer > _SHRINK * settings.usual_side else math.inf
     if side >= longer:
         return [longer]
     steps = math.ceil(math.log(longer / side, _LEVEL_STEP))
@@ -93,7 +86,7 @@ def _windows(size: Array, settings: Settings, tile: Tile) -> list[_Window]:
     """Windows overlap by a large object's size, so that each object lies whole in the one that has its centre."""
     large = settings.object_size / settings.picture_size if settings.object_size and settings.picture_size else 0.5
     windows = []
-    for level, side in enumerate(tile_sides(size.max(), settings, tile)):
+    for level, side in enumerate(_levels(size.max(), settings, tile)):
         zoom, overlap = settings.image_size / side, side * float(np.clip(large, 0.15, 1))
         reach = max(_WINDOW / zoom / max(settings.views), side, 2.5 * overlap)
         counts = np.maximum(np.ceil((size - overlap) / (reach - overlap) - 1e-9), 1).astype(int)
@@ -124,21 +117,4 @@ def _merged(found: list[Regions], windows: list[_Window]) -> Regions:
         centre, slack = (regions.low + regions.high) / 2, regions.size / 8
         own = (centre >= window.core[:2] - slack) & (centre <= window.core[2:] + slack)
         levels[window.level].append(regions[np.flatnonzero(own.all(1))])
-    return _across_levels([Regions.join(parts) for parts in levels])
-
-
-def _across_levels(levels: list[Regions]) -> Regions:
-    """A level at the wrong scale sees parts of objects, or clusters of them, and is less sure than the right one."""
-    surest = np.array([cast(Floats, regions.score).max(initial=1e-6) for regions in levels])
-    level = owners([len(regions) for regions in levels])
-    joined = Regions.join(levels)
-    score = (cast(Floats, joined.score) * (surest / surest.max())[level] ** _DOUBT).round(6)
-    kept = nms(joined := replace(joined, score=score), _SAME_OBJECT)
-    regions, level, score = joined[kept], level[kept], score[kept]
-
-    pairs = overlapping_pairs(regions, regions, same_class=True)
-    areas = regions.volume[pairs.query], regions.volume[pairs.target]
-    shared = pairs.iou * np.add(*areas) / (1 + pairs.iou)
-    is_part = (shared > _PART * np.minimum(*areas)) & (level[pairs.query] != level[pairs.target])
-    outscored = score[pairs.target] > _LEAD * score[pairs.query]
-    return regions[np.setdiff1d(np.arange(len(regions)), pairs.query[is_part & outscored])]
+    return across_levels([Regions.join(parts) for parts in levels])
