@@ -29,6 +29,10 @@ PAIRS = [
     (axes, first, second)
     for axes in (1, 2)
     for first, second in product([name for name, format in WRITABLE.items() if format.suits(axes, False)], repeat=2)
+    # The tools share most of their code, so each meets only itself and the formats that hold the most.
+    if not (WRITABLE[first].for_tool or WRITABLE[second].for_tool)
+    or first == second
+    or {first, second} & {"coco", "csv"}
 ]
 DIAMOND = np.array([[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]])
 
