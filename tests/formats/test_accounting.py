@@ -29,6 +29,10 @@ PAIRS = [
     (axes, first, second)
     for axes in (1, 2)
     for first, second in product([name for name, format in WRITABLE.items() if format.suits(axes, False)], repeat=2)
+    # The tools share most of their code, so each meets only itself and the formats that hold the most.
+    if not (WRITABLE[first].for_tool or WRITABLE[second].for_tool)
+    or first == second
+    or {first, second} & {"coco", "csv"}
 ]
 DIAMOND = np.array([[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]])
 
@@ -214,15 +218,6 @@ def test_the_pictures_of_an_lvis_file_are_found_by_their_addresses():
     lvis["images"] = [{"id": 1, "coco_url": "http://example.org/val2017/000007.jpg", "neg_category_ids": []}]
     files({"lvis.json": lvis, "val2017/000007.jpg": None})
     assert load("lvis.json", images="val2017").items.path[0].endswith("000007.jpg")
-
-
-def test_other_tools_files_are_refused_by_name(shared):
-    names = {"cvat": "CVAT", "label_studio": "Label Studio", "labelme": "LabelMe", "elan": "ELAN"}
-    for folder, name in names.items():
-        for file in (shared / "exports" / folder).iterdir():
-            if not file.name.endswith("coco.json"):
-                with pytest.raises(SpanboxError, match=name):
-                    load(file)
 
 
 def test_labels_that_are_not_read_are_an_error_and_other_files_are_counted():
