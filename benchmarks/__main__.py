@@ -19,6 +19,7 @@ SLOW = (
     "actions",
     "dense",
     "shipping",
+    "exposure",
     "faster_rcnn",
     "audit_bccd",
 )  # they train for minutes, so they run only when named

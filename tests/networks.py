@@ -17,6 +17,9 @@ def backbone_folder(architecture, **changes):
 class OnDevice(torch.Tensor):
     """Marks a tensor that was sent to a device, and all that is computed from it."""
 
+    def __deepcopy__(self, memo):
+        return self.detach().clone()
+
 
 class WithoutFloat64(TorchFunctionMode):
     """Stands in for Apple's mps on a CPU: a tensor cannot be float64 from `.to(device)` until `.cpu()`."""

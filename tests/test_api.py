@@ -50,7 +50,7 @@ def test_options_are_typed_keywords_that_agree_with_their_declaration(function):
     [
         (lambda: spanbox.train("pets", "m", detector="cascade", backbone="resnet18"), "backbone"),
         (lambda: spanbox.train("pets", "m", detector="dense", backgrounds="pets"), "backgrounds"),
-        (lambda: spanbox.train("t.csv", "m", detector="ssn", mirror=False), "mirror"),
+        (lambda: spanbox.train("t.csv", "m", detector="ssn", image_size=64), "image_size"),
         (lambda: spanbox.detect(STORED / "cascade.safetensors", "pets", regression=False), "regression"),
         (lambda: spanbox.detect(STORED / "cascade.safetensors", "pets/images", subset="val"), "subset"),
         (lambda: load("pets", time_unit="frames"), "time_unit"),

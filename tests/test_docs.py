@@ -43,6 +43,7 @@ GUIDES = [
     "study.md",
     "api.md",
     "audit.md",
+    "annotation-tools.md",
 ]
 TORCH_GUIDES = ["detectors.md", "shipping.md"]
 

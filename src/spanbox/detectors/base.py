@@ -45,7 +45,7 @@ KINDS = {
     for kind in (
         Kind("cascade", 2, "backgrounds mirror", "min_size scale_step", is_network=False),
         Kind("dense", 2, "backbone image_size mirror", "tile", holds_out=True),
-        Kind("ssn", 1, "", "completeness regression"),
+        Kind("ssn", 1, "mirror", "completeness regression"),
     )
 }
 

@@ -29,7 +29,10 @@ class TrainOptions(Options):
     image_size: int | None = option(
         None, "The longer side of dense's pictures. By default 320, or more for small objects."
     )
-    mirror: bool | None = option(None, "Also train on mirror images. By default only when there is one class.")
+    mirror: bool | None = option(
+        None,
+        "Also train on mirror images. By default, a cascade does with one class, dense for its boxes, and ssn in part.",
+    )
     from_model: StrPath | None = option(None, "A model to go on from, with the same or other classes.", "--from")
     validate: bool = option(True, "Score on the validation split as training goes; without one, dense holds some out.")
     device: str | None = option(None, _DEVICE)

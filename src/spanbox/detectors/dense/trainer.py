@@ -29,7 +29,6 @@ from spanbox.features.backbones import DEFAULT_BACKBONE, blaming_backbone, devic
 from spanbox.io.model_file import read_model_file
 
 STEPS = 3000
-_BATCH, _SIDE = 12, 192
 _USUAL_SIZE = 320
 _SMALL_OBJECTS = ((0.1, 14), (0.2, 27))  # no more than this share of the objects has fewer pixels a side
 _VIEWS = (1.5, 1.0, 0.6, 0.35)
@@ -60,11 +59,7 @@ def train(dataset: Dataset, monitor: Monitor, start: DenseDetector | None = None
     for layer in frozen:
         layer.eval().requires_grad_(False)
 
-    # The training view must hold a typical large object, and need not hold a whole large photo.
-    large = np.quantile(_shares_of_picture(dataset), 0.75) * settings.image_size
-    least = max(min(_SIDE, settings.image_size // 32 * 32), 64)
-    side = int(np.clip(large // 32 * 32, least, 640))
-    batch = int(np.clip(_BATCH * (_SIDE / side) ** 2, _BATCH // 2, _BATCH))
+    side, batch = _batch_shape(dataset, settings.image_size)
     mosaics = Mosaics(dataset, settings.image_size, side, batch, options.mirror, options.progress)
     same_classes = start is not None and set(dataset.classes) <= set(start.classes)
     pace = _CONTINUED_PACE if same_classes else 1
@@ -87,6 +82,14 @@ def train(dataset: Dataset, monitor: Monitor, start: DenseDetector | None = None
         check_first=same_classes,
     )
     return DenseDetector(settings, best)
+
+
+def _batch_shape(dataset: Dataset, image_size: int) -> tuple[int, int]:
+    """The side of a training picture, which must hold a typical large object, and the number in a batch."""
+    large = np.quantile(_shares_of_picture(dataset), 0.75) * image_size
+    side, count = (192, 12) if large < 96 else (256, 8)
+    least = max(min(side, image_size // 32 * 32), 64)
+    return int(np.clip(large // 32 * 32, least, 640)), count if side == least else 8
 
 
 def _shares_of_picture(dataset: Dataset) -> Floats:
