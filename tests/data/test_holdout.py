@@ -6,7 +6,11 @@ from inputs import coco, notes_of, pets, photo
 
 import spanbox
 from spanbox.data.holdout import held_out, without_leaks
+from spanbox.detectors.base import KINDS
+from spanbox.detectors.options import TrainOptions
+from spanbox.formats.options import ReadOptions
 from spanbox.runtime.progress import silent
+from spanbox.tasks.training_parts import training_parts
 
 
 def test_more_data_never_holds_out_what_a_smaller_set_trained_on():
@@ -34,3 +38,12 @@ def test_a_copy_of_a_training_picture_does_not_validate():
     trains = np.arange(8) < 5
     validation = without_leaks(data.keep_items(~trains), data.keep_items(trains), silent)
     assert validation.items.name.tolist() == data.items.name[5:7].tolist() and "p7.jpg" in notes_of(validation)
+
+
+def test_a_long_training_is_not_validated_on_what_a_short_one_learnt(monkeypatch):
+    monkeypatch.setattr("spanbox.tasks.training_parts._FEWEST_PER_CHECK", 3)  # as 20 is to a thousand pictures
+    data = spanbox.load(pets(count=160))
+    (learnt, few), (_, many) = (
+        training_parts(data, KINDS["dense"], None, TrainOptions(steps=steps), ReadOptions()) for steps in (30, 3000)
+    )
+    assert len(few.items) == 3 < len(many.items) and set(many.items.name).isdisjoint(learnt.items.name)

@@ -40,7 +40,8 @@ def training_parts(
             return part.noting([Note(f"the validation split cannot be used: {error}")]), None
         part = part.noting(validation.notes)
     elif kind.holds_out:
-        held = held_out(part, most, training.progress)
+        # The same whatever the budget, or a longer run `--from` a shorter one would be scored on what that had learnt.
+        held = held_out(part, _MOST_PER_CHECK, training.progress)
         part, validation, source = part.keep_items(~held), sampled(part.keep_items(held), most), "held out of training"
     else:
         return part, None
