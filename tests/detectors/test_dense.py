@@ -53,7 +53,7 @@ def test_a_training_learns_and_can_be_watched(trained):
     last = [stage for stage in trained.stages if stage == "Training"][-1]
     assert last.checks == result.checks and "held out of training" in notes_of(result)
     log = Path(result.log).read_text()
-    assert "<img" in log and str(round(result.kept.map, 4)) in log
+    assert "<img" in log and str(round(result.kept.map, 4)) in log and "held out of training" in log
     assert spanbox.load_detector(trained.model).thresholds.by_class == result.thresholds
 
 
@@ -70,6 +70,29 @@ def test_a_model_goes_on_with_the_same_or_other_classes(trained):
     after = replace(after, classes=tuple(first if name == "new" else name for name in after.classes), class_ids=None)
     ap = [spanbox.evaluate(trained.test, found, iou=0.5).rows[0].ap[second] for found in (before, after)]
     assert ap[1] > ap[0] - 0.15 > 0.3
+
+
+def test_a_model_that_may_know_the_held_out_pictures_does_not_win_by_them(trained, monkeypatch):
+    monkeypatch.setattr("spanbox.detectors.dense.trainer._CONTINUED_PACE", 500)  # so that training does harm
+    data = trained.signs.keep_items(np.arange(150) >= 36)
+    fair = spanbox.train(data, "fair", from_model=trained.model, steps=2)
+    assert fair.kept.step == 0 and "Saved the weights of --from" in str(fair) and "flatter" not in notes_of(fair)
+    replace(spanbox.load_detector(trained.model), thresholds=None).save("unvalidated")
+    result = spanbox.train(data, "more", from_model="unvalidated", steps=2)
+    assert result.kept.step == 2 and "may have learnt the held-out pictures" in notes_of(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        pytest.param("dense.onnx", "is an exported file", marks=needs("onnxruntime")),
+        ("cascade.partial", "is a checkpoint"),
+        ("classifier.safetensors", "is a classifier"),
+    ],
+)
+def test_training_says_why_it_cannot_go_on_from_a_file(name, message):
+    with pytest.raises(SpanboxError, match=message):
+        spanbox.train(pets(), "m", from_model=STORED / name)
 
 
 def test_the_models_threshold_serves_detect_and_its_drawings(trained, command):

@@ -36,6 +36,7 @@ class _State(msgspec.Struct):
 class Monitor:
     options: TrainOptions
     validation: Dataset | None = None
+    keeps_last: bool = False  # where the scores may favour the weights that it starts with
 
     def __post_init__(self) -> None:
         self.checks: list[Check] = []
@@ -92,7 +93,7 @@ class Monitor:
         scores = summarise(matching, _SCORING)
         # Training mostly helps, so an earlier check stays the best only if it leads by more than chance.
         highest = max((earlier.map for earlier in self.checks if earlier.map is not None), default=0.0)
-        best = (scores.map or 0) >= highest - _NOISE / math.sqrt(scores.objects)
+        best = self.keeps_last or (scores.map or 0) >= highest - _NOISE / math.sqrt(scores.objects)
         if best:
             self.thresholds = _best_f1_thresholds(matching, detector.classes)
         return replace(check, map=scores.map, map50=scores.rows[0].map, best=best)

@@ -13,14 +13,16 @@ from spanbox.report.page import Page, Section
 from spanbox.runtime.progress import Check
 
 
-def training_log(title: str, lead: str, checks: Sequence[Check], kept: Check | None) -> Page:
+def training_log(title: str, lead: str, texts: Sequence[str], checks: Sequence[Check], kept: Check | None) -> Page:
     header = ("Step", "Seconds", "Loss", "Validation MAP at IoU 0.5", "At 0.5 to 0.95", "Saved")
     rows = [
         (f"{c.step:,}", f"{c.seconds:.0f}", *map(rounded, (c.loss, c.map50, c.map)), "yes" * (c is kept))
         for c in checks
     ]
     chart = embedded(_chart(checks, kept), "svg+xml")
-    return Page(title, lead, [Section("Loss and score", picture=chart), Section("Checks", tables=[(header, rows)])])
+    return Page(
+        title, lead, [Section("Loss and score", texts, picture=chart), Section("Checks", tables=[(header, rows)])]
+    )
 
 
 @rc_context(STYLE)

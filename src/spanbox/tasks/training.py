@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import cast
 
-from spanbox.core.dataset import Dataset
+from spanbox.core.dataset import Dataset, split_role
 from spanbox.core.errors import Note, SpanboxError, StrPath, choose, require, some, tally
 from spanbox.core.options import refuse_options, with_help_of
 from spanbox.core.results import Written
@@ -18,13 +18,17 @@ from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.recognition import is_bare
 from spanbox.io.files import existing, file_start
-from spanbox.io.model_file import is_model_file, read_model_file
+from spanbox.io.model_file import is_model_file
 from spanbox.io.names import IMAGE_SUFFIXES, files_below, skipped_files
 from spanbox.runtime.outputs import claimed, write_whole
 from spanbox.runtime.progress import Check, Progress, silent
 from spanbox.tasks.training_parts import training_parts
 
 _LOG_TITLE = "spanbox training log"
+_FLATTERED = Note(
+    "the --from model was not validated, so it may have learnt the held-out pictures, which would flatter the scores "
+    "and thresholds. The last weights are kept; a validation split of new pictures gives fair figures"
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ class Trained(Written):
     def __str__(self) -> str:
         lines = [super().__str__()]
         if (kept := self.kept) and kept.map is not None:
-            lines.append(f"Saved step {kept.step:,}, with a validation MAP of {kept.map50:.3f} at IoU 0.5.")
+            saved = f"step {kept.step:,}" if kept.step else "the weights of --from, which training did not better"
+            lines.append(f"Saved {saved}, with a validation MAP of {kept.map50:.3f} at IoU 0.5.")
         if self.thresholds:
             values = [value for value in self.thresholds.values() if value is not None]
             low, high = f"{min(values):.3g}", f"{max(values):.3g}"
@@ -86,7 +91,7 @@ def train(
     """
     training, reading = TrainOptions.among(locals()), ReadOptions.among(locals())
     require(detector or from_model, f"choose a --detector ({', '.join(KINDS)}), or go on --from a model")
-    kind = KINDS[choose(detector or read_model_file(cast(StrPath, from_model)).kind, KINDS, "detector")]
+    kind = KINDS[choose(detector, KINDS, "detector")] if detector else _start(cast(StrPath, from_model)).kind
     log = Path(f"{output}.log.html")
     if log.exists() and _LOG_TITLE.encode() not in file_start(log):
         raise SpanboxError("is in the way, and is no training log", log)
@@ -94,7 +99,9 @@ def train(
         trained = train_detector(data, output, kind, training, reading, subset)
         from spanbox.report.training_log import training_log
 
-        write_whole(log, training_log(_LOG_TITLE, str(trained), trained.checks, trained.kept).html())
+        lead, *outcome = str(trained).splitlines()
+        texts = [*outcome, *(f"Note: {note}" for note in trained.notes)]
+        write_whole(log, training_log(_LOG_TITLE, lead, texts, trained.checks, trained.kept).html())
     return replace(trained, log=str(log))
 
 
@@ -124,7 +131,9 @@ def train_detector(
         if isinstance(samples, Dataset):
             samples, validation = training_parts(samples, kind, subset, training, reading)
             notes = samples.notes + (_class_changes(start.classes, samples) if start else ())
-        monitor = Monitor(replace(training, checkpoint=checkpoint), validation)
+        flattered = _may_have_learnt(start, validation)
+        notes += (_FLATTERED,) if flattered else ()
+        monitor = Monitor(replace(training, checkpoint=checkpoint), validation, keeps_last=flattered)
         trained = kind.part("trainer").train(samples, monitor, start)
         replace(trained, thresholds=monitor.thresholds).save(output)
         if is_model_file(checkpoint):
@@ -137,11 +146,20 @@ def train_detector(
     return Trained(str(output), summary, notes, tuple(monitor.checks), thresholds)
 
 
-def _start(path: StrPath, kind: Kind) -> Detector:
+def _start(path: StrPath, kind: Kind | None = None) -> Detector:
     start = load_detector(path)
-    if start.kind != kind:
+    if start.kind.name not in KINDS:
+        raise SpanboxError("is an exported file, which cannot learn; go on --from the model that it was made of", path)
+    if kind and start.kind != kind:
         raise SpanboxError(f"is a {start.kind.name} model, from which the {kind.name} detector cannot go on", path)
     return start
+
+
+def _may_have_learnt(start: Detector | None, validation: Dataset | None) -> bool:
+    """A model without thresholds was not validated, so it held out none of the pictures that are held out now."""
+    if start is None or validation is None or start.thresholds is not None:
+        return False
+    return split_role(validation.items.split[0]) != "val" and not set(start.classes).isdisjoint(validation.classes)
 
 
 def _class_changes(known: Sequence[str], dataset: Dataset) -> tuple[Note, ...]:
