@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from inputs import needs, photo, write
+from inputs import needs, notes_of, photo, write
 from PIL import Image
 
 import spanbox
@@ -149,3 +149,17 @@ def test_the_function_takes_any_row_layout_and_reports_what_it_cannot_do():
 def test_the_prefix_must_be_an_identifier():
     with pytest.raises(spanbox.SpanboxError, match="C identifier"):
         c_source(random_detector(False), "a b")
+
+
+def test_export_says_which_thresholds_do_not_fit_the_model():
+    detector = random_detector(False)
+    written = spanbox.export(detector, "m.c", threshold={"misspelt": 0.9, NAMES[1]: None, "*": 0.3})
+    assert "not there: 1 (misspelt)" in notes_of(written) and f"nothing is kept: 1 ({NAMES[1]})" in notes_of(written)
+    with pytest.raises(spanbox.SpanboxError, match="threshold 50 would keep nothing"):
+        spanbox.export(detector, "percent.c", threshold=50)
+
+
+def test_a_model_of_crops_takes_the_threshold_that_eval_chose_under_the_datas_name():
+    detector = CascadeDetector(("object",), False, random_detector(False).cascades[:1])
+    spanbox.export(detector, "m.c", threshold={"face": 0.625})
+    assert "spanbox_thresholds[spanbox_class_count] = { 0.625 }" in Path("m.c").read_text()

@@ -1,5 +1,6 @@
 """Write any box detector or classifier in a form that runs without spanbox."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, cast
@@ -8,9 +9,11 @@ from spanbox.boost.bin_file import is_bin_file
 from spanbox.boost.exporters import export as export_classifier
 from spanbox.boost.model import Model
 from spanbox.boost.samples import Size
-from spanbox.core.errors import SpanboxError, StrPath, choose, some
+from spanbox.core.dataset import UNNAMED_CLASS
+from spanbox.core.errors import Note, SpanboxError, StrPath, choose, some
 from spanbox.core.options import refuse_options
 from spanbox.core.results import Written
+from spanbox.core.thresholds import Thresholds
 from spanbox.detectors.base import Detector
 from spanbox.detectors.loading import load_detector
 from spanbox.io.files import kind_of
@@ -46,8 +49,11 @@ def export(
     with claimed(output, force=force, inputs=[path, chosen.source if chosen else None]):
         detector: Any = model if path is None else load_detector(path)
         _refuse_other_format(detector.kind.name, format, path)
+        notes: tuple[Note, ...] = ()
         if chosen is not None:
+            chosen = _fitted(chosen, detector.classes)
             detector = replace(detector, thresholds=chosen.spelt_out(detector.classes))
+            notes = chosen.notes(detector.classes)
         if format == "onnx":
             refuse_options("an ONNX file", name=name != "spanbox")
             content = detector.kind.part("onnx_export").onnx_file(detector)
@@ -55,7 +61,20 @@ def export(
             content = detector.kind.part("c_source").c_source(detector, name)
         write_whole(output, content)
     carried = ", with its thresholds" if detector.thresholds else ""
-    return Written(str(output), f"{detector.kind.name} detector of {some(detector.classes)}{carried}")
+    return Written(str(output), f"{detector.kind.name} detector of {some(detector.classes)}{carried}", notes)
+
+
+def _fitted(thresholds: Thresholds, classes: Sequence[str]) -> Thresholds:
+    """No one watches a shipped file, so a threshold that no score can reach is refused here."""
+    highest = max(value or 0 for value in thresholds.by_class.values())
+    if highest > 1:
+        raise SpanboxError(
+            f"scores lie from 0 to 1, so the threshold {highest:g} would keep nothing", thresholds.source
+        )
+    if tuple(classes) == (UNNAMED_CLASS,) and len(thresholds.by_class) == 1:  # `detect` gave it the data's own name
+        (value,) = thresholds.by_class.values()
+        return replace(thresholds, by_class={UNNAMED_CLASS: value})
+    return thresholds
 
 
 def _is_classifier(path: StrPath) -> bool:
