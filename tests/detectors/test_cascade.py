@@ -128,6 +128,15 @@ def test_training_that_is_interrupted_at_every_stage_gives_the_same_model():
     assert Path("m").read_bytes() == Path("whole").read_bytes()
 
 
+def test_a_resumed_training_logs_its_earlier_checks_too():
+    signs, options = draw_signs(Path("drawn"), 6), {"detector": "cascade", "steps": 8}
+    whole = spanbox.train(signs, "whole", **options)
+    with pytest.raises(KeyboardInterrupt):
+        spanbox.train(signs, "m", progress=stop_at(3), **options)
+    steps = [check.step for check in spanbox.train(signs, "m", **options).checks]
+    assert steps == [check.step for check in whole.checks] and steps[0] == 3
+
+
 def test_a_checkpoint_outlives_a_crash_and_serves_only_its_own_job(monkeypatch):
     monkeypatch.setattr(checkpoints, "_SECONDS_APART", -1)
     signs, options = draw_signs(Path("drawn"), 6), {"detector": "cascade", "steps": 6}

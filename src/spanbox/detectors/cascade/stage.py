@@ -31,8 +31,9 @@ class Stage:
         """The number of classes that are done."""
         return len(self.cascades) - bool(self.positives)
 
-    def work(self) -> Work:
+    def work(self, monitor: bytes) -> Work:
         arrays = arrays_of(self.cascades) | {
+            "monitor": np.frombuffer(monitor, np.uint8),
             "typical": np.array([cascade.window.typical for cascade in self.cascades]),
             "seconds": np.array(self.seconds),
             "positives": np.array(self.positives),

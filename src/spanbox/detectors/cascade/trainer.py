@@ -46,9 +46,13 @@ def train(data: Dataset | Path, monitor: Monitor, start: CascadeDetector | None 
     samples = _samples(data, options, start)
     classes = len(samples.classes)
     stage = Stage()
-    checkpoint = Checkpoint(options, job_digest(options, (samples.digest(), options.tilt)), lambda: stage.work())
+    job = job_digest(options, (samples.digest(), options.tilt))
+    checkpoint = Checkpoint(options, job, lambda: stage.work(monitor.state()))
     if resumed := checkpoint.resumed():
-        stage = Stage.of_checkpoint(resumed[0], samples)
+        file, _, seconds = resumed
+        stage = Stage.of_checkpoint(file, samples)
+        if "monitor" in file.arrays:
+            monitor.resume(file.arrays["monitor"].tobytes(), seconds)
     with pool() as workers, checkpoint.saved_on_interrupt():
         end = options.deadline - sum(stage.seconds)
         if monitor.validation is not None and options.minutes:
