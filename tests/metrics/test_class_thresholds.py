@@ -87,6 +87,7 @@ def test_the_accumulator_chooses_and_counts():
         ('{"a": true}', "'a' must be a finite number"),
         ("{}", "name no class"),
         ('{"images": []}', "holds no thresholds"),
+        ('[{"image_id": 1, "score": 0.5}]', "holds no thresholds"),
         ('{"version": 2, "thresholds": {"a": 1}}', "upgrade spanbox"),
     ],
 )
@@ -134,3 +135,10 @@ def test_a_large_file_with_empty_boxes_is_scored_by_its_masks(command):
     write("t.json", json.dumps(truth)), write("p.json", json.dumps([result]) + " " * (2 << 20))
     scores = command("eval", "t.json", "p.json", "--threshold", 0.5, "--json").json
     assert (scores["iou_type"], scores["map"], scores["at_threshold"]["pooled"]["recall"]) == ("segm", 1, 1)
+
+
+def test_chosen_thresholds_say_what_they_cost():
+    truth = dataset([(n, "a", *A) for n in range(2)])
+    found = dataset([(0, "a", *A, 0.9), *((0, "a", *FAR, 0.5) for _ in range(6)), (1, "a", *A, 0.1)])
+    saved = evaluate(truth, found, recall=0.5, save_thresholds=True)
+    assert saved.thresholds.of_class("a") == 0.1 and "precision 0.250 and recall 1.000" in notes_of(saved)

@@ -12,6 +12,7 @@ from spanbox.io.files import existing, parse_json, read_utf8, write_file
 from spanbox.io.manifest import require_version
 
 VERSION = 1
+_OTHER_JSON = "holds no thresholds; `eval --save-thresholds` writes such a file"
 Threshold = float | StrPath | Mapping[str, float | None] | Thresholds
 
 
@@ -36,10 +37,12 @@ def _read(path: StrPath) -> Thresholds:
     if not os.path.lexists(path):
         raise SpanboxError("is neither a number nor a file of thresholds", path)
     data = read_utf8(existing(path))
-    content = parse_json(data, dict[str, Any], path)
+    content = parse_json(data, object, path)
+    if not isinstance(content, dict):
+        raise SpanboxError(_OTHER_JSON, path)
     if not isinstance(content.get("thresholds"), dict):
         if any(isinstance(value, dict | list) for value in content.values()):
-            raise SpanboxError("holds no thresholds; `eval --save-thresholds` writes such a file", path)
+            raise SpanboxError(_OTHER_JSON, path)
         return Thresholds(content, source=os.fspath(path))
     if isinstance(version := content.get("version"), int):
         require_version(version, VERSION, path)

@@ -61,8 +61,12 @@ def choose_thresholds(matching: Matching, scoring: ScoreOptions) -> tuple[Thresh
     promise = Promise(measure, target, confidence, iou, protocol.name, protocol.iou_type, tuple(names.pop("", ())))
     thresholds = Thresholds(values, promise)
     notes = [note for instead, own in names.items() for note in tally(f"{promise}: classes {instead}", own)]
-    label, score = _hits(matching)
-    lost = _nearly_lost(matching, label[score >= thresholds.for_classes(matching.detections.classes)[label]])
+    above = rematched(matching, thresholds, iou)
+    (kept,), hits = pooled_curves(above), _hits(above)[0]
+    if len(hits):  # a class without a safe threshold for a recall may bring very many false alarms
+        figures = f"precision {len(hits) / len(kept.row):.3f} and recall {len(hits) / len(above.object_items()):.3f}"
+        notes.append(Note(f"on this data, the chosen thresholds together have {figures}"))
+    lost = _nearly_lost(matching, hits)
     return thresholds, (*notes, *tally(f"{promise}: classes that their own threshold nearly loses", lost.values()))
 
 
