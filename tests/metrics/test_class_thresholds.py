@@ -142,3 +142,10 @@ def test_chosen_thresholds_say_what_they_cost():
     found = dataset([(0, "a", *A, 0.9), *((0, "a", *FAR, 0.5) for _ in range(6)), (1, "a", *A, 0.1)])
     saved = evaluate(truth, found, recall=0.5, save_thresholds=True)
     assert saved.thresholds.of_class("a") == 0.1 and "precision 0.250 and recall 1.000" in notes_of(saved)
+
+
+def test_a_rare_class_does_not_keep_every_false_alarm_for_a_modest_recall():
+    truth = dataset([(n, "ab"[n >= 100], *A) for n in range(103)], "ab")
+    hits = [(n, "a", *A, 0.6) for n in range(100)] + [(100, "b", *A, 0.9), (101, "b", *A, 0.8), (102, "b", *A, 0.01)]
+    found = dataset([*hits, *((n, "b", *FAR, 0.02) for n in range(100))], "ab")
+    assert evaluate(truth, found, recall=0.5, save_thresholds=True).thresholds.by_class == {"a": 0.6, "b": 0.6}

@@ -12,6 +12,7 @@ from spanbox.io.files import existing, parse_json, read_utf8, write_file
 from spanbox.io.manifest import require_version
 
 VERSION = 1
+VALIDATED = "model"  # as a threshold, it stands for those that a model validated
 _OTHER_JSON = "holds no thresholds; `eval --save-thresholds` writes such a file"
 Threshold = float | StrPath | Mapping[str, float | None] | Thresholds
 

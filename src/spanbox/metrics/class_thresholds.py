@@ -29,7 +29,7 @@ def choose_thresholds(matching: Matching, scoring: ScoreOptions) -> tuple[Thresh
     target, confidence = median_high(scoring.recalls or scoring.targets), scoring.confidence or 0.95
     cutter, bit = Cutter(len(matching.truth.items), confidence), matching.main_iou
 
-    def choice(curve: Curve, object_items: Ints) -> tuple[float, str]:
+    def choice(curve: Curve, object_items: Ints, for_all: float | None = None) -> tuple[float, str]:
         """The threshold of a curve that has a true positive, and what it is instead if it is not safe."""
         curve = curve.until_last_true_positive()
         if measure == "recall":
@@ -39,6 +39,9 @@ def choose_thresholds(matching: Matching, scoring: ScoreOptions) -> tuple[Thresh
         if point.safe_threshold is not None:
             return point.safe_threshold, ""
         why = "that never reach it" if point.threshold is None else "with too little data to promise it"
+        if measure == "recall" and point.threshold is not None and for_all is not None:
+            # Keeping all its hits would bring a flood of false alarms. Other classes tell how much room to leave.
+            return min(point.threshold, for_all), f"{why} get the pooled threshold, or a lower one that reaches it"
         if measure == "recall":
             return float(curve.score[-1]), f"{why} get the highest threshold that keeps all their hits"
         if point.threshold is not None:
@@ -51,7 +54,7 @@ def choose_thresholds(matching: Matching, scoring: ScoreOptions) -> tuple[Thresh
     names: dict[str, list[str]] = defaultdict(list)
     for name, curve, object_items in class_curves(matching, pooled):
         if curve.true_positive.any():
-            values[name], instead = choice(curve, object_items)
+            values[name], instead = choice(curve, object_items, for_all)
         elif for_all is None or (len(curve.row) and len(object_items)):
             values[name], instead = None, "without a hit get null, which keeps nothing"
         else:

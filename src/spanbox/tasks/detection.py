@@ -22,13 +22,12 @@ from spanbox.features.manifest import with_video_lengths
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.writer import detection_writer
 from spanbox.io.files import write_file
-from spanbox.io.threshold_file import Threshold, read_thresholds
+from spanbox.io.threshold_file import VALIDATED, Threshold, read_thresholds
 from spanbox.media.pixels import Picture
 from spanbox.runtime.progress import Progress, silent
 from spanbox.tasks.detection_inputs import read_inputs, with_sizes
 from spanbox.tracking.options import TrackOptions
 
-_VALIDATED = "model"  # as a threshold
 _DRAWN = 0.5  # the threshold of a model that has none
 
 
@@ -96,7 +95,7 @@ def detect(
         options.features,
         thresholds.source if thresholds else None,
     ]
-    if threshold == _VALIDATED or (track and threshold is None and min_score is None):
+    if threshold == VALIDATED or (track and threshold is None and min_score is None):
         thresholds = own
     if thresholds is not None:
         thresholds.for_classes(named.classes)  # before the work
@@ -132,7 +131,7 @@ def detect(
 
 
 def _thresholds(threshold: Threshold | None, detector: Detector) -> Thresholds | None:
-    if threshold == _VALIDATED:
+    if threshold == VALIDATED:
         require(detector.thresholds, "this model was not validated; take --threshold from `spanbox eval`")
         return detector.thresholds
     return None if threshold is None else read_thresholds(threshold)
@@ -158,7 +157,7 @@ def _noting_low_scores(detections: Dataset, validated: Thresholds | None) -> Dat
     good = (validated or Thresholds.of(_DRAWN)).keeps(detections.classes, detections.regions)
     if good.all():
         return detections
-    measure, option = ("the model's own threshold", _VALIDATED) if validated else (_DRAWN, "with a number or a file")
+    measure, option = ("the model's own threshold", VALIDATED) if validated else (_DRAWN, "with a number or a file")
     weak = f"{np.count_nonzero(~good):,} of {len(good):,} {detections.nouns[1]} score below {measure}"
     return detections.noting([Note(f"{weak}. They are kept, since `eval` needs them; --threshold {option} drops them")])
 

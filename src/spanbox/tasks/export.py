@@ -18,7 +18,7 @@ from spanbox.detectors.base import Detector
 from spanbox.detectors.loading import load_detector
 from spanbox.io.files import kind_of
 from spanbox.io.model_file import is_model_file, read_model_file
-from spanbox.io.threshold_file import Threshold, read_thresholds
+from spanbox.io.threshold_file import VALIDATED, Threshold, read_thresholds
 from spanbox.runtime.outputs import claimed, write_whole
 
 _FORMAT_OF = {"dense": "onnx", "cascade": "c"}
@@ -45,7 +45,7 @@ def export(
         return export_classifier(cast(Model | StrPath, model), output, to=to, name=name, size=size, force=force)
     refuse_options("a detector", size=size)
     format = choose(to or kind_of(output).lstrip("."), ("c", "onnx"), "export format")
-    chosen = None if threshold is None else read_thresholds(threshold)
+    chosen = None if threshold is None or threshold == VALIDATED else read_thresholds(threshold)
     with claimed(output, force=force, inputs=[path, chosen.source if chosen else None]):
         detector: Any = model if path is None else load_detector(path)
         _refuse_other_format(detector.kind.name, format, path)
