@@ -149,3 +149,23 @@ def test_tracks_beside_a_sequence_do_not_become_its_truth_or_another_video():
     write("found/a.txt", "1,-1,1,1,9,9,0.5\n")
     with pytest.raises(SpanboxError, match="would be read as a part of the input"):
         spanbox.track("found", "found/b.txt", fps=10)
+
+
+@pytest.mark.parametrize(
+    ("text", "frames"),
+    [
+        ("frame (from 1),x,y,w,h\n1,5,5,9,9\n3,5,5,9,9\n", [0, 2]),
+        ("frame (0-based),x,y,w,h\n1,5,5,9,9\n3,5,5,9,9\n", [1, 3]),
+        ("frame,time,fps,x,y,w,h\n2,0.1,10,5,5,9,9\n3,0.2,10,5,5,9,9\n", [1, 2]),
+        ("frame,time,fps,x,y,w,h\n1,0.1,10,5,5,9,9\n3,0.3,10,5,5,9,9\n", [1, 3]),
+        ("frame,frame_count,x,y,w,h\n1,3,5,5,9,9\n3,3,5,5,9,9\n", [0, 2]),
+    ],
+)
+def test_a_table_shows_where_its_frames_start(text, frames):
+    data = load(write("boxes.csv", text))
+    assert data.frame.tolist() == frames and not data.notes
+
+
+def test_the_challenge_s_own_header_keeps_its_conventions():
+    data = load(write("a.txt", "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n1,4,11,21,30,40,1,-1,-1,-1\n"))
+    assert data.frame.tolist() == [0] and data.regions.corners.tolist() == [[10, 20, 40, 60]]

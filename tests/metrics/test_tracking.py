@@ -133,3 +133,18 @@ def test_frames_promise_no_threshold_for_new_data():
     assert [(point["recall"], point["safe_threshold"]) for point in points] == [(1, None)] * 3
     with pytest.raises(SpanboxError, match="does not apply to the frames of videos"):
         evaluate(truth, found, save_thresholds=True)
+
+
+def walk(name, frames, first=0, heading="frame"):
+    return write(name, f"{heading},id,x,y,w,h\n" + "".join(f"{f + first},1,{5 * f},9,40,40\n" for f in frames))
+
+
+@pytest.mark.parametrize("frames", [range(30), range(10, 30)])
+def test_a_table_that_counts_from_1_is_found_out_on_either_side(frames):
+    files = [walk("zero.csv", frames), walk("one.csv", frames, 1)]
+    for pair in (files, files[::-1]) if frames[0] == 0 else (files,):
+        with pytest.raises(SpanboxError, match=r"one\.csv: its frames seem to count from 1"):
+            evaluate(*pair, protocol="mot")
+    assert evaluate("zero.csv", walk("one.csv", frames, 1, "frame (from 1)"), protocol="mot").hota == 1
+    assert evaluate("zero.csv", walk("one.csv", frames, 1, "frame (from 0)"), protocol="mot").hota < 0.8
+    assert evaluate("zero.csv", walk("late.csv", frames[1:]), protocol="mot").false_positives == 0

@@ -7,8 +7,12 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Ints, Mask, distinct, objects, owners, ranges
 from spanbox.core.dataset import Dataset, Items
+from spanbox.core.errors import Note
 
 FRAME_LIMIT = 1 << 32  # a video's row and a frame's number share an int64
+FROM_0_ASSUMED = Note(
+    "the table has no frame 0, but is taken to count from 0; the heading `frame (from 1)` changes that"
+)
 
 
 def frame_keys(dataset: Dataset) -> Ints:

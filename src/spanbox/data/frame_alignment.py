@@ -5,14 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, distinct, pieces
+from spanbox.core.arrays import Floats, Ints, distinct, pieces
 from spanbox.core.dataset import UNNAMED_CLASS, Dataset, Items
 from spanbox.core.errors import Note, SpanboxError, some
-from spanbox.core.frames import FRAME_LIMIT, frame_keys, frames_as_images, searched_frames, stated_steps
+from spanbox.core.frames import FRAME_LIMIT, FROM_0_ASSUMED, frame_keys, frames_as_images, searched_frames, stated_steps
+from spanbox.core.iou import overlapping_pairs
 from spanbox.data.rivals import Rivals
 from spanbox.io.files import bare_name
 
 _SAMPLE_FRAMES = 150
+_FROM_1 = "if the table counts from 1, name its column `frame (from 1)`"
 
 
 def with_implied_names(detections: Dataset, truth: Dataset) -> Dataset:
@@ -40,12 +42,44 @@ def refuse_other_videos(detections: Dataset, truth: Dataset, item_of: Ints) -> N
     if (past := (detections.frame >= length) & (length > 0)).any():
         row, first = past.argmax(), int(detections.format == "mot")
         cause = f"frame {detections.frame[row] + first}, counted from {first}, is past the truth's {length[row]} frames"
+        cause += f"; {_FROM_1}" if FROM_0_ASSUMED in detections.notes else ""
         raise SpanboxError(cause, detections.source, f"video {detections.items.id[detections.regions.item[row]]}")
     ours, theirs = detections.items.size, np.vstack([truth.items.size, [0, 0]])[item_of]
     if (resized := ours.all(1) & theirs.all(1) & (ours != theirs).any(1)).any():
         row = resized.argmax()
         cause = "the picture is {:g} x {:g}, but the truth's is {:g} x {:g}".format(*ours[row], *theirs[row])
         raise SpanboxError(cause, detections.source, f"video {detections.items.id[row]}")
+    if FROM_0_ASSUMED in (*detections.notes, *truth.notes):
+        _refuse_shifted_frames(_in_videos_of(truth, detections, item_of), truth)
+
+
+def _refuse_shifted_frames(detections: Dataset, truth: Dataset) -> None:
+    """A table that does not show how it counts may count from 1. Its boxes then fit better a frame earlier."""
+    for table, other in ((detections, truth), (truth, detections)):
+        if FROM_0_ASSUMED not in table.notes or not len(table):
+            continue
+        as_read, earlier = (_best_ious(table, other, shift) for shift in (0, 1))
+        better, worse = np.count_nonzero(earlier > as_read + 0.01), np.count_nonzero(earlier < as_read - 0.01)
+        # A sign test. Boxes that merely lag fit earlier too, so a table that starts later needs more evidence.
+        is_sure = better - worse > 3 * np.sqrt(better + worse)
+        if is_sure and (table.frame.min() == 1 or better > 4 * worse):
+            cause = f"its frames seem to count from 1: a frame earlier, {better:,} boxes fit better and {worse:,} worse"
+            raise SpanboxError(f"{cause}. Name the column `frame (from 1)`, or else `frame (from 0)`", table.source)
+
+
+def _best_ious(boxes: Dataset, other: Dataset, shift: int) -> Floats:
+    """Of each box, with those that the `other` has `shift` frames earlier."""
+    _, frame = np.unique(np.concatenate([frame_keys(boxes), frame_keys(other) + shift]), return_inverse=True)
+    own, others = np.split(frame, [len(boxes)])
+    pairs = overlapping_pairs(replace(boxes.regions, item=own), replace(other.regions, item=others), floor=0.3)
+    best = np.zeros(len(boxes))
+    np.maximum.at(best, pairs.query, pairs.iou)
+    return best
+
+
+def _in_videos_of(truth: Dataset, detections: Dataset, item_of: Ints) -> Dataset:
+    known = detections.regions[item_of[detections.regions.item] >= 0]
+    return replace(detections, items=truth.items, regions=replace(known, item=item_of[known.item]))
 
 
 def with_sample_rates(items: Items, detections: Dataset, rows: Ints) -> Items:
@@ -62,9 +96,7 @@ def with_sample_rates(items: Items, detections: Dataset, rows: Ints) -> Items:
 
 def sample_as_images(detections: Dataset, truth: Dataset, rivals: Rivals) -> tuple[Dataset, Dataset, Rivals]:
     """Some frames of both as images, on which conventions can be tried."""
-    item_of = rivals.items[0].values
-    known = detections.regions[item_of[detections.regions.item] >= 0]
-    detections = replace(detections, items=truth.items, regions=replace(known, item=item_of[known.item]))
+    detections = _in_videos_of(truth, detections, rivals.items[0].values)
     frames = distinct(frame_keys(detections))
     frames = frames[:: len(frames) // _SAMPLE_FRAMES + 1]
     detections, truth = frames_as_images([_in(side, frames) for side in (detections, truth)])

@@ -1,4 +1,4 @@
-"""The columns that put a table's boxes into the frames of videos. Frames count from 0."""
+"""The columns that put a table's boxes into the frames of videos."""
 
 import re
 from collections.abc import Callable
@@ -9,8 +9,8 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Ints
 from spanbox.core.dataset import UNNAMED_CLASS
-from spanbox.core.errors import SpanboxError
-from spanbox.core.frames import FRAME_LIMIT
+from spanbox.core.errors import Note, SpanboxError
+from spanbox.core.frames import FRAME_LIMIT, FROM_0_ASSUMED
 from spanbox.core.regions import NO_TRACK
 from spanbox.io.files import bare_name
 from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix
@@ -22,6 +22,7 @@ SPELLINGS = {
     "track": ("track", "trackid", "trackerid", "trackingid", "objectid", "id"),
     "sample rate": ("samplerate",),
 }
+_STATED_FIRST = re.compile(r"(?i)from\W*([01])|([01])\W*(?:based|indexed)")
 
 
 def is_in_frames(sheet: Sheet) -> bool:
@@ -56,23 +57,46 @@ def video_columns(per_item: Callable[[str], Floats]) -> dict[str, Any]:
     return {"kind": "video", "fps": fps, "frames": frames, "sample_rate": rate if rate.any() else None}
 
 
-def frame_columns(sheet: Sheet, item: Ints, videos: dict[str, Any]) -> dict[str, Any]:
-    """Each box's frame, time and track. `videos` are the `video_columns`."""
+def frame_columns(sheet: Sheet, item: Ints, videos: dict[str, Any], notes: list[Note]) -> dict[str, Any]:
+    """Each box's frame from 0, time and track. `videos` are the `video_columns`."""
     time = None
     if any(sheet.cells.get("time", ())):
         if (unit := sheet.units.get("time", "seconds")) not in SECONDS_IN:
             raise SpanboxError(f"the times must be in one of {', '.join(SECONDS_IN)}", sheet.path)
         time = np.where(sheet.filled("time"), sheet.numbers("time", 0) * SECONDS_IN[unit], np.nan)
+    first = 0
     if "frame" in sheet or not len(item):
         frame = sheet.numbers("frame")
+        first = _first_frame(sheet, frame, time, videos["fps"][item], videos["frames"][item], notes)
     elif time is not None and videos["fps"][item].all():
         frame = np.rint(time * videos["fps"][item])
     else:
         raise SpanboxError("boxes in videos need a column `frame`, or `time` with `fps`", sheet.path)
-    sheet.refuse((frame != np.rint(frame)) | (frame < 0), "the frame must be a whole number from 0")
+    sheet.refuse((frame != np.rint(frame)) | (frame < first), f"the frame must be a whole number from {first}")
+    frame = frame - first
     length = np.where(videos["frames"] > 0, videos["frames"], FRAME_LIMIT)[item]
-    sheet.refuse(frame >= length, "the frame is past the video's end; frames count from 0")
+    sheet.refuse(frame >= length, f"the frame is past the video's end; frames count from {first}")
     return {"frame": np.where(sheet.bad, 0, frame), "time": time, "track": _tracks(sheet)}
+
+
+def _first_frame(
+    sheet: Sheet, frame: Floats, time: Floats | None, fps: Floats, length: Floats, notes: list[Note]
+) -> int:
+    """The number of a video's first frame, as far as the table shows it."""
+    if stated := _STATED_FIRST.search(sheet.headings.get("frame", "")):
+        return int(stated[1] or stated[2])
+    if sheet.bad.all() or not frame[~sheet.bad].all():
+        return 0
+    if time is not None and fps.all():
+        ahead = frame - time * fps
+        if (np.abs(ahead - 1) < 0.3).all():
+            return 1
+    ends_at_length = (frame == length).any() and not (frame > length)[length > 0].any()
+    if ends_at_length:
+        return 1
+    if time is None or not fps.all():  # else the times bear it out
+        notes.append(FROM_0_ASSUMED)
+    return 0
 
 
 def _tracks(sheet: Sheet) -> Floats | None:

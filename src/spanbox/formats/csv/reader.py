@@ -138,7 +138,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
     in_time: dict[str, Any] = {}
     if in_frames:
         known |= in_videos.video_columns(per_item)
-        in_time = in_videos.frame_columns(sheet, item, known)
+        in_time = in_videos.frame_columns(sheet, item, known, job.notes)
     typed = sheet.text("class") if "class" in sheet else ["proposal"] * len(item)
     label, classes = numbered_classes(_as_usually_spelt(typed, "class", by_hand, job))
     scored = "score" in sheet and (job.detections or all(sheet.cells["score"]))

@@ -16,6 +16,9 @@ INFO, CLASS_LIST = "seqinfo.ini", "labels.txt"
 INFO_KEYS = ("imWidth", "imHeight", "seqLength", "frameRate", "sampleRate")  # the last is spanbox's own
 _NUMBER = rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 _WITH_COMMAS = re.compile(rb"(?:%s[ \t]*,[ \t]*){5,10}%s[ \t,]*(?:[\r\n]|$)" % (_NUMBER, _NUMBER))
+_HEADER = re.compile(
+    rb"(?i)[#\s]*frame\W+id\W+bb_left\W+bb_top\W+bb_width\W+bb_height(?:\W+conf\w*(?:\W+x\W+y\W+z)?)?[ \t]*[\r\n]+"
+)
 # Between spaces, YOLO's lines are numbers too, but their second is a share.
 _WITH_SPACES = re.compile(rb"\d+(?:\.0*)?[ \t]+-?\d+(?:\.0*)?((?:[ \t]+%s){4,8})[ \t]*(?:[\r\n]|$)" % _NUMBER)
 
@@ -36,6 +39,8 @@ class Sequence:
 def recognise(start: bytes, path: Path) -> bool:
     if kind_of(path) == ".txt" and bare_name(path) == path.absolute().parent.name in ("gt", "det"):
         return True
+    if header := _HEADER.match(start):
+        start = start[header.end() :]
     spaced = _WITH_SPACES.match(start)
     return bool(_WITH_COMMAS.match(start) or (spaced and min(map(to_float, spaced[1].split()[2:4])) > 2))
 
