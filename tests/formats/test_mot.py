@@ -6,7 +6,7 @@ from parsers import STORED
 
 import spanbox
 from spanbox import SpanboxError, load
-from spanbox.data import convert, merge, stats
+from spanbox.data import check, convert, merge, split, stats
 
 INFO = "[Sequence]\nname=s\nframeRate=10\nseqLength=5\nimWidth=640\nimHeight=480\n"
 TRUTH = "1,1,11,21,30,40,1,1,0.5\n1,2,-4,21,30,40,0,7,1\n3,1,12.5,21,30,40,1,1,1\n"
@@ -169,3 +169,18 @@ def test_a_table_shows_where_its_frames_start(text, frames):
 def test_the_challenge_s_own_header_keeps_its_conventions():
     data = load(write("a.txt", "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n1,4,11,21,30,40,1,-1,-1,-1\n"))
     assert data.frame.tolist() == [0] and data.regions.corners.tolist() == [[10, 20, 40, 60]]
+
+
+def test_check_finds_a_track_that_is_twice_in_a_frame():
+    sequence()
+    assert not check("set").faults
+    write("set/s/gt/gt.txt", TRUTH + "3,1,99,21,30,40,1,1,1\n")
+    assert [(note.count, note.examples) for note in check("set").faults] == [(1, ("s#2",))]
+
+
+def test_split_keeps_each_sequence_whole():
+    for name in "abcd":
+        sequence(f"set/{name}")
+    split("set", "parts", val=0.25, test=0)
+    assert sorted(load("parts").items.split) == ["train"] * 3 + ["val"]
+    assert [file.read_text() for file in Path("parts").glob("*/*/gt/gt.txt")] == [TRUTH] * 4

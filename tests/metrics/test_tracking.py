@@ -148,3 +148,17 @@ def test_a_table_that_counts_from_1_is_found_out_on_either_side(frames):
     assert evaluate("zero.csv", walk("one.csv", frames, 1, "frame (from 1)"), protocol="mot").hota == 1
     assert evaluate("zero.csv", walk("one.csv", frames, 1, "frame (from 0)"), protocol="mot").hota < 0.8
     assert evaluate("zero.csv", walk("late.csv", frames[1:]), protocol="mot").false_positives == 0
+
+
+def test_a_file_named_for_another_sequence_is_refused():
+    write("MOT17-02/gt/gt.txt", lines := "1,1,11,21,30,40,1,-1,-1,-1\n")
+    assert evaluate("MOT17-02", write("run-09.txt", lines), protocol="mot").hota == 1
+    with pytest.raises(SpanboxError, match="MOT17-09"):
+        evaluate("MOT17-02", write("MOT17-09.txt", lines), protocol="mot")
+
+
+def test_frames_that_one_side_skips_without_saying_so_are_noted():
+    every, fifth = walk("every.csv", range(30)), walk("fifth.csv", range(0, 30, 5))
+    missed, false = evaluate(every, fifth, protocol="mot"), evaluate(fifth, every, protocol="mot")
+    assert missed.false_negatives == 24 and "the detections skip frames" in notes_of(missed)
+    assert false.false_positives == 24 and "the truth skips frames" in notes_of(false)

@@ -183,3 +183,22 @@ def test_the_guide_goes_from_a_video_and_labelled_logos_to_the_table(command):
     errors = list(csv.DictReader(Path("errors.csv").read_text().splitlines()))
     wrong = sum(float(row["missed_seconds"]) + float(row["false_seconds"]) for row in errors)
     assert wrong < 0.25 * 1.5 * len(rows) and Path("drawn/match.mp4").is_file()
+
+
+def stamped(heading, times):
+    rows = "".join(f"{frame},{time},1,5,5,40,40\n" for frame, time in enumerate(times))
+    return write("stamped.csv", f"frame,{heading},id,x,y,w,h\n{rows}")
+
+
+def test_times_in_milliseconds_are_not_taken_for_seconds():
+    with pytest.raises(SpanboxError, match=r"a frame lasts 40 s; name the column `timestamp \(ms\)`"):
+        spanbox.exposure(stamped("timestamp", range(0, 2000, 40)))
+    assert spanbox.exposure(stamped("timestamp (ms)", range(0, 2000, 40))).total("seconds") == 2
+    assert spanbox.exposure(stamped("timestamp (s)", range(0, 2000, 40))).total("seconds") == 2000
+
+
+def test_times_that_contradict_the_rate_or_stand_still_are_refused():
+    with pytest.raises(SpanboxError, match="its times show 25 frames a second, but --fps says 50"):
+        spanbox.exposure(stamped("time", np.arange(50) / 25), fps=50)
+    with pytest.raises(SpanboxError, match="do not rise"):
+        spanbox.exposure(stamped("time", np.arange(70) // 25))

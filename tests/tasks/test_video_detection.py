@@ -274,3 +274,19 @@ def test_searching_a_video_with_a_cascade_needs_no_pytorch():
     code = "import sys, spanbox; print(len(spanbox.detect(sys.argv[1], 'a.mp4')) > 0, 'torch' in sys.modules)"
     ran = subprocess.run([sys.executable, "-c", code, STORED / "cascade.safetensors"], capture_output=True, text=True)
     assert ran.stdout == "True False\n", ran.stderr
+
+
+def test_a_result_file_of_some_frames_says_what_it_cannot_hold():
+    video = film("a.mp4", GLIDE, 20)
+    assert "which frames were skipped" in notes_of(spanbox.detect(SquareFinder(), video, "a.txt", track=True))
+    assert not spanbox.detect(SquareFinder(), video, "b.txt", track=True, every_frame=True).notes
+
+
+@needs("onnxruntime")
+def test_an_onnx_file_finds_in_a_video_what_it_finds_in_its_frames():
+    video = film("a.mp4", [np.asarray(photo(seed)) for seed in range(3)], 5)
+    found = spanbox.detect(STORED / "dense.onnx", video, "found.csv", threshold=0.3)
+    frames = list(open_footage(found.items, 0).pictures(np.arange(3)))
+    alone = spanbox.detect(STORED / "dense.onnx", frames, threshold=0.3).regions
+    assert len(found) and found.frame.tolist() == alone.item.tolist()
+    assert np.allclose(found.regions.corners, alone.corners, atol=0.01)

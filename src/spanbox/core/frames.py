@@ -28,6 +28,17 @@ def box_times(dataset: Dataset) -> Floats:
     return by_rate if regions.time is None else np.where(np.isnan(regions.time), by_rate, regions.time)
 
 
+def rates_by_times(item: Ints, frame: Floats | Ints, time: Floats, videos: int) -> Floats:
+    """Each video's frames a second from its first timed box to its last, or 0 where those show none."""
+    timed = ~np.isnan(time)
+    values = np.column_stack([frame, time])[timed]
+    low, high = np.full((videos, 2), np.inf), np.full((videos, 2), -np.inf)
+    np.minimum.at(low, item[timed], values)
+    np.maximum.at(high, item[timed], values)
+    frames, seconds = (high - low).T
+    return np.asarray(np.divide(frames, seconds, out=np.zeros(videos), where=seconds > 0))
+
+
 def stated_steps(items: Items) -> Floats:
     """The frames from one searched frame to the next in each video, or 0 where nothing says."""
     rate = np.zeros(len(items)) if items.sample_rate is None else items.sample_rate

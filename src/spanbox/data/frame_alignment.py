@@ -1,14 +1,24 @@
 """What aligning detections with their truth needs when their boxes are in the frames of videos."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from spanbox.core.arrays import Floats, Ints, distinct, pieces
 from spanbox.core.dataset import UNNAMED_CLASS, Dataset, Items
-from spanbox.core.errors import Note, SpanboxError, some
-from spanbox.core.frames import FRAME_LIMIT, FROM_0_ASSUMED, frame_keys, frames_as_images, searched_frames, stated_steps
+from spanbox.core.errors import Note, SpanboxError, some, tally
+from spanbox.core.frames import (
+    FRAME_LIMIT,
+    FROM_0_ASSUMED,
+    frame_keys,
+    frames_as_images,
+    searched_frames,
+    stated_steps,
+    usual_step,
+)
 from spanbox.core.iou import overlapping_pairs
 from spanbox.data.rivals import Rivals
 from spanbox.io.files import bare_name
@@ -20,7 +30,7 @@ _FROM_1 = "if the table counts from 1, name its column `frame (from 1)`"
 def with_implied_names(detections: Dataset, truth: Dataset) -> Dataset:
     """A file that names no video is of the truth's only one, and boxes without a class are of the only one too."""
     is_named_as_file = detections.items.id.tolist() == [bare_name(detections.source or "")]
-    if is_named_as_file and len(truth.items) == 1:
+    if is_named_as_file and len(truth.items) == 1 and not _is_other_sequence(str(detections.items.id[0]), truth):
         detections = replace(detections, items=replace(detections.items, id=truth.items.id, name=truth.items.name))
     labels = distinct(truth.regions.label[~truth.regions.ignored])
     counted = [truth.classes[label] for label in labels]
@@ -34,6 +44,13 @@ def with_implied_names(detections: Dataset, truth: Dataset) -> Dataset:
         return detections
     regions = replace(detections.regions, label=np.zeros(len(detections), np.int64))
     return replace(detections, classes=tuple(counted), class_ids=None, regions=regions)
+
+
+def _is_other_sequence(name: str, truth: Dataset) -> bool:
+    """`MOT17-09.txt` beside the sequence MOT17-02 does name a video."""
+    own = str(truth.items.id[0])
+    is_sibling = name != own and re.sub(r"\d", "0", name) == re.sub(r"\d", "0", own)
+    return is_sibling and not (Path(truth.source or "").is_file() and own == bare_name(truth.source or ""))
 
 
 def refuse_other_videos(detections: Dataset, truth: Dataset, item_of: Ints) -> None:
@@ -112,19 +129,38 @@ def in_searched_frames(truth: Dataset, detectors: Sequence[Dataset]) -> Dataset:
     if not all(np.allclose(steps, other, rtol=0.02) for other in others):
         raise SpanboxError("the detectors searched different frames; give all one --rate, or track with --every-frame")
     if (steps == 1).all():
-        return truth
-    keys = distinct(np.concatenate([frame_keys(detections) for detections in detectors]))
+        return truth.noting([note for own in detectors for note in _unstated_gaps(truth, own)])
     last = np.zeros(len(steps), np.int64)
     np.maximum.at(last, truth.regions.item, truth.frame)
     searched = []
-    for item, own in enumerate(pieces(keys, np.searchsorted(keys, np.arange(len(steps) + 1) * FRAME_LIMIT))):
-        frames, step = own % FRAME_LIMIT if len(own) else np.zeros(1, np.int64), steps[item]
+    for item, own in enumerate(_by_video(detectors)):
+        frames, step = own if len(own) else np.zeros(1, np.int64), steps[item]
         before, after = np.arange(frames[0], -0.5, -step), np.arange(frames[-1], last[item] + 0.5, step)
         every = np.concatenate([before, searched_frames(frames, step), after])
         searched.append(item * FRAME_LIMIT + np.rint(every).astype(np.int64))
     kept = _in(truth, np.concatenate(searched))
     skipped = len(truth) - len(kept)
     return kept.noting([Note("true boxes in frames that the detector skipped, left out", skipped)] * bool(skipped))
+
+
+def _unstated_gaps(truth: Dataset, detections: Dataset) -> Iterator[Note]:
+    """Nothing tells frames that were skipped from empty ones, but boxes in every fifth frame alone suggest it."""
+    true, found = (_usual_steps(side) for side in (truth, detections))
+    skipped = "videos in which the detections skip frames, which count as missed; see --every-frame or `sample_rate`"
+    yield from tally(skipped, truth.items.id[(true == 1) & (found > 1)])
+    unlabelled = "videos in which the truth skips frames, whose detections count as false"
+    yield from tally(unlabelled, truth.items.id[(true > 1) & (found == 1)])
+
+
+def _usual_steps(dataset: Dataset) -> Floats:
+    """For each video; 0 for one without boxes."""
+    return np.array([usual_step(frames) if len(frames) else 0 for frames in _by_video([dataset])])
+
+
+def _by_video(datasets: Sequence[Dataset]) -> list[Ints]:
+    """Each video's rising frames in which any of the data sets has a box."""
+    video, frame = np.divmod(distinct(np.concatenate(list(map(frame_keys, datasets)))), FRAME_LIMIT)
+    return pieces(frame, np.searchsorted(video, np.arange(len(datasets[0].items) + 1)))
 
 
 def _in(dataset: Dataset, frames: Ints) -> Dataset:

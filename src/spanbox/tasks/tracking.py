@@ -12,6 +12,7 @@ import numpy as np
 from spanbox.core.arrays import grouped, objects, pieces
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, some
+from spanbox.core.frames import rates_by_times, stated_steps
 from spanbox.core.options import with_help_of
 from spanbox.core.regions import checked
 from spanbox.data.output_checks import claimed_for
@@ -76,13 +77,19 @@ def track_writer(
             with output_folder(output) as folder:
                 write_results(tracks, folder)
                 write_manifest(folder, Manifest(VERSION, "mot", pixels=False))
-        if kind_of(output) == ".csv" or len(tracks.classes) <= 1 or all(map(str.isdecimal, tracks.classes)):
-            return tracks
-        loss = f"MOTChallenge's files number the classes {some(tracks.classes)} from 1; a .csv file keeps their names"
-        return tracks.noting([Note(loss)])
+        return tracks if kind_of(output) == ".csv" else tracks.noting(list(_lost_in_mot_files(tracks)))
 
     with claimed_for(dataset, output, *inputs, force=force, folder=to_folder):
         yield write
+
+
+def _lost_in_mot_files(tracks: Dataset) -> Iterator[Note]:
+    if len(tracks.classes) > 1 and not all(map(str.isdecimal, tracks.classes)):
+        classes = some(tracks.classes)
+        yield Note(f"MOTChallenge's files number the classes {classes} from 1; a .csv file keeps their names")
+    if (stated_steps(tracks.items) > 1).any():
+        loss = "MOTChallenge's files do not say which frames were skipped, so `eval` counts those as missed"
+        yield Note(f"{loss}; write a .csv file, or track with --every-frame")
 
 
 def read_boxes(
@@ -117,6 +124,11 @@ def _with_rate(dataset: Dataset, fps: float | None) -> Dataset:
     stated = dataset.items.fps
     if differing := stated[(stated > 0) & ~np.isclose(stated, fps, rtol=0.01)].tolist():
         raise SpanboxError(f"states {differing[0]:g} frames a second, but --fps says {fps:g}", dataset.source)
+    if (time := dataset.regions.time) is not None:
+        rates = rates_by_times(dataset.regions.item, dataset.frame, time, len(stated))
+        if differing := rates[(stated == 0) & (rates > 0) & ~np.isclose(rates, fps, rtol=0.1)].tolist():
+            cause = f"its times show {differing[0]:.3g} frames a second, but --fps says {fps:g}"
+            raise SpanboxError(f"{cause}; leave out the option or the column", dataset.source)
     return replace(dataset, items=replace(dataset.items, fps=np.where(stated > 0, stated, fps)))
 
 

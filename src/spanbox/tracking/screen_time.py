@@ -8,7 +8,7 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints, Mask, distinct, grouped, pieces
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError, some
-from spanbox.core.frames import box_times, stated_steps, usual_step
+from spanbox.core.frames import box_times, rates_by_times, stated_steps, usual_step
 from spanbox.core.jit import kernel
 from spanbox.core.regions import Regions
 from spanbox.media.timeline import Timeline
@@ -59,11 +59,10 @@ def _changes(*keys: Ints) -> Mask:
 
 def _with_rates(tracks: Dataset) -> Dataset:
     """Each video with its `fps` and `sample_rate`, from the boxes' frames and times where it does not state them."""
-    items, time = tracks.items, box_times(tracks)
-    fps, steps = items.fps.copy(), stated_steps(items)
+    items, steps = tracks.items, stated_steps(tracks.items)
+    by_times = rates_by_times(tracks.regions.item, tracks.frame, box_times(tracks), len(items))
+    fps = np.where(items.fps > 0, items.fps, by_times)
     for item, rows in enumerate(pieces(*grouped(tracks.regions.item, len(items)))):
-        if len(rows) and not fps[item] and (seconds := np.ptp(time[rows])) > 0:
-            fps[item] = np.ptp(tracks.frame[rows]) / seconds
         steps[item] = steps[item] or usual_step(distinct(tracks.frame[rows]))
     if unknown := items.id[(fps == 0) & (tracks.regions_per_item() > 0)].tolist():
         raise SpanboxError(f"the frame rate of {some(unknown)} is unknown; give --fps or --videos", tracks.source)
@@ -103,7 +102,7 @@ def _extents(
 
     has_next = ~np.roll(_changes(item, sightings.label), -1)
     next_start, frames_on = np.roll(start, -1), np.roll(frame, -1) - frame
-    if (backwards := has_next & (next_start < start)).any():
+    if (backwards := has_next & (next_start <= start)).any():
         cause = f"the times do not rise with the frames, at frame {frame[backwards][0]}"
         raise SpanboxError(cause, tracks.source, f"video {items.id[item[backwards][0]]}")
     is_next_searched = (next_start - start < 1.5 * period) | (next_start - end < period - _ROUNDING)

@@ -10,7 +10,7 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints
 from spanbox.core.dataset import UNNAMED_CLASS
 from spanbox.core.errors import Note, SpanboxError
-from spanbox.core.frames import FRAME_LIMIT, FROM_0_ASSUMED
+from spanbox.core.frames import FRAME_LIMIT, FROM_0_ASSUMED, rates_by_times
 from spanbox.core.regions import NO_TRACK
 from spanbox.io.files import bare_name
 from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix
@@ -23,6 +23,7 @@ SPELLINGS = {
     "sample rate": ("samplerate",),
 }
 _STATED_FIRST = re.compile(r"(?i)from\W*([01])|([01])\W*(?:based|indexed)")
+_SLOWEST = 4  # seconds a frame. In milliseconds, that is 250 frames a second.
 
 
 def is_in_frames(sheet: Sheet) -> bool:
@@ -76,6 +77,8 @@ def frame_columns(sheet: Sheet, item: Ints, videos: dict[str, Any], notes: list[
     frame = frame - first
     length = np.where(videos["frames"] > 0, videos["frames"], FRAME_LIMIT)[item]
     sheet.refuse(frame >= length, f"the frame is past the video's end; frames count from {first}")
+    if time is not None and "time" not in sheet.units:
+        _refuse_other_unit(sheet, item, frame, time, videos["fps"])
     return {"frame": np.where(sheet.bad, 0, frame), "time": time, "track": _tracks(sheet)}
 
 
@@ -97,6 +100,16 @@ def _first_frame(
     if time is None or not fps.all():  # else the times bear it out
         notes.append(FROM_0_ASSUMED)
     return 0
+
+
+def _refuse_other_unit(sheet: Sheet, item: Ints, frame: Floats, time: Floats, fps: Floats) -> None:
+    """Times without a unit are seconds, unless those would make a slide show that no frame rate bears out."""
+    good = ~sheet.bad
+    rates = rates_by_times(item[good], frame[good], time[good], len(fps))
+    if len(slow := rates[(rates > 0) & (rates <= 1 / _SLOWEST) & ((fps == 0) | (fps > 100 * rates))]):
+        heading = sheet.headings["time"]
+        cause = f"if its times are seconds, a frame lasts {1 / slow[0]:.4g} s"
+        raise SpanboxError(f"{cause}; name the column `{heading} (ms)` or `{heading} (s)`", sheet.path)
 
 
 def _tracks(sheet: Sheet) -> Floats | None:
