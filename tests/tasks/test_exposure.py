@@ -202,3 +202,10 @@ def test_times_that_contradict_the_rate_or_stand_still_are_refused():
         spanbox.exposure(stamped("time", np.arange(50) / 25), fps=50)
     with pytest.raises(SpanboxError, match="do not rise"):
         spanbox.exposure(stamped("time", np.arange(70) // 25))
+
+
+def test_true_tracks_have_no_error_against_themselves():
+    write("s/seqinfo.ini", "[Sequence]\nframeRate=10\nseqLength=20\nimWidth=200\nimHeight=100\n")
+    lines = [f"{frame},1,1,1,40,40,{int(frame <= 5)},1,1\n{frame},2,99,1,40,40,0,8,1\n" for frame in range(1, 21)]
+    result = spanbox.exposure(write("s/gt/gt.txt", "".join(lines)), truth="s")
+    assert [(row.name, row.seconds, row.error_seconds) for row in result.rows] == [("pedestrian", 0.5, 0)]

@@ -18,6 +18,7 @@ from spanbox.data.frame_alignment import with_implied_names
 from spanbox.data.item_matching import match_items
 from spanbox.data.output_checks import claimed_for
 from spanbox.formats.loader import Data, read_dataset
+from spanbox.formats.mot import is_label_file
 from spanbox.formats.options import ReadOptions
 from spanbox.formats.writer import detection_writer
 from spanbox.io.files import kind_of, packed
@@ -58,7 +59,9 @@ def exposure(
     outputs = [path for path in (output, spans, html) if path is not None]
     require(len({Path(path).resolve() for path in outputs}) == len(outputs), "-o, --spans and --html must differ")
     reading = ReadOptions(columns=columns, skip_bad=skip_bad, progress=progress)
-    dataset = read_boxes(tracks, reading, format, fps, videos)
+    if not isinstance(tracks, Dataset) and format in (None, "mot") and is_label_file(str(Path(tracks).absolute())):
+        tracks = read_dataset(tracks, reading, in_frames=True)  # its confidences are flags, and its classes have names
+    dataset = _without_ignored(read_boxes(tracks, reading, format, fps, videos), "boxes")
     true = None
     if truth is not None:
         folder = videos if videos is not None and Path(videos).is_dir() else None
@@ -98,6 +101,13 @@ def exposure(
         if files:
             write_together({Path(path): packed(path, data) for path, data in files.items()})
     return result
+
+
+def _without_ignored(dataset: Dataset, noun: str) -> Dataset:
+    if not (ignored := dataset.regions.ignored).any():
+        return dataset
+    note = Note(f"{noun} that are difficult or crowds, left out", int(ignored.sum()))
+    return dataset.keep_regions(~ignored).noting([note])
 
 
 def _tracked(dataset: Dataset, footage: Mapping[int, Footage], progress: Progress) -> Dataset:
@@ -161,12 +171,11 @@ def _true_spans(
     if not judged.any():
         listed, wanted = (some(side.items.id.tolist()) for side in (truth, tracks))
         raise SpanboxError(f"has the videos {listed}, and none of the tracks' ({wanted})", truth.source)
-    notes = truth.notes + tally("videos that the truth does not list, which have no error", tracks.items.id[~judged])
+    notes = tally("videos that the truth does not list, which have no error", tracks.items.id[~judged])
     notes += tally("videos of the truth that the tracks do not name, left out", np.delete(truth.items.id, rows[judged]))
     truth, own = truth.take_items(rows[judged]), np.flatnonzero(judged)
-    if ignored := int(truth.regions.ignored.sum()):
-        notes += (Note(f"true {truth.nouns[1]} that are difficult or crowds, left out", ignored),)
-        truth = truth.keep_regions(~truth.regions.ignored)
+    truth = _without_ignored(truth, f"true {truth.nouns[1]}")
+    notes = truth.notes + notes
     if truth.in_frames:
         truth, same = _on_same_clock(truth, tracks.take_items(own), [footage.get(item) for item in own.tolist()])
         truth = find_appearances(truth, {row: video.timeline for row, video in same.items()}).spans
