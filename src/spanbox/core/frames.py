@@ -7,8 +7,12 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Ints, Mask, distinct, objects, owners, ranges
 from spanbox.core.dataset import Dataset, Items
+from spanbox.core.errors import Note
 
 FRAME_LIMIT = 1 << 32  # a video's row and a frame's number share an int64
+FROM_0_ASSUMED = Note(
+    "the table has no frame 0, but is taken to count from 0; the heading `frame (from 1)` changes that"
+)
 
 
 def frame_keys(dataset: Dataset) -> Ints:
@@ -22,6 +26,17 @@ def box_times(dataset: Dataset) -> Floats:
     fps = dataset.items.fps[regions.item]
     by_rate = dataset.frame / np.where(fps > 0, fps, np.nan)
     return by_rate if regions.time is None else np.where(np.isnan(regions.time), by_rate, regions.time)
+
+
+def rates_by_times(item: Ints, frame: Floats | Ints, time: Floats, videos: int) -> Floats:
+    """Each video's frames a second from its first timed box to its last, or 0 where those show none."""
+    timed = ~np.isnan(time)
+    values = np.column_stack([frame, time])[timed]
+    low, high = np.full((videos, 2), np.inf), np.full((videos, 2), -np.inf)
+    np.minimum.at(low, item[timed], values)
+    np.maximum.at(high, item[timed], values)
+    frames, seconds = (high - low).T
+    return np.asarray(np.divide(frames, seconds, out=np.zeros(videos), where=seconds > 0))
 
 
 def stated_steps(items: Items) -> Floats:

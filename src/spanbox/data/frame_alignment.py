@@ -1,24 +1,36 @@
 """What aligning detections with their truth needs when their boxes are in the frames of videos."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, distinct, pieces
+from spanbox.core.arrays import Floats, Ints, distinct, pieces
 from spanbox.core.dataset import UNNAMED_CLASS, Dataset, Items
-from spanbox.core.errors import Note, SpanboxError, some
-from spanbox.core.frames import FRAME_LIMIT, frame_keys, frames_as_images, searched_frames, stated_steps
+from spanbox.core.errors import Note, SpanboxError, some, tally
+from spanbox.core.frames import (
+    FRAME_LIMIT,
+    FROM_0_ASSUMED,
+    frame_keys,
+    frames_as_images,
+    searched_frames,
+    stated_steps,
+    usual_step,
+)
+from spanbox.core.iou import overlapping_pairs
 from spanbox.data.rivals import Rivals
 from spanbox.io.files import bare_name
 
 _SAMPLE_FRAMES = 150
+_FROM_1 = "if the table counts from 1, name its column `frame (from 1)`"
 
 
 def with_implied_names(detections: Dataset, truth: Dataset) -> Dataset:
     """A file that names no video is of the truth's only one, and boxes without a class are of the only one too."""
     is_named_as_file = detections.items.id.tolist() == [bare_name(detections.source or "")]
-    if is_named_as_file and len(truth.items) == 1:
+    if is_named_as_file and len(truth.items) == 1 and not _is_other_sequence(str(detections.items.id[0]), truth):
         detections = replace(detections, items=replace(detections.items, id=truth.items.id, name=truth.items.name))
     labels = distinct(truth.regions.label[~truth.regions.ignored])
     counted = [truth.classes[label] for label in labels]
@@ -34,18 +46,57 @@ def with_implied_names(detections: Dataset, truth: Dataset) -> Dataset:
     return replace(detections, classes=tuple(counted), class_ids=None, regions=regions)
 
 
+def _is_other_sequence(name: str, truth: Dataset) -> bool:
+    """`MOT17-09.txt` beside the sequence MOT17-02 does name a video."""
+    own = str(truth.items.id[0])
+    is_sibling = name != own and re.sub(r"\d", "0", name) == re.sub(r"\d", "0", own)
+    return is_sibling and not (Path(truth.source or "").is_file() and own == bare_name(truth.source or ""))
+
+
 def refuse_other_videos(detections: Dataset, truth: Dataset, item_of: Ints) -> None:
     """Frames past the end, or another size of picture, mean another video or another numbering."""
     length = np.append(truth.items.frames, 0)[item_of][detections.regions.item]
     if (past := (detections.frame >= length) & (length > 0)).any():
         row, first = past.argmax(), int(detections.format == "mot")
         cause = f"frame {detections.frame[row] + first}, counted from {first}, is past the truth's {length[row]} frames"
+        cause += f"; {_FROM_1}" if FROM_0_ASSUMED in detections.notes else ""
         raise SpanboxError(cause, detections.source, f"video {detections.items.id[detections.regions.item[row]]}")
     ours, theirs = detections.items.size, np.vstack([truth.items.size, [0, 0]])[item_of]
     if (resized := ours.all(1) & theirs.all(1) & (ours != theirs).any(1)).any():
         row = resized.argmax()
         cause = "the picture is {:g} x {:g}, but the truth's is {:g} x {:g}".format(*ours[row], *theirs[row])
         raise SpanboxError(cause, detections.source, f"video {detections.items.id[row]}")
+    if FROM_0_ASSUMED in (*detections.notes, *truth.notes):
+        _refuse_shifted_frames(_in_videos_of(truth, detections, item_of), truth)
+
+
+def _refuse_shifted_frames(detections: Dataset, truth: Dataset) -> None:
+    """A table that does not show how it counts may count from 1. Its boxes then fit better a frame earlier."""
+    for table, other in ((detections, truth), (truth, detections)):
+        if FROM_0_ASSUMED not in table.notes or not len(table):
+            continue
+        as_read, earlier = (_best_ious(table, other, shift) for shift in (0, 1))
+        better, worse = np.count_nonzero(earlier > as_read + 0.01), np.count_nonzero(earlier < as_read - 0.01)
+        # A sign test. Boxes that merely lag fit earlier too, so a table that starts later needs more evidence.
+        is_sure = better - worse > 3 * np.sqrt(better + worse)
+        if is_sure and (table.frame.min() == 1 or better > 4 * worse):
+            cause = f"its frames seem to count from 1: a frame earlier, {better:,} boxes fit better and {worse:,} worse"
+            raise SpanboxError(f"{cause}. Name the column `frame (from 1)`, or else `frame (from 0)`", table.source)
+
+
+def _best_ious(boxes: Dataset, other: Dataset, shift: int) -> Floats:
+    """Of each box, with those that the `other` has `shift` frames earlier."""
+    _, frame = np.unique(np.concatenate([frame_keys(boxes), frame_keys(other) + shift]), return_inverse=True)
+    own, others = np.split(frame, [len(boxes)])
+    pairs = overlapping_pairs(replace(boxes.regions, item=own), replace(other.regions, item=others), floor=0.3)
+    best = np.zeros(len(boxes))
+    np.maximum.at(best, pairs.query, pairs.iou)
+    return best
+
+
+def _in_videos_of(truth: Dataset, detections: Dataset, item_of: Ints) -> Dataset:
+    known = detections.regions[item_of[detections.regions.item] >= 0]
+    return replace(detections, items=truth.items, regions=replace(known, item=item_of[known.item]))
 
 
 def with_sample_rates(items: Items, detections: Dataset, rows: Ints) -> Items:
@@ -62,9 +113,7 @@ def with_sample_rates(items: Items, detections: Dataset, rows: Ints) -> Items:
 
 def sample_as_images(detections: Dataset, truth: Dataset, rivals: Rivals) -> tuple[Dataset, Dataset, Rivals]:
     """Some frames of both as images, on which conventions can be tried."""
-    item_of = rivals.items[0].values
-    known = detections.regions[item_of[detections.regions.item] >= 0]
-    detections = replace(detections, items=truth.items, regions=replace(known, item=item_of[known.item]))
+    detections = _in_videos_of(truth, detections, rivals.items[0].values)
     frames = distinct(frame_keys(detections))
     frames = frames[:: len(frames) // _SAMPLE_FRAMES + 1]
     detections, truth = frames_as_images([_in(side, frames) for side in (detections, truth)])
@@ -80,19 +129,38 @@ def in_searched_frames(truth: Dataset, detectors: Sequence[Dataset]) -> Dataset:
     if not all(np.allclose(steps, other, rtol=0.02) for other in others):
         raise SpanboxError("the detectors searched different frames; give all one --rate, or track with --every-frame")
     if (steps == 1).all():
-        return truth
-    keys = distinct(np.concatenate([frame_keys(detections) for detections in detectors]))
+        return truth.noting([note for own in detectors for note in _unstated_gaps(truth, own)])
     last = np.zeros(len(steps), np.int64)
     np.maximum.at(last, truth.regions.item, truth.frame)
     searched = []
-    for item, own in enumerate(pieces(keys, np.searchsorted(keys, np.arange(len(steps) + 1) * FRAME_LIMIT))):
-        frames, step = own % FRAME_LIMIT if len(own) else np.zeros(1, np.int64), steps[item]
+    for item, own in enumerate(_by_video(detectors)):
+        frames, step = own if len(own) else np.zeros(1, np.int64), steps[item]
         before, after = np.arange(frames[0], -0.5, -step), np.arange(frames[-1], last[item] + 0.5, step)
         every = np.concatenate([before, searched_frames(frames, step), after])
         searched.append(item * FRAME_LIMIT + np.rint(every).astype(np.int64))
     kept = _in(truth, np.concatenate(searched))
     skipped = len(truth) - len(kept)
     return kept.noting([Note("true boxes in frames that the detector skipped, left out", skipped)] * bool(skipped))
+
+
+def _unstated_gaps(truth: Dataset, detections: Dataset) -> Iterator[Note]:
+    """Nothing tells frames that were skipped from empty ones, but boxes in every fifth frame alone suggest it."""
+    true, found = (_usual_steps(side) for side in (truth, detections))
+    skipped = "videos in which the detections skip frames, which count as missed; see --every-frame or `sample_rate`"
+    yield from tally(skipped, truth.items.id[(true == 1) & (found > 1)])
+    unlabelled = "videos in which the truth skips frames, whose detections count as false"
+    yield from tally(unlabelled, truth.items.id[(true > 1) & (found == 1)])
+
+
+def _usual_steps(dataset: Dataset) -> Floats:
+    """For each video; 0 for one without boxes."""
+    return np.array([usual_step(frames) if len(frames) else 0 for frames in _by_video([dataset])])
+
+
+def _by_video(datasets: Sequence[Dataset]) -> list[Ints]:
+    """Each video's rising frames in which any of the data sets has a box."""
+    video, frame = np.divmod(distinct(np.concatenate(list(map(frame_keys, datasets)))), FRAME_LIMIT)
+    return pieces(frame, np.searchsorted(video, np.arange(len(datasets[0].items) + 1)))
 
 
 def _in(dataset: Dataset, frames: Ints) -> Dataset:
