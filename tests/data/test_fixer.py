@@ -187,3 +187,37 @@ def test_a_table_may_have_a_title_and_have_passed_through_pandas():
     table = pd.read_csv(STORED / "decisions/issues.csv").to_csv(index=False)
     result = fix(STORED / "decisions/labels.csv", "out", write("issues.csv", f"Checked on Monday\n{table}"))
     assert ",3.0," in table and [change.change for change in result.changes] == ["added", "renamed", "removed"]
+
+
+def test_two_subjects_may_do_the_same_at_the_same_time():
+    events = "o,A,fight,1,5\no,B,fight,1,5\no,A,rest,6,9\no,A,rest,6,9\n"
+    result = fix(write("b.csv", f"Observation id,Subject,Behavior,Start (s),Stop (s)\n{events}"), "out")
+    assert list(map(str, result.changes)) == ["o: removed rest [6 9] (repeated)"]
+    assert [fields["Subject"] for fields in load("out").regions.extra] == ["A", "B", "A"]
+
+
+def cvat_box(about, inner=""):
+    box = f'<box label="cat" xtl="20" ytl="20" xbr="60" ybr="40" {about}>{inner}</box>'
+    return write("t.xml", f'<annotations><image name="a.png" width="100" height="80">{box}</image></annotations>')
+
+
+def test_a_turned_box_that_is_moved_stays_one_shape():
+    data = cvat_box('rotation="30"')
+    fix(data, "out", decisions(data, ("badly placed", 1, 1, "cat", [10, 10, 80, 50])))
+    assert Path("out/annotations.xml").read_text().count("<box") == 1
+    regions = load("out").regions
+    assert regions.has("oriented").all() and (regions.low + regions.high)[0] / 2 == pytest.approx([45, 30])
+
+
+def test_an_added_label_does_not_pass_for_a_models():
+    data = cvat_box('source="auto"', '<attribute name="score">0.7</attribute>')
+    fix(data, "out", decisions(data, ("missing", 1, None, "cat", [1, 1, 9, 9])))
+    assert load("out").regions.extra.tolist() == [{"source": "auto", "score": 0.7}, None]
+
+
+def test_a_tables_header_may_have_been_tidied():
+    header, rows = (STORED / "decisions/issues.csv").read_text().split("\n", 1)
+    table = write("tidy.csv", f"{header.title().replace('_', ' ').replace(',', ' , ')}\n{rows}")
+    labels = STORED / "decisions/labels.csv"
+    changes = fix(labels, "out", table).changes
+    assert changes and changes == fix(labels, "same", STORED / "decisions/issues.csv").changes

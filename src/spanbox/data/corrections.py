@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints
+from spanbox.core.arrays import Floats, Ints, Mask, objects
 from spanbox.core.dataset import Dataset
 from spanbox.core.error_kinds import BADLY_PLACED, KINDS, MISSING, ON_NOTHING, REPEATED, WRONG_CLASS
 from spanbox.core.errors import tally
@@ -14,6 +14,8 @@ from spanbox.core.geometry import linear
 from spanbox.core.regions import SHAPES, Regions
 from spanbox.data.changes import Change, region_changes
 from spanbox.data.decisions import Fixes
+from spanbox.formats.drawings.shape import SCORE, bounds_of_shapes
+from spanbox.formats.registry import FORMATS
 
 _VERBS = {WRONG_CLASS: "renamed", BADLY_PLACED: "moved", ON_NOTHING: "removed", REPEATED: "removed"}
 _OUTLINES = ("polygons", "masks", "oriented")
@@ -36,12 +38,23 @@ def corrected(dataset: Dataset, fixes: Fixes) -> tuple[Dataset, list[Change]]:
         rows = fixes.row[fixes.kind == kind]
         keep[rows] = verb != "removed"
         changes += region_changes(dataset, verb, KINDS[kind], before[rows], None if verb == "removed" else after[rows])
+    if len(added) and dataset.format in FORMATS and FORMATS[dataset.format].for_tool:
+        after = _with_scores_as_fields(after)
     result = replace(dataset, regions=Regions.join([after[keep], added]))
     if any(before.has(shape).any() for shape in SHAPES):
         result = result.noting(
             tally("added labels, which are boxes without a finer shape", dataset.items.name[new.item])
         )
     return _with_true_lists(result, dataset, Fixes.join([new, edits])), changes
+
+
+def _with_scores_as_fields(regions: Regions) -> Regions:
+    """As they are read beside labels that people added, which must not pass for a model's."""
+    if regions.score is None:
+        return regions
+    fields = [None] * len(regions) if regions.extra is None else regions.extra
+    scored = ((own or {}) | {SCORE: score} for own, score in zip(fields, regions.score.tolist(), strict=True))
+    return replace(regions, score=None, extra=objects(scored))
 
 
 def _moved(regions: Regions, rows: Ints, corners: Floats, sizes: Floats) -> Regions:
@@ -65,9 +78,23 @@ def _moved(regions: Regions, rows: Ints, corners: Floats, sizes: Floats) -> Regi
         shapes[name] = getattr(alone.transformed(matrices, canvases), name).replaced(stays, shape[stays])
         if area is not None and old.area is not None:
             area = np.where(stays, old.area, area)
+    moved = old.moved(low, high, area=area, **shapes)
+    # A turned box or a mask seldom fills the new box exactly. A label that was only its outline gets no second shape.
+    follows = _fits_its_outline(old) & ~_fits_its_outline(moved)
+    bounds = _outline_bounds(moved)
+    low, high = np.hsplit(np.where(follows[:, None] & ~np.isnan(bounds), bounds, corners), 2)
     order = np.arange(len(regions))
     order[rows] = len(regions) + np.arange(len(rows))
-    return Regions.join([regions, old.moved(low, high, area=area, **shapes)])[order]
+    return Regions.join([regions, moved.moved(low, high, area=area, **shapes)])[order]
+
+
+def _outline_bounds(regions: Regions) -> Floats:
+    """NaN without an outline."""
+    return regions.corners * np.nan if regions.axes == 1 else bounds_of_shapes(replace(regions, keypoints=None))
+
+
+def _fits_its_outline(regions: Regions) -> Mask:
+    return np.asarray(np.isclose(_outline_bounds(regions), regions.corners, rtol=0, atol=0.01).all(1))
 
 
 def _with_true_lists(result: Dataset, before: Dataset, gained: Fixes) -> Dataset:

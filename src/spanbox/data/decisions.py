@@ -139,7 +139,8 @@ def _from_table(path: Path, dataset: Dataset) -> Iterator[tuple[int | str, _Deci
     corner_names = [f"suggested_{name}" for name in CORNER_NAMES[dataset.axes]]
     needed = ["decision", "kind", "item_number", "label_number", "suggested_class", *corner_names, "labels"]
     for _, rows in readings(path):
-        if header := next((row for _, row in islice(rows, _HEADER_SEARCH) if set(needed) <= set(row)), None):
+        top = ([cell.strip().lower().replace(" ", "_") for cell in row] for _, row in islice(rows, _HEADER_SEARCH))
+        if header := next((names for names in top if set(needed) <= set(names)), None):
             break
     else:
         raise SpanboxError(f"is not a table that `spanbox audit -o` wrote, with the columns {', '.join(needed)}", path)

@@ -116,18 +116,25 @@ def _within_items(dataset: Dataset, made: list[Change]) -> Dataset:
 
 
 def _without_repeats(dataset: Dataset, made: list[Change]) -> Dataset:
-    """The first of equal labels stays. Where only one of them is difficult, nothing tells which is right."""
+    """The first of equal labels stays. Where only one of them is difficult, nothing tells which is right.
+
+    Equal spans with other fields may be two things at once: of two subjects, say, or in two tiers.
+    """
     regions = dataset.regions
     first = originals(regions)
     repeated = first != np.arange(len(regions))
-    disputed = np.isin(first, first[regions.is_difficult != regions.is_difficult[first]])
+    differs = regions.is_difficult != regions.is_difficult[first]
+    if dataset.axes == 1 and regions.extra is not None:
+        differs |= regions.extra != regions.extra[first]
+    disputed = np.isin(first, first[differs])
     rows = np.flatnonzero(repeated & ~disputed)
     for row, change in zip(rows, region_changes(dataset, "removed", "repeated", regions[rows]), strict=True):
         own, kept = ({}, {}) if regions.extra is None else (regions.extra[row] or {}, regions.extra[first[row]] or {})
         lost = ", ".join(f"{name} = {value}" for name, value in own.items() if kept.get(name) != value)
         made.append(replace(change, reason=f"repeated, but with {lost}") if lost else change)
     left = dataset.items.name[regions.item[repeated & disputed]]
-    notes = tally("repeated labels of which only some are difficult, left as they are", left)
+    cause = "of which only some are difficult" if dataset.axes == 2 else "whose fields or difficult flags differ"
+    notes = tally(f"repeated labels {cause}, left as they are", left)
     return dataset.keep_regions(~repeated | disputed).noting(notes)
 
 

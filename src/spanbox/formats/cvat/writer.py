@@ -17,7 +17,7 @@ from spanbox.core.regions import NO_TRACK
 from spanbox.formats.cvat.reader import FIRST_FRAME, FRAME_STEP, NO_SUBSET, TAGS, USUAL_NAME
 from spanbox.formats.cvat.shapes import SOURCE, built_in, user_attributes, write_shape
 from spanbox.formats.drawings.key_frames import key_frames
-from spanbox.formats.drawings.shape import OWN_FIELDS, Shape
+from spanbox.formats.drawings.shape import OWN_FIELDS, SCORE, Shape
 from spanbox.formats.drawings.videos import file_names, write_videos
 from spanbox.formats.drawings.writing import losses, point_names, runs_of, shapes_by_item, tracks_of
 from spanbox.formats.xml import ILLEGAL, xml_text
@@ -31,7 +31,8 @@ def holds_field(level: str, name: str, value: object) -> bool:
         return isinstance(value, list) and all(isinstance(tag, str) and tag.strip() for tag in value)
     if level == "item":
         return name in (FIRST_FRAME, FRAME_STEP) and type(value) is int and value >= (name == FRAME_STEP)
-    return level == "region" and bool(name) and name not in OWN_FIELDS and not ILLEGAL.search(name + text_of(value))
+    is_free = name == SCORE or name not in OWN_FIELDS  # the source, not the attribute, marks a model's shape
+    return level == "region" and bool(name) and is_free and not ILLEGAL.search(name + text_of(value))
 
 
 def image_folders(splits: list[str]) -> dict[str, str]:
