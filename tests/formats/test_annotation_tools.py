@@ -374,3 +374,25 @@ def test_label_studios_config_has_a_control_and_a_label_for_each_result():
     results = read_json("out/tasks.json")[0]["annotations"][0]["result"]
     assert len(results) == 3
     assert {(own["type"], own["from_name"], *own["value"][own["type"]]) for own in results} <= offered
+
+
+@pytest.mark.parametrize("text", ["0.5\tl.5\tcall\n2\t3\tcall\n", "\t1.5\tcall\n2\t3\tcall\n", "0.5 1.5 call\n"])
+def test_a_damaged_first_line_of_audacity_is_a_bad_record(text):
+    files({"set/a.txt": "1\t2\tcall\n", "set/b.txt": text, "set/notes.txt": "2 birds sing here\n"})
+    for source in ["set", *["set/b.txt"] * ("2" in text)]:
+        with pytest.raises(SpanboxError, match=r"b\.txt, line 1"):
+            load(source)
+    assert len(load("set", skip_bad=True)) == text.count("\n")
+
+
+@pytest.mark.parametrize("title", ["", "Cage 4\n\n"])
+def test_boris_is_known_below_a_title_and_with_its_columns_in_any_order(title):
+    table = f"{title}Behavior,Start (s),Stop (s),Time offset (s),Observation id\nrun,11,15,10,o\nhop,12,12,10,o\n"
+    assert boxes_of(load(write("b.csv", table))) == [("o", "run", [1, 5])]
+    with pytest.raises(SpanboxError, match="no behaviour"):
+        load(write("totals.csv", f"{table},23,27,,Total\n"))
+
+
+def test_elan_counts_the_tiers_that_lose_their_parent():
+    tiers = '<TIER TIER_ID="speech"/><TIER TIER_ID="words" PARENT_REF="speech"/>'
+    assert counted(load(write("a.eaf", f"<ANNOTATION_DOCUMENT>{tiers}</ANNOTATION_DOCUMENT>")), "parent tier") == 1

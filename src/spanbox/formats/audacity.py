@@ -14,11 +14,21 @@ from spanbox.io.files import bare_name, file_start, kind_of, read_text
 from spanbox.io.numbers import to_float
 
 _FREQUENCIES = ("low_frequency", "high_frequency")  # on a line of their own, after a backslash
-_FIRST_LINE = re.compile(rb"-?\d+([.,]\d+)?\t-?\d+([.,]\d+)?(\t[^\t\r\n]*)?(\r|\n|$)")
+_TIME = rb" *-?\d+([.,]\d+)?([eE][-+]?\d+)? *"
+_LABEL = re.compile(rb"%s\t%s(\t[^\t]*)?\t*" % (_TIME, _TIME))
+_LIKE_A_LABEL = re.compile(rb"(?m)^%s(\t|[ ,;]%s([\t ,;\r]|$))" % (_TIME, _TIME))
 
 
 def is_label_file(path: str) -> bool:
-    return kind_of(path) == ".txt" and bool(_FIRST_LINE.match(file_start(path)))
+    """By its first line. If that is damaged, and is no header of some other table, by half of its lines."""
+    lines = file_start(path).splitlines()[:100] if kind_of(path) == ".txt" else []
+    sound = [bool(_LABEL.fullmatch(line)) for line in lines if line.strip() and not line.startswith(b"\\")]
+    return any(sound) and (sound[0] or (bool(re.search(rb"\d", lines[0])) and 2 * sum(sound) >= len(sound)))
+
+
+def _is_meant_as_labels(path: str) -> bool:
+    """Among Audacity's files, one with any line like a label is read, so that its faults are named."""
+    return bool(_LIKE_A_LABEL.search(file_start(path)))
 
 
 def recognise_folder(folder: Path) -> bool:
@@ -30,7 +40,7 @@ def holds_field(level: str, name: str, value: object) -> bool:
 
 
 def read(path: Path, job: ReadJob) -> Dataset:
-    files, drawings = label_files(path, "audacity"), Drawings(job)
+    files, drawings = label_files(path, "audacity", _is_meant_as_labels), Drawings(job)
     for item, file in enumerate(files):
         spans: list[Shape] = []
         for number, line in enumerate(read_text(file).splitlines(), 1):

@@ -1,6 +1,5 @@
 """BORIS's exports: aggregated events with a start and a stop, or tabular events with a row for each of those."""
 
-import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
@@ -45,12 +44,12 @@ class _Observation:
 
 
 def is_label_file(path: str) -> bool:
-    if kind_of(path) not in SPREADSHEETS and not re.match(rb'(?i)(sep=.\s+)?"? *Observation id\b', file_start(path)):
+    if kind_of(path) not in SPREADSHEETS and _ID.lower().encode() not in file_start(path).lower():
         return False
     with suppress(SpanboxError):  # the reader of tables says what is wrong with it
         for _, rows in readings(Path(path)):
             top = [_headings(cells) for _, cells in islice(rows, 200)]
-            if any(cells[0] == _ID for cells in top[:2]) and any(map(_is_header, top)):
+            if any(_ID in cells for cells in top) and any(map(_is_header, top)):
                 return True
     return False
 
@@ -134,6 +133,7 @@ def _span(row: _Row, place: Place, started: dict[tuple[str, ...], Shape]) -> lis
     said = {name: cell for name, cell in row.items() if name and cell not in _NOTHING}
     fields = {name: typed_value(cell) for name, cell in said.items() if name not in _USED and "Player #" not in name}
     span = Shape("box", row.get("Behavior", ""), fields=fields, place=place)
+    require(span.label, "the event has no behaviour")
     status = _cell(row, _STATUS).upper()
     if _START in row:
         span.numbers = _seconds(row[_START], row.get(_START if status == "POINT" else _STOP, ""))

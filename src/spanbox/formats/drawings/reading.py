@@ -1,7 +1,7 @@
 """Put a tool's shapes together into regions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -235,14 +235,15 @@ def telling(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
-def label_files(path: Path, format: str) -> list[str]:
-    """The one file, or those of the format below a folder."""
+def label_files(path: Path, format: str, test: Callable[[str], bool] | None = None) -> list[str]:
+    """The one file, or those of the format below a folder. `test` tells them in place of the format's usual one."""
     if not path.is_dir():
         return [str(path.absolute())]
     own = FORMATS[format]
     files = files_below(path.absolute(), f"{own.suffixes} {own.borrowed}".split())
+    is_own = test or own.is_label_file
     # An empty file of Audacity's is a recording without labels.
-    if not (files := [file for file in files if own.is_label_file(file) or not file_start(file)]):
+    if not (files := [file for file in files if is_own(file) or not file_start(file)]):
         raise SpanboxError(f"holds no file in the format {format}", path)
     return files
 
