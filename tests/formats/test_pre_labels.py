@@ -111,3 +111,13 @@ def test_tracks_become_pre_labels():
     convert("v.txt", "out", to="cvat", threshold=0.5)
     regions = load("out").regions
     assert (regions.frame.tolist(), regions.track.tolist(), regions.score.tolist()) == ([0, 2], [4, 4], [0.9, 0.8])
+
+
+@pytest.mark.parametrize("source", ["more.csv", "more.json"])
+@pytest.mark.parametrize("where", [{"images": "set"}, {"detected_on": "set"}, {"detected_on": "truth.json"}])
+def test_further_fields_of_detections_are_carried_or_counted(source, where):
+    write("more.csv", "filename,class,xmin,ymin,xmax,ymax,score,camera\nb.png,dog,10,20,40,60,0.9,north\n")
+    files({"more.json": [own | {"camera": "north"} for own in results("b.png", "cat", "dog")]})
+    convert(source, "out", to="labelme", threshold=0.5, **where)
+    assert load("out").regions.extra.tolist() == [{"camera": "north"}]
+    assert "camera" in notes_of(convert(source, "plain", to="yolo", threshold=0.5, **where))

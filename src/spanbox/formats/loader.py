@@ -126,13 +126,14 @@ def read_detections(
     pred: PredOptions,
     truth: Dataset | None = None,
     *,
+    details: bool = False,
     shapes: bool = True,
     unnamed: bool = False,
 ) -> Dataset:
     """Detections as their file names them. Only a folder of them needs the `truth`."""
     job = ReadJob(
         **vars(options),
-        details=False,
+        details=details,
         shapes=shapes,
         detections=True,
         truth=truth,

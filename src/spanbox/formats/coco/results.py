@@ -16,7 +16,7 @@ from spanbox.core.dataset import Dataset, Id, Items, Unaligned
 from spanbox.core.errors import Place
 from spanbox.core.regions import Regions
 from spanbox.formats.coco.shapes import Segmentation, boxed_by_shapes, with_shapes
-from spanbox.formats.records import ReadJob
+from spanbox.formats.records import ReadJob, optional, other_fields
 from spanbox.io.files import JSON_ERRORS, decoder, parse_json
 from spanbox.io.numbers import gather
 from spanbox.runtime.workers import pool
@@ -117,6 +117,10 @@ def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
     item, ids = _distinct(np.concatenate([part.image_ids for part in parts]))
     label, classes = _distinct(np.concatenate([part.class_ids for part in parts]))
     regions = replace(regions, item=item, label=label, score=np.concatenate([part.score for part in parts]))
+    if job.details and job.detections:
+        records = parse_json(data, list[Any], path)
+        sound = records if numbers is None else [records[number] for number in numbers]
+        regions = replace(regions, extra=optional(other_fields(sound, _Shaped.__struct_fields__)))
     return Dataset(
         Items.of(ids, 2),
         tuple(map(str, classes)),
