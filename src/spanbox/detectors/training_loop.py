@@ -27,7 +27,7 @@ Module = TypeVar("Module", bound=nn.Module)
 Batch = dict[str, torch.Tensor]
 _WARM_UP, _LAST_RATE = 0.04, 0.03
 _WEIGHT_DECAY = 0.03
-_AVERAGING = 12  # the average reaches back over about this part of the steps so far
+_AVERAGING = 8  # the average reaches back over about this part of the steps so far
 
 
 def weights_of(network: nn.Module) -> dict[str, Array]:

@@ -18,8 +18,8 @@ from spanbox.runtime.workers import in_threads
 _CACHE_BYTES = 4e9
 _MOSAIC_SHARE = 0.7
 _MIRROR_SHARE = {True: 0.5, None: 0.25, False: 0.0}
-_ZOOM = (0.45, 1.4)
-_STRETCH = 0.08
+_ZOOM = (0.35, 1.7)
+_STRETCH = 0.13
 _BORDER = 16
 
 
@@ -112,7 +112,8 @@ class Mosaics:
 
 
 def _colour_jitter(view: Array, random: np.random.Generator) -> Array:
-    saturation = random.uniform(0.5, 1.3)
-    gain = np.exp(random.normal(0, 0.2) + random.normal(0, 0.06, (3, 1)))
+    saturation = random.uniform(0.3, 1.4)
+    gain = np.exp(random.normal(0, 0.3) + random.normal(0, 0.08, (3, 1)))
     colours = gain * (saturation * np.eye(3) + (1 - saturation) / 3)
-    return cv2.transform(view, np.column_stack([colours, np.full(3, random.normal(0, 15))]))
+    brightness = random.normal(0, 15) + 60 * (1 - gain.mean())  # a high gain would wash the picture out
+    return cv2.transform(view, np.column_stack([colours, np.full(3, brightness)]))

@@ -31,17 +31,17 @@ from spanbox.io.model_file import read_model_file
 STEPS = 3000
 _USUAL_SIZE = 320
 _SMALL_OBJECTS = ((0.1, 14), (0.2, 27))  # no more than this share of the objects has fewer pixels a side
-_VIEWS = (1.5, 1.0, 0.6, 0.35)
+_CLOSE_VIEW, _OTHER_VIEWS = (1.3, 1.8), (1.0, 0.6, 0.35)
+_CLOSE_PIXELS = 36  # what the closest view gives the small objects, within those bounds
 _CONTINUED_PACE = 0.5  # of the learning rates, when a model goes on with classes that it knows
 _FROZEN_STRIDE = 4
 _TRIAL_SIZES = ((32, 32), (96, 160), (224, 64))  # `detect` pads a picture to any multiple of 32
-_BACKBONE_RATE, _HEAD_RATE = 3e-4, 2e-3
+_BACKBONE_RATE, _HEAD_RATE = 2e-4, 2e-3
 
 
 def image_size_for(dataset: Dataset) -> int:
     """Large enough that the small objects keep some pixels."""
-    regions = dataset.regions
-    shares = np.sqrt(regions.volume) / dataset.items.size.max(1)[regions.item]
+    shares = _sides_in_picture(dataset)
     needed = max(pixels / np.quantile(shares, smaller) for smaller, pixels in _SMALL_OBJECTS)
     return int(np.clip(round(needed / 32) * 32, _USUAL_SIZE, 2048))
 
@@ -92,6 +92,11 @@ def _batch_shape(dataset: Dataset, image_size: int) -> tuple[int, int]:
     return int(np.clip(large // 32 * 32, least, 640)), count if side == least else 8
 
 
+def _sides_in_picture(dataset: Dataset) -> Floats:
+    """The side of a square of each object's area, as a share of its picture's longer side."""
+    return np.asarray(np.sqrt(dataset.regions.volume) / dataset.items.size.max(1)[dataset.regions.item])
+
+
 def _shares_of_picture(dataset: Dataset) -> Floats:
     """Each object's longer side, as a share of its picture's."""
     return np.asarray(dataset.regions.size.max(1) / dataset.items.size.max(1)[dataset.regions.item])
@@ -101,7 +106,9 @@ def _settings(dataset: Dataset, architecture: str, image_size: int, mean: Colour
     require(32 <= image_size <= SIZE_LIMIT, f"--image-size must be from 32 to {SIZE_LIMIT}")
     picture_size = round(np.median(dataset.items.size.max(1)))
     object_size = math.ceil(np.quantile(_shares_of_picture(dataset), 0.95) * picture_size)
-    return Settings(dataset.classes, architecture, image_size, mean, std, _VIEWS, True, picture_size, object_size)
+    small = np.quantile(_sides_in_picture(dataset), 0.1) * image_size
+    views = (round(float(np.clip(_CLOSE_PIXELS / small, *_CLOSE_VIEW)), 1), *_OTHER_VIEWS)
+    return Settings(dataset.classes, architecture, image_size, mean, std, views, True, picture_size, object_size)
 
 
 def _untrained(dataset: Dataset, options: TrainOptions) -> DenseDetector:
