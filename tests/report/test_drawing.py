@@ -107,6 +107,6 @@ def test_a_name_is_not_repeated_over_another_region():
 
 def test_drawn_detections_show_their_masks():
     detections = dataset([(0, "a", 100, 60, 180, 140, 0.9)], masks=frame())
-    save_drawn(detections, [BLACK], "drawn", 0.5, silent)
+    save_drawn(detections, [BLACK], "drawn", silent)
     picture = Image.open("drawn/0.jpg")
     assert np.allclose([picture.getpixel((x, 100)) for x in (110, 140)], [TINT, NOTHING], atol=8)

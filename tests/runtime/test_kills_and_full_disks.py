@@ -67,7 +67,8 @@ def state(path):
 
 
 def written():
-    return {path.name: state(path) for path in Path().iterdir() if path.name != "in"}
+    """But for a training's log, whose times differ between runs."""
+    return {path.name: state(path) for path in Path().iterdir() if path.name != "in" and not path.match("*.log.html")}
 
 
 def replace_with_old(outputs):

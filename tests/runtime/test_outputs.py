@@ -184,7 +184,7 @@ def test_a_second_run_into_one_output_is_refused(work):
     refusals = []
     work("out.csv", progress=once(lambda: refusals.append(mishaps.run([*other, "pets", "-o", "out.csv", "--force"]))))
     assert refusals[0].status == 2 and "another run is writing it" in refusals[0].err
-    assert names_here() == ["bars.vec", "out.csv", "pets"]
+    assert [name for name in names_here() if name != "out.csv.log.html"] == ["bars.vec", "out.csv", "pets"]
 
 
 def test_an_output_that_cannot_be_written_is_refused_before_the_work(work, monkeypatch):
