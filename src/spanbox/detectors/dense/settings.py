@@ -19,8 +19,11 @@ class Settings(msgspec.Struct, frozen=True):
 
     @property
     def usual_side(self) -> int:
-        """Of the pictures that it sees well whole. A model that does not know its pictures' size takes a photo's."""
-        return max(self.picture_size or 2 * self.image_size, self.image_size)
+        """Of the pictures that it sees well whole. A model that does not know its pictures' size takes a photo's.
+
+        One that learnt from tiny crops would blow a large picture up without end, so tiles grow at most twofold.
+        """
+        return max(self.picture_size or 2 * self.image_size, self.image_size // 2)
 
     @property
     def are_sound(self) -> bool:

@@ -119,7 +119,7 @@ def _untrained(dataset: Dataset, options: TrainOptions) -> DenseDetector:
     settings = _settings(dataset, config["architecture"], image_size, tuple(config["mean"]), tuple(config["std"]))
     advice = f"choose a plain convolutional --backbone, such as {DEFAULT_BACKBONE} or resnet18"
     with blaming_backbone(name, "does not suit the dense detector", advice):
-        _early_layers(backbone)
+        _early_layers(backbone)  # a first picture, on which an unsuitable backbone says why
         network = Network(backbone, len(dataset.classes))
         detector = DenseDetector(settings, network.to(memory_format=torch.channels_last).eval())
         _rehearse(detector)
