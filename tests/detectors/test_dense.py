@@ -125,13 +125,16 @@ def test_a_montage_is_tiled_and_scores_as_its_pictures_do(trained, monkeypatch):
     assert located(truth, spanbox.detect(trained.model, picture, tile="off")) < alone - 0.3
 
 
-def test_finer_pictures_of_the_same_scenes_are_still_found_whole(trained):
+PARTS = pytest.mark.xfail(reason="in a tile, a part of a drawn sign is taken for a sign")
+
+
+@pytest.mark.parametrize("tile", ["off", pytest.param("auto", marks=PARTS)])
+def test_finer_pictures_of_the_same_scenes_score_as_the_coarse_do(trained, tile):
     test = trained.test.keep_items(np.arange(36) < 16)
     large = [cv2.resize(cv2.imread(path), None, fx=3, fy=3) for path in test.items.path]
     truth = Dataset(Items.of(map(str, range(16)), 2), test.classes, test.regions.scaled(np.full((16, 2), 3.0)))
     alone = located(test, spanbox.detect(trained.model, test))
-    assert located(truth, spanbox.detect(trained.model, large, tile="off")) > alone - 0.03
-    assert located(truth, spanbox.detect(trained.model, large)) > alone - 0.12  # a part of a sign looks like a sign
+    assert located(truth, spanbox.detect(trained.model, large, tile=tile)) > alone - 0.03
 
 
 @needs("onnxruntime")

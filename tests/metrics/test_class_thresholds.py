@@ -61,7 +61,8 @@ def test_a_recall_gets_the_highest_threshold_and_a_lower_one_that_holds():
     _, point, all_but_none = scores.rows[0].class_recall_points["a"]
     assert (point.threshold, point.recall) == pytest.approx((0.721, 0.9))
     assert 0.93 <= point.safe_recall <= 0.96 and all_but_none.safe_threshold is None
-    assert scores.thresholds.by_class["a"] == point.safe_threshold and scores.thresholds.by_class["c"] == 0.7
+    assert scores.thresholds.by_class["a"] == point.safe_threshold
+    assert scores.thresholds.by_class["c"] == scores.rows[0].recall_points[1].safe_threshold  # too rare for its own
     assert scores.rows[0].recall_points[2].threshold is None and "SafeTh@R0.9" in str(scores)
 
 

@@ -19,7 +19,6 @@ from spanbox.core.frames import (
     stated_steps,
     usual_step,
 )
-from spanbox.core.iou import overlapping_pairs
 from spanbox.data.rivals import Rivals
 from spanbox.io.files import bare_name
 
@@ -86,6 +85,8 @@ def _refuse_shifted_frames(detections: Dataset, truth: Dataset) -> None:
 
 def _best_ious(boxes: Dataset, other: Dataset, shift: int) -> Floats:
     """Of each box, with those that the `other` has `shift` frames earlier."""
+    from spanbox.core.iou import overlapping_pairs  # light commands must not start Numba
+
     _, frame = np.unique(np.concatenate([frame_keys(boxes), frame_keys(other) + shift]), return_inverse=True)
     own, others = np.split(frame, [len(boxes)])
     pairs = overlapping_pairs(replace(boxes.regions, item=own), replace(other.regions, item=others), floor=0.3)
