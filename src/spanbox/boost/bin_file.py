@@ -41,7 +41,7 @@ class StandardName(NamedTuple):
         return f"model_{size}_{self.rounds}_{self.train_share:g}_{balanced}_{self.search_share:g}.bin"
 
     @classmethod
-    def of(cls, path: StrPath) -> "StandardName | None":
+    def of(cls, path: StrPath) -> StandardName | None:
         found = re.fullmatch(rf"model_(\d+)x(\d+)_(\d+)_{_SHARE}_([01])_{_SHARE}\.bin(\.gz)?", Path(path).name)
         if found is None:
             return None

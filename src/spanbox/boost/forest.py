@@ -34,11 +34,11 @@ class Forest:
         return int(self.nodes.shape[1]).bit_length()
 
     @classmethod
-    def of_trees(cls, trees: Sequence[tuple[Array, Floats]]) -> "Forest":
+    def of_trees(cls, trees: Sequence[tuple[Array, Floats]]) -> Forest:
         return cls(np.array([nodes for nodes, _ in trees], np.int32), np.array([leaves for _, leaves in trees]))
 
     @classmethod
-    def of_rounds(cls, rounds: Array, width: int) -> "Forest":
+    def of_rounds(cls, rounds: Array, width: int) -> Forest:
         """Stumps as trees of depth 2: each asks whether `a - b` lies in a range, and votes plus or minus alpha."""
         nearness = np.array([0, *NEARNESS])[rounds["type"]]
         above, up_to = np.where(rounds["type"] > 0, (-nearness - 1, nearness), [[0], [255]])
@@ -49,7 +49,7 @@ class Forest:
         return cls(nodes, (votes[:, None] * [-1.0, -1, 1, -1])[..., None])
 
     @classmethod
-    def from_file(cls, file: ModelFile, pixels: int, outputs: int, prefix: str = "") -> "Forest":
+    def from_file(cls, file: ModelFile, pixels: int, outputs: int, prefix: str = "") -> Forest:
         """Kernels trust these arrays, so every index is checked here."""
         nodes = file.array(f"{prefix}nodes", np.int32, 3)
         leaves = file.array(f"{prefix}leaves", np.float64, 3)

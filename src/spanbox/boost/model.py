@@ -52,11 +52,11 @@ class Model:
         return self.settings.classes
 
     @classmethod
-    def of_rounds(cls, rounds: Array, size: Size, classes: tuple[Label, ...] = (0, 1), std: int = 0) -> "Model":
+    def of_rounds(cls, rounds: Array, size: Size, classes: tuple[Label, ...] = (0, 1), std: int = 0) -> Model:
         curve = np.column_stack([rounds["train_accuracy"], rounds["test_accuracy"]])
         return cls(Settings("stumps", *size, classes, std), Forest.of_rounds(rounds, size[0]), curve, rounds=rounds)
 
-    def trained_on_normalised(self, std: int) -> "Model":
+    def trained_on_normalised(self, std: int) -> Model:
         return replace(self, settings=msgspec.structs.replace(self.settings, picture_std=std))
 
     def scores(self, images: Any) -> Floats:

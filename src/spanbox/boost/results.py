@@ -25,7 +25,7 @@ class Accuracy(Result):
     notes: tuple[Note, ...] = ()
 
     @classmethod
-    def of(cls, truth: Ints, predicted: Ints, classes: Sequence[object], part: str, **more: Any) -> "Accuracy":
+    def of(cls, truth: Ints, predicted: Ints, classes: Sequence[object], part: str, **more: Any) -> Accuracy:
         counts, right = (np.bincount(labels, minlength=len(classes)) for labels in (truth, truth[truth == predicted]))
         present = np.flatnonzero(counts)
         by_class = {str(classes[c]): {"images": int(counts[c]), "right": int(right[c])} for c in present.tolist()}

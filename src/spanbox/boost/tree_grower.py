@@ -26,7 +26,7 @@ class Views:
     shape: tuple[int, int, int]  # height, width and channels
 
     @classmethod
-    def of(cls, images: Pixels, shift: int = 0) -> "Views":
+    def of(cls, images: Pixels, shift: int = 0) -> Views:
         """Each image at every shift of up to `shift` pixels, with its edge repeated. Copies are neighbours."""
         images = images.reshape(*images.shape[:3], -1)
         padded = np.pad(images, ((0, 0), (shift, shift), (shift, shift), (0, 0)), "edge") if shift else images

@@ -27,7 +27,7 @@ def _version() -> str:
     return version("spanbox")
 
 
-def application() -> "App":
+def application() -> App:
     from cyclopts import App, Parameter
 
     from spanbox.cli import audit, boost, data, detectors, evaluation, proposals, tracking

@@ -43,7 +43,7 @@ def option_group(options: type[Options], title: str) -> Any:
     return Annotated[group, Parameter(name="*", group=title)]
 
 
-def _flag(spec: "Field[Any]") -> tuple[str, Any, Any]:
+def _flag(spec: Field[Any]) -> tuple[str, Any, Any]:
     kinds = get_args(spec.type) or (spec.type,)
     flag, help = f"--{spec.name.replace('_', '-')}", spec.metadata["help"]
     item = next((kind for kind in (float, str) if Sequence[kind] in kinds), None)  # type: ignore[valid-type]
@@ -74,7 +74,7 @@ def keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in spread.items() if value is not None and name != "json"}
 
 
-def call(function: Callable[..., "Result"], arguments: Mapping[str, Any]) -> int:
+def call(function: Callable[..., Result], arguments: Mapping[str, Any]) -> int:
     """Call the library with a command's `locals()`, whose names are the function's, and print the result."""
     reports = {"progress": BAR} if "progress" in inspect.signature(function).parameters else {}
     return show(function(**keywords(arguments), **reports), arguments["json"])

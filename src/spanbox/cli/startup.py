@@ -5,13 +5,9 @@ import pickle
 import signal
 import sys
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
-def side_by_side(work: Callable[[], T], meanwhile: Callable[[], U]) -> tuple[T, U]:
+def side_by_side[T, U](work: Callable[[], T], meanwhile: Callable[[], U]) -> tuple[T, U]:
     """Both hold the GIL, so `work` runs in a child process where forking is safe."""
     if sys.platform != "linux" or "numba" in sys.modules:
         other = meanwhile()
@@ -30,7 +26,7 @@ def side_by_side(work: Callable[[], T], meanwhile: Callable[[], U]) -> tuple[T, 
             other = meanwhile()
             try:
                 return pickle.load(pipe), other
-            except (EOFError, pickle.UnpicklingError):  # the work failed, and doing it here raises its error
+            except EOFError, pickle.UnpicklingError:  # the work failed, and doing it here raises its error
                 return work(), other
     finally:
         os.kill(child, signal.SIGKILL)

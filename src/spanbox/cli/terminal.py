@@ -89,7 +89,7 @@ class Bar:
 BAR = Bar()
 
 
-def show(result: "Result", as_json: bool = False) -> int:
+def show(result: Result, as_json: bool = False) -> int:
     """Print a result, and return the exit status."""
     BAR.__exit__()
     for note in result.notes:

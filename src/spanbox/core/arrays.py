@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,6 @@ Ints = NDArray[np.int64]  # every index, so that each kernel compiles once
 Mask = NDArray[np.bool_]
 Objects = NDArray[np.object_]  # users' ids and names, kept as they came
 Pixels = NDArray[np.uint8]
-
-Key = TypeVar("Key", bound=Hashable)
-Rows = TypeVar("Rows", bound=Any)  # whatever can be sliced: a list, bytes, an array or a table
 
 
 def objects(values: Iterable[object]) -> Objects:
@@ -40,12 +37,12 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
     return rows
 
 
-def pieces(rows: Rows, starts: Ints) -> list[Rows]:
+def pieces[Rows: Any](rows: Rows, starts: Ints) -> list[Rows]:
     """Each group's rows, given the `offsets` of the groups."""
     return [rows[start:end] for start, end in pairwise(starts.tolist())]
 
 
-def batches(rows: Rows, size: int) -> list[Rows]:
+def batches[Rows: Any](rows: Rows, size: int) -> list[Rows]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
@@ -69,7 +66,7 @@ def distinct(values: Ints) -> Ints:
     return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0]
 
 
-def factorize(values: list[Key]) -> tuple[Ints, list[Key]]:
+def factorize[Key: Hashable](values: list[Key]) -> tuple[Ints, list[Key]]:
     """Each value's index among the distinct values, and those in order of appearance."""
     index = {value: position for position, value in enumerate(dict.fromkeys(values))}
     return np.fromiter(map(index.__getitem__, values), np.int64, len(values)), list(index)

@@ -56,7 +56,7 @@ class Items(Table):
     kind: Literal["image", "video", "frame"] = "image"  # of all rows; frames of videos are scored as images
 
     @classmethod
-    def of(cls, ids: Iterable[Id], axes: int, **known: Any) -> "Items":
+    def of(cls, ids: Iterable[Id], axes: int, **known: Any) -> Items:
         """Items of which only the ids and the given columns are known. They are videos if their one axis is time."""
         column = objects(ids)
         count = len(column)
@@ -121,7 +121,7 @@ class Dataset(Tabular):
     )
     unread_shapes: tuple[str, ...] = ()  # the kinds of IoU for the shapes that their file has beside its boxes
     split_aliases: Mapping[str, str] = field(default_factory=dict)  # another name for a split, as when val is test
-    unaligned: "Unaligned | None" = None  # of detections that are still in their file's terms
+    unaligned: Unaligned | None = None  # of detections that are still in their file's terms
 
     def __post_init__(self) -> None:
         for what, index, count in (
@@ -204,32 +204,32 @@ class Dataset(Tabular):
     def regions_per_class(self) -> Ints:
         return np.bincount(self.regions.label, minlength=len(self.classes))
 
-    def noting(self, notes: Iterable[Note]) -> "Dataset":
+    def noting(self, notes: Iterable[Note]) -> Dataset:
         return replace(self, notes=(*self.notes, *notes))
 
-    def forgetting(self, column: Literal["path", "split"]) -> "Dataset":
+    def forgetting(self, column: Literal["path", "split"]) -> Dataset:
         """The same data, without where the pixels are or without its splits."""
         blank: dict[str, Any] = {column: np.full(len(self.items), "", object)}
         return replace(self, items=replace(self.items, **blank))
 
-    def keep_regions(self, rows: Array) -> "Dataset":
+    def keep_regions(self, rows: Array) -> Dataset:
         return replace(self, regions=self.regions[rows])
 
-    def keep_items(self, keep: Mask) -> "Dataset":
+    def keep_items(self, keep: Mask) -> Dataset:
         """The items in the mask, with their regions in the order that they had."""
         if keep.all():
             return self
         regions = self.regions[keep[self.regions.item]]
         return replace(self, items=self.items[keep], regions=replace(regions, item=offsets(keep)[regions.item]))
 
-    def take_items(self, rows: Ints) -> "Dataset":
+    def take_items(self, rows: Ints) -> Dataset:
         """The given items in that order, repeats too, with their regions grouped by item."""
         order, starts = grouped(self.regions.item, len(self.items))
         counts = np.diff(starts)[rows]
         regions = replace(self.regions[order[ranges(starts[rows], counts)]], item=np.arange(len(rows)).repeat(counts))
         return replace(self, items=self.items[rows], regions=regions)
 
-    def keep_classes(self, keep: Mask) -> "Dataset":
+    def keep_classes(self, keep: Mask) -> Dataset:
         """The classes in the mask and their regions. The user's class numbers stay."""
         regions = self.regions[keep[self.regions.label]]
         kept = np.flatnonzero(keep).tolist()
@@ -240,7 +240,7 @@ class Dataset(Tabular):
             regions=replace(regions, label=offsets(keep)[regions.label]),
         )
 
-    def with_classes(self, classes: Sequence[str]) -> "Dataset":
+    def with_classes(self, classes: Sequence[str]) -> Dataset:
         """The same regions, numbered by another list of class names."""
         position = {name: label for label, name in enumerate(classes)}
         label = np.array([position.get(name, -1) for name in self.classes], np.int64)[self.regions.label]
@@ -261,11 +261,11 @@ class Dataset(Tabular):
             raise SpanboxError(f"there is no split {name!r}; the splits are: {some(listed)}", self.source)
         return np.isin(self.items.split, found)
 
-    def subset(self, name: str | None) -> "Dataset":
+    def subset(self, name: str | None) -> Dataset:
         """One split, or everything for `None`."""
         return self if name is None else self.keep_items(self.in_split(name))
 
-    def with_splits(self, names: Sequence[str] | Objects) -> "Dataset":
+    def with_splits(self, names: Sequence[str] | Objects) -> Dataset:
         return replace(self, items=replace(self.items, split=objects(names)))
 
     def choose_a_split(self) -> SpanboxError:

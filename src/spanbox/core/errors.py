@@ -91,7 +91,7 @@ def skip_or_refuse(what: str, cases: Sequence[object], path: StrPath | None, ski
 
 
 def refuse(
-    bad: "Mask | np.bool_", cause: str | Callable[[int], str], place: Callable[[int], Place], hint: str = ""
+    bad: Mask | np.bool_, cause: str | Callable[[int], str], place: Callable[[int], Place], hint: str = ""
 ) -> None:
     """Raise for the first bad row."""
     if bad.any():

@@ -42,5 +42,5 @@ def with_renamed_lists(dataset: Dataset, new_names: Mapping[str, str]) -> Datase
 
     regions, starts = dataset.regions.by_item(len(dataset.items))
     assert dataset.items.extra is not None
-    extra = objects(map(renamed, dataset.items.extra, pieces(regions.label, starts)))
+    extra = objects(map(renamed, dataset.items.extra, pieces(regions.label, starts), strict=True))
     return replace(dataset, items=replace(dataset.items, extra=extra))

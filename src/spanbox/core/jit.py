@@ -4,18 +4,17 @@ import functools
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-_TESTED_NUMBA = tuple(f"0.{minor}." for minor in range(61, 69))  # whose private cache is known to fit
+_TESTED_NUMBA = "0.68."  # whose private cache is known to fit
 _NOT_KEPT = "The kernels cannot be saved, so every run compiles; set NUMBA_CACHE_DIR to a folder that can be written."
 _homeless: set[Callable[..., Any]] = set()  # the kernels that have no folder to be kept in
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use and keep the result on disk. Kernels release the GIL, so threads run them side by side.
 
     A kernel of a quick command avoids NumPy's reductions, such as `max` and `cumsum`: loading those imports SciPy.
@@ -23,17 +22,17 @@ def kernel(function: Function) -> Function:
     return _cached(function)
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that may add up in any order, which lets its sums use vector instructions."""
     return _cached(function, fastmath={"reassoc"})
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that is compiled into the kernels that call it. It may not allocate, and so counts no references."""
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
 
 
-def _cached(function: Function, **options: Any) -> Function:
+def _cached[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     njit = functools.partial(numba.njit, nogil=True, error_model="numpy", **options)
     try:
         compiled = njit(cache=True)(function)

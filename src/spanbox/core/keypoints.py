@@ -18,11 +18,11 @@ class Keypoints(Shapes):
     counts: Ints  # how many each region has, labelled or not
 
     @classmethod
-    def from_array(cls, points: Floats) -> "Keypoints":
+    def from_array(cls, points: Floats) -> Keypoints:
         return cls(points, np.full(len(points), points.shape[1]))
 
     @classmethod
-    def from_lists(cls, regions: Sequence[Sequence[float]]) -> "Keypoints":
+    def from_lists(cls, regions: Sequence[Sequence[float]]) -> Keypoints:
         """From `[x1, y1, visibility1, x2, ...]` for each region."""
         counts = np.fromiter(map(len, regions), np.int64, len(regions)) // 3
         points = np.zeros((len(counts), counts.max(initial=0), 3))
@@ -31,11 +31,11 @@ class Keypoints(Shapes):
         return cls(points, counts)
 
     @classmethod
-    def blank(cls, rows: int) -> "Keypoints":
+    def blank(cls, rows: int) -> Keypoints:
         return cls.from_array(np.zeros((rows, 0, 3)))
 
     @classmethod
-    def join(cls, parts: Sequence["Keypoints"]) -> "Keypoints":
+    def join(cls, parts: Sequence[Keypoints]) -> Keypoints:
         most = max(part.points.shape[1] for part in parts)
         padded = [np.pad(part.points, [(0, 0), (0, most - part.points.shape[1]), (0, 0)]) for part in parts]
         return cls(np.concatenate(padded), np.concatenate([part.counts for part in parts]))
@@ -43,7 +43,7 @@ class Keypoints(Shapes):
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, rows: Array | slice) -> "Keypoints":
+    def __getitem__(self, rows: Array | slice) -> Keypoints:
         return Keypoints(self.points[rows], self.counts[rows])
 
     @property
@@ -55,13 +55,13 @@ class Keypoints(Shapes):
         """`(rows, points)`"""
         return self.points[..., 2] > 0
 
-    def mapped(self, move: Move) -> "Keypoints":
+    def mapped(self, move: Move) -> Keypoints:
         """A point that is all zeros has no place, and stays so."""
         points, placed = self.points.copy(), self.points.any(2)
         points[placed, :2] = move(points[placed, :2], np.nonzero(placed)[0])
         return replace(self, points=points)
 
-    def clipped(self, limits: Floats, rows: Mask) -> "Keypoints":
+    def clipped(self, limits: Floats, rows: Mask) -> Keypoints:
         """In the given rows, a point outside the picture becomes unlabelled."""
         places = self.points[..., :2]
         outside = ((places < 0) | (places > limits[:, None])).any(2) & rows[:, None]

@@ -51,19 +51,19 @@ class Layout:
     score: Literal["", "first", "last"] = ""  # empty where the file names its score
 
     @classmethod
-    def parse(cls, text: str, axes: int) -> "Layout":
+    def parse(cls, text: str, axes: int) -> Layout:
         parts = re.fullmatch(rf"(score-)?({'|'.join(layouts_for(axes))})(-shares)?(-score)?", text.lower())
         if parts is None:
             choices = f"{', '.join(layouts_for(axes))}, perhaps with -shares after it or score- in front"
             raise SpanboxError(f"unknown --pred-boxes {text!r}; choose from {choices}")
         return cls(parts[2], bool(parts[3]), "first" if parts[1] else "last" if parts[4] else "")
 
-    def option(self, usual: "Layout") -> str:
+    def option(self, usual: Layout) -> str:
         moved = self.score != usual.score
         before, after = "score-" * (moved and self.score == "first"), "-score" * (moved and self.score == "last")
         return f"--pred-boxes {before}{self.numbers}{'-shares' * self.shares}{after}"
 
-    def words(self, usual: "Layout") -> str:
+    def words(self, usual: Layout) -> str:
         unit = " as shares of the size (normalised)" if self.shares else " in pixels" * usual.shares
         moved = {"first": ", with the score in the second column", "last": ", with the score last", "": ""}[self.score]
         return _LAYOUT_WORDS[self.numbers] + unit + moved * (self.score != usual.score)

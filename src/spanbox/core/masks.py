@@ -24,7 +24,7 @@ class Masks(Shapes):
     box: Ints  # (rows, 4): its tight corners, or 0 if it is empty
 
     @classmethod
-    def from_text(cls, text: Pixels, lengths: Ints, size: Ints) -> "Masks":
+    def from_text(cls, text: Pixels, lengths: Ints, size: Ints) -> Masks:
         """From all masks' texts, end to end. A reader refuses those that are not `sound`."""
         from spanbox.core.rle import measure
 
@@ -35,7 +35,7 @@ class Masks(Shapes):
         return cls(text, extent, size, *measure(text, extent, size))
 
     @classmethod
-    def from_counts(cls, counts: Sequence[str | bytes | Sequence[int]], size: Ints) -> "Masks":
+    def from_counts(cls, counts: Sequence[str | bytes | Sequence[int]], size: Ints) -> Masks:
         """From COCO's `counts` of either kind, which are empty for a region without a mask."""
         from spanbox.core.rle import text_of_runs
 
@@ -53,7 +53,7 @@ class Masks(Shapes):
         return cls.from_text(np.frombuffer(text, np.uint8), lengths, size)
 
     @classmethod
-    def from_pixels(cls, pixels: Array, size: Sequence[int] | None = None, origin: Sequence[int] = (0, 0)) -> "Masks":
+    def from_pixels(cls, pixels: Array, size: Sequence[int] | None = None, origin: Sequence[int] = (0, 0)) -> Masks:
         """From `(masks, height, width)` of flags. With a `size`, they are the picture's part from `origin`."""
         from spanbox.core.rle import text_of_pixels
 
@@ -65,7 +65,7 @@ class Masks(Shapes):
         return cls.from_counts(texts, np.tile([width, height], (len(pixels), 1)))
 
     @classmethod
-    def from_polygons(cls, polygons: Polygons, size: Ints | Floats, rows: Ints | None = None) -> "Masks":
+    def from_polygons(cls, polygons: Polygons, size: Ints | Floats, rows: Ints | None = None) -> Masks:
         """The very pixels that pycocotools gives the rings of each region, or of `rows`, in a picture of its `size`."""
         from spanbox.core.raster import rasterise
 
@@ -77,12 +77,12 @@ class Masks(Shapes):
         return cls.from_text(*rasterise(points, offsets(polygons.ring_sizes), rings[rows], rings[rows + 1], size), size)
 
     @classmethod
-    def blank(cls, rows: int) -> "Masks":
+    def blank(cls, rows: int) -> Masks:
         zeros = (np.zeros(shape, np.int64) for shape in ((rows, 2), (rows, 2), rows, (rows, 4)))
         return cls(np.empty(0, np.uint8), *zeros)
 
     @classmethod
-    def join(cls, parts: Sequence["Masks"]) -> "Masks":
+    def join(cls, parts: Sequence[Masks]) -> Masks:
         texts = {id(part.text): part.text for part in parts if len(part.text)} or {0: parts[0].text}
         start = dict(zip(texts, offsets(list(map(len, texts.values()))), strict=False))
         moved = [replace(part, extent=part.extent + start.get(id(part.text), 0)) for part in parts]
@@ -93,7 +93,7 @@ class Masks(Shapes):
     def __len__(self) -> int:
         return len(self.area)
 
-    def __getitem__(self, rows: Array | slice) -> "Masks":
+    def __getitem__(self, rows: Array | slice) -> Masks:
         return Masks(self.text, *(np.ascontiguousarray(getattr(self, name)[rows]) for name in _ROW_COLUMNS))
 
     @property
@@ -128,13 +128,13 @@ class Masks(Shapes):
         present = self.present[:, None]
         return np.where(present, self.box[:, :2], low), np.where(present, self.box[:, 2:], high)
 
-    def within(self, sides: Floats) -> "Masks":
+    def within(self, sides: Floats) -> Masks:
         """The pixels whose centres have `a x + b y + c >= 0` for all of their row's `sides`: `(rows, sides, 3)`."""
         from spanbox.core.raster import cut
 
         return self.from_text(*cut(self.text, self.extent, self.size, np.array(sides, np.float64)), self.size)
 
-    def transformed(self, matrices: Floats, canvases: Floats) -> "Masks":
+    def transformed(self, matrices: Floats, canvases: Floats) -> Masks:
         """Each mask through its row's matrix, onto its canvas. Only one's box is in pixels at a time."""
         from spanbox.core.raster import warp
 

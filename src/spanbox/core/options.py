@@ -6,11 +6,9 @@ The command builds its flags from that declaration. `--help` imports it, so its 
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from spanbox.core.errors import SpanboxError
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def option(default: object, help: str, *aliases: str) -> Any:
@@ -37,7 +35,7 @@ def refuse_options(target: str, **given: object) -> None:
         raise SpanboxError(f"the option `{name}` (--{name.replace('_', '-')}) does not apply to {target}")
 
 
-def with_help_of(*groups: type[Options]) -> Callable[[Function], Function]:
+def with_help_of[Function: Callable[..., Any]](*groups: type[Options]) -> Callable[[Function], Function]:
     """Add the help of the shared options that a function takes to its docstring."""
 
     def document(function: Function) -> Function:

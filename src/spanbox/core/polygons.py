@@ -20,7 +20,7 @@ class Polygons(Shapes):
     ring_counts: Ints  # rings of each region
 
     @classmethod
-    def from_lists(cls, regions: Sequence[Sequence[Sequence[float]]]) -> "Polygons":
+    def from_lists(cls, regions: Sequence[Sequence[Sequence[float]]]) -> Polygons:
         """From a list of rings `[x1, y1, x2, y2, ...]` for each region."""
         rings = list(chain.from_iterable(regions))
         return cls(
@@ -30,17 +30,17 @@ class Polygons(Shapes):
         )
 
     @classmethod
-    def from_corners(cls, corners: Floats) -> "Polygons":
+    def from_corners(cls, corners: Floats) -> Polygons:
         """One ring for each region, from `(rows, points, 2)`."""
         rows, points, _ = corners.shape
         return cls(corners.reshape(-1, 2), np.full(rows, points), np.ones(rows, np.int64))
 
     @classmethod
-    def blank(cls, rows: int) -> "Polygons":
+    def blank(cls, rows: int) -> Polygons:
         return cls(np.empty((0, 2)), np.empty(0, np.int64), np.zeros(rows, np.int64))
 
     @classmethod
-    def join(cls, parts: Sequence["Polygons"]) -> "Polygons":
+    def join(cls, parts: Sequence[Polygons]) -> Polygons:
         return cls(
             np.concatenate([part.points for part in parts]),
             np.concatenate([part.ring_sizes for part in parts]),
@@ -54,7 +54,7 @@ class Polygons(Shapes):
     def __len__(self) -> int:
         return len(self.ring_counts)
 
-    def __getitem__(self, rows: Array | slice) -> "Polygons":
+    def __getitem__(self, rows: Array | slice) -> Polygons:
         rings = ranges(offsets(self.ring_counts)[:-1][rows], self.ring_counts[rows])
         points = ranges(offsets(self.ring_sizes)[rings], self.ring_sizes[rings])
         return Polygons(self.points[points], self.ring_sizes[rings], self.ring_counts[rows])
@@ -67,7 +67,7 @@ class Polygons(Shapes):
     def region_of_point(self) -> Ints:
         return np.repeat(owners(self.ring_counts), self.ring_sizes)
 
-    def mapped(self, move: Move) -> "Polygons":
+    def mapped(self, move: Move) -> Polygons:
         """The same polygons at `move(points, the region of each point)`."""
         return replace(self, points=move(self.points, self.region_of_point))
 
@@ -91,7 +91,7 @@ class Polygons(Shapes):
     def areas(self) -> Floats:
         return np.bincount(owners(self.ring_counts), self.ring_areas(), len(self)).astype(np.float64)
 
-    def clipped(self, limits: Floats, rows: Mask) -> "Polygons":
+    def clipped(self, limits: Floats, rows: Mask) -> Polygons:
         """Cut the given rows at 0 and at their `limits`, one edge of the picture after the other (Sutherland-Hodgman).
 
         A ring with nothing inside is dropped.

@@ -66,7 +66,7 @@ class Regions(Table):
         require(flat, "`item`, `label` and `score` must each hold one number for each row")
 
     @classmethod
-    def from_corners(cls, item: ArrayLike, label: ArrayLike, corners: ArrayLike, **columns: Any) -> "Regions":
+    def from_corners(cls, item: ArrayLike, label: ArrayLike, corners: ArrayLike, **columns: Any) -> Regions:
         """From rows of `x1, y1, x2, y2` or of `start, end`. `columns` are the optional ones, such as `score`."""
         shape = "corners must be rows of x1, y1, x2, y2, or of start, end"
         try:
@@ -79,17 +79,17 @@ class Regions(Table):
         return cls.unchecked(item, label, table, **columns)
 
     @classmethod
-    def unchecked(cls, item: Any, label: Any, corners: Floats, **columns: Any) -> "Regions":
+    def unchecked(cls, item: Any, label: Any, corners: Floats, **columns: Any) -> Regions:
         """`from_corners` for a reader, which goes on to name the line of any unusable value."""
         axes = corners.shape[1] // 2
         return cls(item, label, corners[:, :axes], corners[:, axes:], **columns)
 
     @classmethod
-    def empty(cls, axes: int, **columns: Any) -> "Regions":
+    def empty(cls, axes: int, **columns: Any) -> Regions:
         return cls.from_corners(np.empty(0), np.empty(0), np.empty((0, 2 * axes)), **columns)
 
     @classmethod
-    def join_by_item(cls, parts: Iterable["Regions"], axes: int) -> "Regions":
+    def join_by_item(cls, parts: Iterable[Regions], axes: int) -> Regions:
         """One table of what was found in the first item, in the second, and so on."""
         numbered = (replace(part, item=np.full(len(part), item)) for item, part in enumerate(parts))
         return cls.join([cls.empty(axes, score=np.empty(0)), *numbered])
@@ -142,11 +142,11 @@ class Regions(Table):
         present: Mask = self._filled(shape).present
         return present
 
-    def without_shapes(self) -> "Regions":
+    def without_shapes(self) -> Regions:
         nothing: dict[str, Any] = dict.fromkeys(SHAPES)
         return replace(self, **nothing)
 
-    def moved(self, low: Floats, high: Floats, **columns: Any) -> "Regions":
+    def moved(self, low: Floats, high: Floats, **columns: Any) -> Regions:
         """The same regions at other corners. Whoever moves a box gives its shapes too."""
         assert all(name in columns for name in SHAPES if getattr(self, name))
         return replace(self, low=low, high=high, stated_size=None, **columns)
@@ -156,7 +156,7 @@ class Regions(Table):
         shapes = {"polygons": self.polygons, "keypoints": self.keypoints, "oriented": self.oriented}
         return {name: own and own.mapped(move) for name, own in shapes.items()}
 
-    def scaled(self, factors: Floats) -> "Regions":
+    def scaled(self, factors: Floats) -> Regions:
         """The same regions in another unit. `factors` has a number for each item, or a row of one for each axis.
 
         Masks are in pixels, whatever the unit.
@@ -166,7 +166,7 @@ class Regions(Table):
         area = None if self.area is None else self.area * np.broadcast_to(factor, self.low.shape).prod(1)
         return self.moved(self.low * factor, self.high * factor, area=area, masks=self.masks, **shapes)
 
-    def transformed(self, matrices: Floats, canvases: Floats, outline: Floats = UNIT_SQUARE) -> "Regions":
+    def transformed(self, matrices: Floats, canvases: Floats, outline: Floats = UNIT_SQUARE) -> Regions:
         """Boxes and all their shapes, through the 3 x 3 matrix of their item. Only masks are cut to its canvas.
 
         A new box is that of its shape. Without one, it encloses `outline`: points given as shares of the old box.
@@ -189,7 +189,7 @@ class Regions(Table):
             area = np.where(self.masks.present, shapes["masks"].area, area)
         return self.moved(low.round(3), high.round(3), area=area, **shapes)
 
-    def clipped(self, limits: Floats, rows: Mask) -> "Regions":
+    def clipped(self, limits: Floats, rows: Mask) -> Regions:
         """Cut the given rows, with their shapes, to between 0 and each one's row of `limits`.
 
         A box shrinks to what is left of a shape that was cut, and has no size if nothing is.
@@ -218,7 +218,7 @@ class Regions(Table):
             oriented=self.oriented and self.oriented.clipped(limits, rows),
         )
 
-    def by_item(self, items: int) -> tuple["Regions", Ints]:
+    def by_item(self, items: int) -> tuple[Regions, Ints]:
         """The regions in the order of their items, and the row at which each item's start."""
         if (self.item[1:] >= self.item[:-1]).all():
             return self, np.searchsorted(self.item, np.arange(items + 1))

@@ -53,7 +53,7 @@ class Thresholds:
         object.__setattr__(self, "by_class", plain)
 
     @classmethod
-    def of(cls, value: "float | Mapping[str, float | None] | Thresholds") -> "Thresholds":
+    def of(cls, value: float | Mapping[str, float | None] | Thresholds) -> Thresholds:
         """From one number for all classes, or from a number for each class's name."""
         if isinstance(value, Thresholds):
             return value
@@ -71,7 +71,7 @@ class Thresholds:
             raise SpanboxError(f"{cause}; {remedy}", self.source)
         return np.array([math.inf if value is None else value for value in map(self.of_class, classes)])
 
-    def spelt_out(self, classes: Sequence[str]) -> "Thresholds":
+    def spelt_out(self, classes: Sequence[str]) -> Thresholds:
         """The same, with each of `classes` named and no other."""
         values = [value if math.isfinite(value) else None for value in self.for_classes(classes).tolist()]
         return replace(self, by_class=dict(zip(classes, values, strict=True)))

@@ -38,7 +38,7 @@ class Plan(Table):
     mirror_orders: Mapping[int, Sequence[int]] = field(default_factory=dict)  # of each class's keypoints
 
     @classmethod
-    def unchanged(cls, dataset: Dataset, rows: Ints) -> "Plan":
+    def unchanged(cls, dataset: Dataset, rows: Ints) -> Plan:
         zeros = np.zeros(len(rows))
         identity = np.tile(np.eye(3), (len(rows), 1, 1))
         light = np.tile([1.0, 0, 0], (len(rows), 1))
@@ -89,7 +89,7 @@ class Plan(Table):
     def changes(self) -> Mask:
         return np.array(self.moves | (self.light != (1, 0, 0)).any(1) | self.colours.any(1))
 
-    def then(self, matrix: Floats, canvas: Floats | None = None) -> "Plan":
+    def then(self, matrix: Floats, canvas: Floats | None = None) -> Plan:
         """Follow with another transform. Without a `canvas`, one is fitted so that nothing is cut off."""
         if canvas is None:
             corners = project(matrix, UNIT_SQUARE * self.canvas[:, None])
@@ -98,7 +98,7 @@ class Plan(Table):
             matrix = _shift((canvas - low - high) / 2) @ matrix
         return replace(self, matrix=matrix @ self.matrix, canvas=canvas)
 
-    def cut(self, origin: Floats, canvas: Floats, dataset: Dataset) -> tuple["Plan", Mask]:
+    def cut(self, origin: Floats, canvas: Floats, dataset: Dataset) -> tuple[Plan, Mask]:
         """Keep a rectangle of each canvas. Also gives the rows that show anything but fill."""
         plan, size = self.then(_shift(-origin), canvas), dataset.items.size[self.source]
         cuts = plan._whole_canvas if self.cuts is None else np.concatenate([self.cuts, plan._whole_canvas], 1)
@@ -124,7 +124,7 @@ class Plan(Table):
         held = [of_source[source] if own is None else own for source, own in zip(self.source, self.held, strict=True)]
         return owners(list(map(len, held))), np.concatenate([order[:0], *held])
 
-    def holding(self, row: Ints, region: Ints) -> "Plan":
+    def holding(self, row: Ints, region: Ints) -> Plan:
         """With other `contents`."""
         return replace(self, held=objects(pieces(region, offsets(np.bincount(row, minlength=len(self))))))
 

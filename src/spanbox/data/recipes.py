@@ -56,7 +56,7 @@ class StepCount:
     classes: int
 
     @classmethod
-    def of(cls, step: str, images: int, labels: Ints) -> "StepCount":
+    def of(cls, step: str, images: int, labels: Ints) -> StepCount:
         return cls(step, images, len(labels), int(np.count_nonzero(np.bincount(labels))))
 
 

@@ -37,7 +37,7 @@ def run_detector(detector: Detector, items: Items, options: DetectOptions, pictu
 
         settings = cast(Any, detector).settings
         videos = tracked(video_features(items, settings, options), len(items), "Detecting", options.progress)
-        parts = map(partial(in_seconds_of_video, find, settings), videos, items.id, items.size[:, 0])
+        parts = map(partial(in_seconds_of_video, find, settings), videos, items.id, items.size[:, 0], strict=False)
         return Regions.join_by_item(parts, kind.axes)
 
     sources = pictures or image_files(items)

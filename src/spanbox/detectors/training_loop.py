@@ -8,7 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ from spanbox.detectors.monitor import Monitor
 from spanbox.io.model_file import ModelFile
 from spanbox.runtime.workers import cores
 
-Module = TypeVar("Module", bound=nn.Module)
 Batch = dict[str, torch.Tensor]
 _WARM_UP, _LAST_RATE = 0.04, 0.03
 _WEIGHT_DECAY = 0.03
@@ -34,7 +33,7 @@ def weights_of(network: nn.Module) -> dict[str, Array]:
     return {name: values.detach().cpu().numpy() for name, values in network.state_dict().items()}
 
 
-def loaded_network(make: Callable[[], Module], file: ModelFile) -> Module:
+def loaded_network[Module: nn.Module](make: Callable[[], Module], file: ModelFile) -> Module:
     """The network is first made without memory, so that damaged settings cannot ask for more than the file holds."""
     with torch.device("meta"):
         shapes = {name: tuple(values.shape) for name, values in make().state_dict().items()}
@@ -81,7 +80,7 @@ class Batches(torch.utils.data.Dataset[dict[str, Array]]):
             yield {name: values.to(device, non_blocking=True) for name, values in batch.items()}
 
 
-def train_network(
+def train_network[Module: nn.Module](
     network: Module,
     loss_of: Callable[[Batch], torch.Tensor],
     batches: Batches,
@@ -123,7 +122,7 @@ def train_network(
     return run.best
 
 
-class _Run(Generic[Module]):
+class _Run[Module: nn.Module]:
     """All that changes while a network trains."""
 
     def __init__(self, network: Module, groups: list[dict[str, Any]], monitor: Monitor) -> None:

@@ -46,7 +46,7 @@ def search_frames(
     def search(batch: list[tuple[int, float, Pixels]]) -> list[Searched]:
         numbers, changes, pictures = zip(*batch, strict=True)
         found = model.find_each(pictures, **own) if len(batch) > 1 else [detector.find(pictures[0], **own)]
-        return list(map(Searched, numbers, changes, found))
+        return list(map(Searched, numbers, changes, found, strict=False))
 
     room = _WAITING_BYTES // (3 * video.size[0] * video.size[1])
     batch = max(min(getattr(detector, "batch", 1), room // 5), 1)

@@ -1,7 +1,7 @@
 """Describe each snippet of a video by what its middle frame shows and by how the scene and the actor move."""
 
 import io
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +48,7 @@ class Extractor:
         times = ((np.arange(count)[:, None] + 0.5) * step + [-gap / 2, gap / 2 - 1e-9]).ravel()
         frames, parts = frames_at(path, times, self.settings.image_size), []
         actor_motion, apart = ActorMotion(), iter(_seconds_apart(path, times))
-        while batch := list(islice(frames, 2 * _BATCH)):
+        for batch in batched(frames, 2 * _BATCH, strict=False):
             pairs = list(zip(batch[::2], batch[1::2], strict=True))
             columns = [self._appearance(np.array(batch[1::2])), np.array([scene_motion(*pair, gap) for pair in pairs])]
             if self.settings.follows_actor:

@@ -29,7 +29,7 @@ class Extraction(msgspec.Struct, frozen=True):
     def follows_actor(self) -> bool:
         return self.version >= 2
 
-    def includes(self, other: "Extraction") -> bool:
+    def includes(self, other: Extraction) -> bool:
         """Whether these features begin with the other's channels."""
         return self.version >= other.version and msgspec.structs.replace(self, version=other.version) == other
 

@@ -46,7 +46,7 @@ def describe(dataset: Dataset, format: str, made_by: dict[str, Any], origins: Ma
     """The manifest of a data set about to be written. `origins` may give each image's `source` and `angle`."""
     items = dataset.items
     columns = [items.name, items.id, *items.size.astype(np.int64).T.tolist(), items.split, items.group]
-    images = list(map(ImageEntry, *columns, *origins.values()))
+    images = list(map(ImageEntry, *columns, *origins.values(), strict=True))
     class_ids = None if dataset.class_ids is None else list(dataset.class_ids)
     return Manifest(
         VERSION, format, any(items.path), dataset.numbering, list(dataset.classes), class_ids, made_by, images

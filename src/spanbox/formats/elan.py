@@ -119,7 +119,7 @@ def _add_referring_times(root: Element, times: _Times) -> None:
 
 def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
     items, regions = dataset.items, dataset.regions
-    texts = list(map(_document, items.name, items.path, shapes_by_item(dataset)))
+    texts = list(map(_document, items.name, items.path, shapes_by_item(dataset), strict=True))
     write_videos(items, folder, file_names(items, ".eaf"), texts)
     rounded = (np.abs(regions.corners.round(3) - regions.corners) > 1e-6).any(1)
     return tally("spans rounded to ELAN's milliseconds", items.name[regions.item[rounded]])

@@ -205,7 +205,7 @@ def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
         return msgspec.json.format(msgspec.json.encode(content | _with_flags(fields)))
 
     names = (f"images/{without_suffix(name)}.json" for name in items.name)
-    write_label_files(folder, names, map(text, range(len(items)), shapes_by_item(dataset, turns=False)))
+    write_label_files(folder, names, map(text, range(len(items)), shapes_by_item(dataset, turns=False), strict=True))
     return losses(dataset)
 
 

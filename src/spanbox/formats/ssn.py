@@ -73,7 +73,7 @@ class ProposalList(Tabular):
         """As SSN reads them, or 0 where the times are normalised."""
         return np.where(self.normalized, 0, np.trunc(self.units * self.fps))
 
-    def keep_videos(self, keep: Mask) -> "ProposalList":
+    def keep_videos(self, keep: Mask) -> ProposalList:
         position = np.cumsum(keep) - 1
         truths, proposals = (regions[keep[regions.item]] for regions in (self.truths, self.proposals))
         return replace(

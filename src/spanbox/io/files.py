@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 import msgspec
 
 from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.runtime.outputs import refuse_unfinished, write_whole
 
-T = TypeVar("T")
 SIZE_LIMIT = 4 << 30  # for a file that is read whole, after decompression
 _PART_BYTES = 1 << 20
 _NOT_TEXT = "is not UTF-8 text. If it is the file that you mean, save it as UTF-8 (in Excel, as `CSV UTF-8`)"
@@ -106,7 +105,7 @@ def decoder(shape: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(shape, strict=False)  # numbers may be written as strings
 
 
-def parse_json(data: bytes, shape: type[T], path: StrPath, line: int | str | None = None) -> T:
+def parse_json[T](data: bytes, shape: type[T], path: StrPath, line: int | str | None = None) -> T:
     try:
         return cast(T, decoder(shape).decode(data))  # type: ignore[arg-type]
     except msgspec.ValidationError as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -12,7 +12,6 @@ from spanbox.io.files import parse_json, read_utf8
 from spanbox.runtime.inventory import MANIFEST, inventory
 from spanbox.runtime.outputs import write_whole
 
-T = TypeVar("T")
 VERSION = 2  # 1 had no `files`
 
 
@@ -51,7 +50,7 @@ def read_manifest(folder: Path) -> Manifest | None:
     return read_manifest_as(Manifest, folder)
 
 
-def read_manifest_as(shape: type[T], folder: Path) -> T | None:
+def read_manifest_as[T](shape: type[T], folder: Path) -> T | None:
     if not (path := folder / MANIFEST).is_file():
         return None
     data = read_utf8(path)

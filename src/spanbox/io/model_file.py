@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,7 +18,6 @@ from spanbox.io.manifest import require_version
 from spanbox.io.toml import converted
 from spanbox.runtime.outputs import write_whole
 
-T = TypeVar("T")
 VERSION = 2
 
 
@@ -37,7 +36,7 @@ class ModelFile:
     arrays: dict[str, Array]
     thresholds: Thresholds | None = None  # those of the best F1 on validation data
 
-    def settings(self, shape: type[T]) -> T:
+    def settings[T](self, shape: type[T]) -> T:
         return converted(self.raw_settings, shape, self.path)
 
     def require(self, condition: object, what: str) -> None:
@@ -64,7 +63,7 @@ def is_model_file(path: StrPath) -> bool:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return "spanbox" in (file.metadata() or {})
-    except (safetensors.SafetensorError, OSError):
+    except safetensors.SafetensorError, OSError:
         return False
 
 

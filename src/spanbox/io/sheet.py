@@ -62,7 +62,7 @@ class Sheet:
         wanted: str,
         columns: Sequence[str] | None = None,
         bad_records: BadRecords | None = None,
-    ) -> "Sheet":
+    ) -> Sheet:
         """Find the header that has `enough` columns, or use `columns` for a table without one."""
         of_rows = partial(cls._of_rows, path, spellings, bad_records or BadRecords())
         if columns is not None and not enough(_positions(columns, spellings).keys()):
@@ -98,7 +98,7 @@ class Sheet:
         )
 
     @classmethod
-    def of_words(cls, path: Path, columns: Sequence[str], bad_records: BadRecords) -> "Sheet":
+    def of_words(cls, path: Path, columns: Sequence[str], bad_records: BadRecords) -> Sheet:
         """A file without a header, of words between white space. The first column is a name, which may hold spaces."""
         rows, rest = [], len(columns) - 1
         for line, words in split_rows(read_text(path), " ", path):
@@ -119,7 +119,7 @@ class Sheet:
         header: Sequence[str],
         rows: list[tuple[int, list[str]]],
         separator: str,
-    ) -> "Sheet":
+    ) -> Sheet:
         width, kept = len(header), []
         for line, row in rows:
             if len(row) != width:
@@ -158,7 +158,7 @@ class Sheet:
     def refuse(self, rows: Mask, cause: str | Callable[[int], str]) -> None:
         self.bad[self.bad_records.among(rows, cause, self.place)] = True
 
-    def rows(self, keep: Mask) -> "Sheet":
+    def rows(self, keep: Mask) -> Sheet:
         def kept(columns: dict[str, list[str]]) -> dict[str, list[str]]:
             return {name: list(compress(cells, keep)) for name, cells in columns.items()}
 

@@ -1,14 +1,12 @@
 """TOML files that users write."""
 
 import tomllib
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from spanbox.core.errors import SpanboxError, StrPath
 from spanbox.io.files import read_text
-
-T = TypeVar("T")
 
 
 def read_toml(path: StrPath) -> dict[str, Any]:
@@ -18,7 +16,7 @@ def read_toml(path: StrPath) -> dict[str, Any]:
         raise SpanboxError(f"malformed TOML: {error}", path) from error
 
 
-def converted(values: Any, shape: type[T], path: StrPath | None, where: str | None = None) -> T:
+def converted[T](values: Any, shape: type[T], path: StrPath | None, where: str | None = None) -> T:
     """Typed settings. A misspelt key or a value out of range is an error that names it."""
     try:
         return msgspec.convert(values, shape)

@@ -31,7 +31,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.cues)
 
-    def __getitem__(self, rows: Array) -> "Examples":
+    def __getitem__(self, rows: Array) -> Examples:
         return Examples(self.cues[rows], self.guess[rows])
 
 

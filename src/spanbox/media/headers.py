@@ -77,7 +77,7 @@ class ImageFile(NamedTuple):
 
 
 def image_files(items: Items) -> list[ImageFile]:
-    return list(map(ImageFile, items.path.tolist(), *items.extent.T.tolist()))
+    return list(map(ImageFile, items.path.tolist(), *items.extent.T.tolist(), strict=True))
 
 
 def whole_header(data: bytes) -> Header:
@@ -157,7 +157,7 @@ def _orientation(exif_block: bytes) -> int:
     try:
         exif.load(exif_block)
         value = exif.get(_ORIENTATION_TAG)
-    except (SyntaxError, ValueError, OSError, struct.error):  # viewers ignore a damaged block too
+    except SyntaxError, ValueError, OSError, struct.error:  # viewers ignore a damaged block too
         return 1
     return int(value) if value is not None and value in range(1, 9) else 1
 

@@ -23,7 +23,7 @@ class Timeline:
     duration: float  # later than `end` where the sound goes on
 
     @classmethod
-    def steady(cls, frames: int, fps: float) -> "Timeline":
+    def steady(cls, frames: int, fps: float) -> Timeline:
         return cls((np.arange(frames) / fps).round(6), frames / fps, frames / fps)
 
     @property

@@ -99,11 +99,9 @@ def pictures_at(path: str, times: Floats, size: tuple[int, int], format: str = "
 @contextmanager
 def _opened(path: str) -> Iterator[tuple[Any, Any]]:
     av = optional_module("av", "video")
-    # Before version 19, PyAV must be told to accept a title that is not UTF-8.
-    lenient = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     try:
         # A playlist that poses as a video must not make FFmpeg reach the network.
-        with av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}, **lenient) as container:
+        with av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise SpanboxError("the file holds no video that can be decoded", path)
             stream = container.streams.video[0]

@@ -56,7 +56,7 @@ class Challenger:
     @classmethod
     def judged(
         cls, name: str, baseline: str, differences: tuple[Difference, ...], figures: str, units: int, noun: str
-    ) -> "Challenger":
+    ) -> Challenger:
         """`units` is how many independent things were resampled, and `noun` what they are."""
         main = differences[0]
         if units < FEWEST_ITEMS:

@@ -19,7 +19,7 @@ class Curve:
     score: Floats
     true_positive: Mask
 
-    def __getitem__(self, rows: Array | slice) -> "Curve":
+    def __getitem__(self, rows: Array | slice) -> Curve:
         return Curve(self.row[rows], self.item[rows], self.score[rows], self.true_positive[rows])
 
     def points(self) -> Ints:
@@ -37,7 +37,7 @@ class Curve:
         points = self.points()
         return int(points[(np.cumsum(self.true_positive)[points] / (points + 1 + objects)).argmax()]) + 1
 
-    def until_last_true_positive(self) -> "Curve":
+    def until_last_true_positive(self) -> Curve:
         tp = np.flatnonzero(self.true_positive)
         return self[: np.count_nonzero(self.score >= self.score[tp[-1]]) if len(tp) else 0]
 

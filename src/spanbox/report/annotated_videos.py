@@ -34,7 +34,7 @@ def save_drawn_videos(
         video, timeline = footage[item], footage[item].timeline
         frames = timeline.sampled(math.inf)
         marks = _marks_in(frames, video, boxes[item], detections, periods[item])
-        pictures = map(_drawn, video.pictures(frames), marks)
+        pictures = map(_drawn, video.pictures(frames), marks, strict=False)
         counted = tracked(pictures, len(frames), "Drawing", part_of(progress, "Drawing", item, 1, len(items)))
         write_video(path, counted, video.size, np.append(timeline.starts[frames], timeline.end))
 

@@ -115,5 +115,5 @@ def remove(folder: Path, names: Iterable[str]) -> None:
 def _listing(folder: Path) -> _Listing:
     try:
         return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Listing)
-    except (msgspec.DecodeError, UnicodeDecodeError):  # a damaged manifest vouches for nothing
+    except msgspec.DecodeError, UnicodeDecodeError:  # a damaged manifest vouches for nothing
         return _Listing(files={})

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
-T = TypeVar("T")
 Progress = Callable[[str, float, float], None]
 """Called with the stage's name, the work done and the work in all."""
 
@@ -44,7 +43,7 @@ def silent(stage: str, done: float, total: float) -> None:
     """The default: tell nobody."""
 
 
-def tracked(steps: Iterable[T], total: int, stage: str, progress: Progress) -> Iterator[T]:
+def tracked[T](steps: Iterable[T], total: int, stage: str, progress: Progress) -> Iterator[T]:
     """Pass `steps` through, reporting each."""
     progress(stage, 0, total)
     for done, step in enumerate(steps, 1):

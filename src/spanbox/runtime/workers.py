@@ -8,14 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 from spanbox.core.arrays import batches
 from spanbox.core.errors import Setback, SpanboxError, optional_module, require
 from spanbox.runtime.progress import Progress, tracked
 
-T = TypeVar("T")
-R = TypeVar("R")
 _WORKER_SECONDS = 60  # how long a cluster may be without a worker
 
 
@@ -23,7 +21,7 @@ def cores() -> int:
     """The cores that this process may use; `SPANBOX_THREADS` overrides the count."""
     if (wanted := os.environ.get("SPANBOX_THREADS", "")).isdecimal() and int(wanted):
         return int(wanted)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @cache
@@ -47,7 +45,7 @@ def together(*jobs: Callable[[], Any]) -> list[Any]:
         wait([future for future in futures if not future.cancel()])
 
 
-def in_shares(job: Callable[[int, int], R], total: int, least: int = 1) -> list[R]:
+def in_shares[R](job: Callable[[int, int], R], total: int, least: int = 1) -> list[R]:
     """Run `job(start, end)` on each core's share of `range(total)`, in shares of at least `least`."""
     shares = max(min(cores(), total // max(least, 1)), 1)
     bounds = [total * share // shares for share in range(shares + 1)]
@@ -62,7 +60,7 @@ class Pool:
     width: int
     result_of: Callable[[Future[Any]], Any] = Future.result  # waits for a job
 
-    def map(self, function: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, function: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
         """Results in order. Only a few jobs are in flight, so memory does not grow with their number."""
         pending: deque[Future[R]] = deque()
         try:
@@ -103,7 +101,7 @@ def pool(workers: int | None = None, cluster: str | None = None) -> Iterator[Poo
             raise Setback(f"the cluster at {cluster} has shut down; run it again to resume") from error
 
 
-def _cluster_result(client: Any, job: Future[R]) -> R:
+def _cluster_result[R](client: Any, job: Future[R]) -> R:
     """Dask itself would wait for ever on a cluster whose workers have all gone."""
     while not wait([job], timeout=1).done:
         if client.status != "running":
@@ -115,7 +113,7 @@ def _cluster_result(client: Any, job: Future[R]) -> R:
     return job.result()
 
 
-def in_threads(
+def in_threads[T, R](
     function: Callable[[T], R], values: Sequence[T], stage: str, progress: Progress, batch: int = 1
 ) -> Iterator[R]:
     """Each value's result in order, with progress. A `batch` of quick ones is handed to a thread together."""

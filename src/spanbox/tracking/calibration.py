@@ -20,7 +20,7 @@ def measured_noise(boxes: Boxes, chains: Chains) -> Noise:
     # The variance off that line, for 1 of jitter, of wander and of drift.
     shares = np.array([[1.5, lag * boxes.step / 2, (lag * boxes.step) ** 3 / 6] for lag in lags])
     squares = [_squares(boxes, chains, lag, False) for lag in lags]
-    bends = np.array(list(map(_variances, squares, shares @ _USUAL)))
+    bends = np.array(list(map(_variances, squares, shares @ _USUAL, strict=True)))
     weights = np.array([(own.shape[1] + 1) / (own.shape[1] + 100) for own in squares])
     jitter, wander, drift = np.maximum(_fitted(shares, bends, weights, _USUAL), _USUAL / 100)
     speeds = _squares(boxes, chains, max(round(_SPEED_LAG / boxes.step), 1), True)

@@ -43,7 +43,7 @@ class Stage:
         return Work(sum(len(cascade.forest) for cascade in self.cascades), sum(self.seconds), arrays)
 
     @classmethod
-    def of_checkpoint(cls, file: ModelFile, samples: TrainingSamples) -> "Stage":
+    def of_checkpoint(cls, file: ModelFile, samples: TrainingSamples) -> Stage:
         file.require_finite()
         typical, seconds = (file.array(name, np.float64, 1).tolist() for name in ("typical", "seconds"))
         file.require(0 < len(typical) == len(seconds) <= len(samples.classes), "its classes")

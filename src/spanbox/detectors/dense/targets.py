@@ -21,10 +21,10 @@ class Objects(NamedTuple):
     keeps_class: Mask  # a mirror image may be of another class
 
     @classmethod
-    def join(cls, parts: Sequence["Objects"]) -> "Objects":
+    def join(cls, parts: Sequence[Objects]) -> Objects:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def moved(self, x: int, y: int) -> "Objects":
+    def moved(self, x: int, y: int) -> Objects:
         return self._replace(boxes=self.boxes + np.array([x, y, x, y]))
 
 

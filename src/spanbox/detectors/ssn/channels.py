@@ -26,7 +26,7 @@ class Layout:
     actor: int = 0
 
     @classmethod
-    def of(cls, extraction: Extraction | None, channels: int) -> "Layout":
+    def of(cls, extraction: Extraction | None, channels: int) -> Layout:
         if extraction is None:
             return cls()
         actor = ACTOR_CHANNELS if extraction.follows_actor else 0

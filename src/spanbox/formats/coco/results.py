@@ -134,7 +134,7 @@ def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
     )
 
 
-def _batches(data: bytes, shape: Any) -> Generator[list[Any], None, None]:
+def _batches(data: bytes, shape: Any) -> Generator[list[Any]]:
     decode = decoder(list[shape]).decode
     if shape is _Shaped:
         with pool(1) as parser:  # it works ahead while a kernel measures the masks

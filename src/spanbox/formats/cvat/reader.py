@@ -41,7 +41,7 @@ class _Task:
     size: list[int]
 
     @classmethod
-    def of(cls, task: Element, meta: Element) -> "_Task":
+    def of(cls, task: Element, meta: Element) -> _Task:
         def whole(text: str | None) -> int:
             return int(found[0]) if (found := re.search(r"\d{1,9}", text or "")) else 0
 

@@ -126,7 +126,7 @@ def write_shape(parent: Element, shape: Shape, about: dict[str, str]) -> Element
         element.attrib |= zip(_CORNERS, map(str, shape.numbers), strict=True)
         element.attrib |= {"rotation": str(shape.degrees)} if shape.degrees else {}
     elif shape.kind == "polygon":
-        element.set("points", ";".join(map("{},{}".format, shape.numbers[::2], shape.numbers[1::2])))
+        element.set("points", ";".join(map("{},{}".format, shape.numbers[::2], shape.numbers[1::2], strict=False)))
     for name, (x, y, visibility) in shape.keypoints.items():
         marks = {"outside": f"{visibility <= 0:d}", OCCLUDED: f"{visibility == HIDDEN:d}", SOURCE: about[SOURCE]}
         SubElement(element, "points", {"label": name} | marks, points=f"{x},{y}")

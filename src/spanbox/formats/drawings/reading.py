@@ -51,11 +51,11 @@ class _Object:
     keypoints: dict[str, Sequence[float]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, item: int, parts: list[Shape]) -> "_Object":
+    def of(cls, item: int, parts: list[Shape]) -> _Object:
         fields = {name: value for part in reversed(parts) for name, value in part.fields.items() if name != ORIENTED}
         return cls(item, parts, fields, {name: point for part in parts for name, point in part.keypoints.items()})
 
-    def with_group(self) -> "_Object":
+    def with_group(self) -> _Object:
         """A numbered group that joins no shapes is the user's own field."""
         if isinstance(group := self.parts[0].group, int):
             self.fields[GROUP] = group

@@ -64,7 +64,7 @@ class Shape:
 
 def turned_about(numbers: Sequence[float], x: float, y: float, degrees: float) -> list[float]:
     turn, centre = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees))), complex(x, y)
-    points = ((point - centre) * turn + centre for point in map(complex, numbers[::2], numbers[1::2]))
+    points = ((point - centre) * turn + centre for point in map(complex, numbers[::2], numbers[1::2], strict=False))
     return [round(value, 8) for point in points for value in (point.real, point.imag)]
 
 

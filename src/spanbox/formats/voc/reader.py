@@ -178,7 +178,7 @@ def _telling(fields: dict[str, Any]) -> dict[str, Any] | None:
 def _corners(box: Element) -> list[float]:
     try:
         return list(map(float, map(box.findtext, CORNER_NAMES[2])))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return [to_float(box.findtext(tag) or "") for tag in CORNER_NAMES[2]]
 
 

@@ -30,7 +30,7 @@ class LabelLines:
     file_starts: Ints
 
     @classmethod
-    def read(cls, files: Sequence[str], job: ReadJob) -> "LabelLines":
+    def read(cls, files: Sequence[str], job: ReadJob) -> LabelLines:
         texts = []
         for file in tracked(files, len(files), "Reading labels", job.progress):
             texts.append(read_utf8(file).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\n")

@@ -22,13 +22,13 @@ class Counts:
     identity: Floats  # matches
 
     @classmethod
-    def of(cls, videos: list[Overlaps], borders: list[Floats] | None = None) -> "Counts":
+    def of(cls, videos: list[Overlaps], borders: list[Floats] | None = None) -> Counts:
         """A row for each video, or for each of its stretches between the frames at its `borders`."""
-        stretches = list(map(_Stretches, videos, borders or [np.empty(0)] * len(videos)))
-        sums = (list(map(count, videos, stretches)) for count in (_boxes, _hota, _clear, _identity))
+        stretches = list(map(_Stretches, videos, borders or [np.empty(0)] * len(videos), strict=False))
+        sums = (list(map(count, videos, stretches, strict=False)) for count in (_boxes, _hota, _clear, _identity))
         return cls(*(np.concatenate(values, dtype=np.float64) for values in sums))
 
-    def summed(self, weights: Array) -> "Counts":
+    def summed(self, weights: Array) -> Counts:
         """A row for each row of `weights`, which has a number for each of its own rows."""
         return Counts(*(np.tensordot(weights, values, 1) for values in astuple(self)))
 

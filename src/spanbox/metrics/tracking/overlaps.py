@@ -41,7 +41,7 @@ class Overlaps:
     link_track: Ints
 
     @classmethod
-    def of(cls, truths: Regions, tracks: Regions, *, by_class: bool = True) -> "Overlaps":
+    def of(cls, truths: Regions, tracks: Regions, *, by_class: bool = True) -> Overlaps:
         keys = [side.label * by_class * FRAME_LIMIT + np.asarray(side.frame) for side in (truths, tracks)]
         frames = distinct(np.concatenate(keys))
         sides, boxes = [], []
