@@ -14,20 +14,35 @@ from parsers import STORED
 import spanbox
 from spanbox import cli
 from spanbox.cli import boost, data, detectors, proposals, terminal
+from spanbox.cli.parser import CommandParser
+
+GROUPS = ("data", "proposals", "boost")
+COMMANDS = {(name,): function for name, function in cli.commands_of(None).items()}
+COMMANDS |= {(group, name): function for group in GROUPS for name, function in cli.commands_of(group).items()}
 
 
-def commands(app, path=()):
-    yield path
-    for name in app:
-        if not name.startswith("-"):
-            yield from commands(app[name], (*path, name))
-
-
-@pytest.mark.parametrize("path", list(commands(cli.application())), ids=" ".join)
+@pytest.mark.parametrize("path", [(), *zip(GROUPS), *COMMANDS], ids=" ".join)
 def test_every_help_has_an_example_that_parses(command, path):
-    example = re.search(r"Example: spanbox (.*?)\n\n", command(*path, "--help").out, re.DOTALL)[1]
-    assert example.split()[: len(path)] == list(path)
-    cli.application().parse_args(example.split(), exit_on_error=False)
+    example = re.search(r"Example: spanbox (.*?)\n\n", command(*path, "--help").out)[1].split()
+    assert example[: len(path)] == list(path)
+    (own,) = (own for own in COMMANDS if example[: len(own)] == list(own))
+    positional, keywords = CommandParser(own, COMMANDS[own]).parse(example[len(own) :])
+    inspect.signature(COMMANDS[own]).bind(*positional, **keywords)
+
+
+@pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
+def test_every_documented_option_shows_its_whole_help(command, path):
+    shown = "".join(command(*path, "--help").out.split())
+    for line in inspect.getdoc(COMMANDS[path]).partition("Args:")[2].splitlines():
+        assert "".join(re.sub(r"^ +\w+: ", "", line).split()) in shown
+
+
+def test_options_stand_anywhere_and_in_pythons_spelling():
+    words = "--iou=0.5,0.75 truth a_b --per_class c --seed -3 -- --odd"
+    positional, keywords = CommandParser(["compare"], COMMANDS["compare",]).parse(words.split())
+    assert list(map(str, positional)) == ["truth", "a_b", "c", "--odd"]
+    scoring = {"iou": [0.5, 0.75], "per_class": True}
+    assert keywords == {"seed": -3, "scoring": scoring, "detections": {}, "reading": {}}
 
 
 def test_commands_have_the_defaults_of_their_functions():
@@ -41,7 +56,7 @@ def test_commands_have_the_defaults_of_their_functions():
         (boost, spanbox.boost),
         (detectors, spanbox),
     ):
-        for ours in (*group.COMMANDS, *([boost.bsip] if group is boost else [])):
+        for ours in (function for function in COMMANDS.values() if function.__module__ == group.__name__):
             theirs = inspect.signature(renamed.get(ours.__name__) or getattr(package, ours.__name__)).parameters
             for name, option in inspect.signature(ours).parameters.items():
                 if name in theirs and name not in ("output", "lengths", "folder", "source"):
@@ -65,8 +80,7 @@ def test_work_that_cannot_count_its_steps_still_shows_progress(monkeypatch, caps
 
 
 def imported_by(*arguments):
-    code = "import os, sys; from spanbox.cli import run; os.register_at_fork(after_in_parent=lambda: print('forked'))"
-    code += "; run(sys.argv[1:]); print(*sys.modules)"
+    code = "import sys; from spanbox.cli import run; run(sys.argv[1:]); print(*sys.modules)"
     return set(
         subprocess.run(
             [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
@@ -81,13 +95,11 @@ def test_light_commands_stay_light():
     assert Path("o.txt").exists()
 
 
-def test_scoring_a_large_file_in_its_own_process_decodes_no_pixels(shared):
+def test_scoring_a_large_file_needs_neither_pixels_nor_the_compiler(shared):
     write("found.json", gzip.decompress((shared / "voc2007/yolov2.dt.json.gz").read_bytes()))
     imported_by("eval", shared / "voc2007/gt.json.gz", "found.json")  # may compile
     loaded = imported_by("eval", shared / "voc2007/gt.json.gz", "found.json")
-    assert "scipy.linalg" not in loaded  # cached kernels load without the compiler
-    assert ("forked" in loaded) == (sys.platform == "linux")
-    assert "0.8044" in loaded and not {"cv2", "PIL", "torch"} & loaded
+    assert "0.8044" in loaded and not {"cv2", "PIL", "torch", "numba", "scipy"} & loaded
 
 
 def test_a_missing_extra_is_named(command, monkeypatch):
@@ -101,6 +113,13 @@ def test_a_missing_extra_is_named(command, monkeypatch):
     [
         ("check pets", 2, "use `spanbox data check` or `spanbox proposals check`"),
         ("eval pets pets --iou 0.5 0.75", 2, "lists take commas"),
+        ("evl", 2, "did you mean eval?"),
+        ("data splt", 2, "did you mean split?"),
+        ("eval pets pets --iuo 0.5", 2, "there is no option --iuo; did you mean --iou?"),
+        ("eval pets pets --per", 2, "there is no option --per"),
+        ("eval pets pets --iou 0.5 --iou 0.75", 2, "--iou is given twice"),
+        ("eval pets pets --iou half", 2, "--iou: takes numbers between commas"),
+        ("eval pets", 2, "required: PRED"),
         ("eval pets pets", 2, "a data set without scores"),
         ("detect pets/labels.json model -o f.json", 2, "does the model come first?"),
         ("detect model clips/a.mp4 -o f.json", 2, "choose from .txt, .csv"),

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from inputs import write
 
 import spanbox
@@ -34,21 +33,45 @@ def test_an_install_that_cannot_be_written_uses_the_users_cache_folder():
     install = {"PYTHONPATH": "site", "NUMBA_CACHE_DIR": blocked}
     runs = [recall(**install, HOME=home, XDG_CACHE_HOME=home) for home in (blocked, "home", "home")]
     assert runs == [(True, True), (True, False), (False, False)]
-    assert list(Path("home").rglob("*.nbc"))
+    assert list(Path("home").rglob("*.kernel"))
 
 
-@pytest.mark.parametrize(
-    "upgrade",
-    [
-        "numba.__version__ = '0.99.0'",
-        # The private method changes its name and its place, as it may in any release.
-        "Cache._other = Cache._load_overload; del Cache._load_overload; "
-        "Cache.load_overload = lambda self, signature, context: context.refresh() or self._other(signature, context)",
-    ],
-)
-def test_kernels_run_when_numbas_private_parts_change(upgrade):
-    code = f"import numba; from numba.core.caching import Cache; {upgrade}; from spanbox import Regions; "
-    code += (
-        "from spanbox.core.iou import best_iou; r = Regions.from_corners([0], [0], [[0, 2]]); print(*best_iou(r, r))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[0] [1.]\n"
+KERNELS = """
+import numpy as np
+from helpers import scaled
+from spanbox.core.jit import kernel
+
+@kernel
+def total(values):
+    if len(values) > 9:
+        raise ValueError("too many")
+    result = np.zeros(1, values.dtype)
+    for value in values.flat:
+        result[0] += scaled(value)
+    return result
+"""
+
+
+def totals(before="", after="", factor=2):
+    """What a new process prints of a kernel's results, and whether it started Numba."""
+    write("kernels.py", KERNELS)
+    write("helpers.py", f"from spanbox.core.jit import inlined\n@inlined\ndef scaled(value): return {factor} * value")
+    code = f"import sys, numpy as np\n{before}\nfrom kernels import total\nrows = np.arange(6).reshape(2, 3)\n"
+    code += f"print(*(total(own)[0] for own in (rows, rows[:, ::2], rows / 4)), 'numba' in sys.modules)\n{after}"
+    return subprocess.check_output([sys.executable, "-B", "-c", code], text=True).split()
+
+
+def test_kept_kernels_run_without_numba_until_their_code_changes():
+    assert totals() == ["30", "20", "7.5", "True"]
+    fails = "try: total(np.zeros((10, 1)))\nexcept ValueError as error: print(error)\n"
+    then_numba = "import numba; print(numba.njit(lambda: np.ones(2))().sum(), total(rows)[0])"
+    assert totals(after=fails + then_numba) == ["30", "20", "7.5", "False", "too", "many", "2.0", "30"]
+    assert totals(factor=4) == ["60", "40", "15.0", "True"]
+    for file in Path("__pycache__").glob("*.kernel"):
+        file.write_bytes(file.read_bytes()[:-99])
+    assert totals(factor=4) == ["60", "40", "15.0", "True"]
+
+
+def test_an_unknown_numba_keeps_kernels_in_its_own_way():
+    assert totals("import numba; numba.__version__ = '0.99.0'") == ["30", "20", "7.5", "True"]
+    assert {file.suffix for file in Path("__pycache__").iterdir()} == {".nbi", ".nbc"}

@@ -1,73 +1,89 @@
 """The `spanbox` command: parse options, call the library, print."""
 
 import gc
+import importlib
 import io
 import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from types import ModuleType
 
+from spanbox.cli.parser import Command, CommandParser, Parser, suggestion
+from spanbox.cli.terminal import BAR
 from spanbox.core.errors import SpanboxError
 
-if TYPE_CHECKING:
-    from cyclopts import App
-
+_ABOUT = "Prepare data, propose regions, train fast CPU models and score any detector.\n\nExample: spanbox demo"
 _GROUPS = {
     "data": "Build, convert, split, merge, check and look at data sets.",
     "proposals": "Convert, label, generate and check temporal proposal lists.",
     "boost": "Train and use classifiers of boosted pixel comparisons.",
 }
+_MODULE_OF = {
+    "audit": "audit",
+    **dict.fromkeys(["eval", "compare"], "evaluation"),
+    **dict.fromkeys(["train", "detect", "export", "features", "study", "demo"], "detectors"),
+    **dict.fromkeys(["track", "exposure"], "tracking"),
+    "bsip": "boost",
+}  # of the commands outside those groups; only the one that runs is imported
 
 
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("spanbox")
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"spanbox.cli.{name}")
 
 
-def application() -> App:
-    from cyclopts import App, Parameter
+def commands_of(group: str | None) -> dict[str, Command]:
+    if group:
+        return {command.__name__.rstrip("_"): command for command in _module(group).COMMANDS}
+    return {name: _command(name) for name in _MODULE_OF}
 
-    from spanbox.cli import audit, boost, data, detectors, evaluation, proposals, tracking
 
-    app = App(
-        "spanbox",
-        help="Prepare data, propose regions, train fast CPU models and score any detector.\n\nExample: spanbox demo",
-        version=_version,
-        default_parameter=Parameter(negative=()),
-        help_format="plaintext",
-        result_action="return_value",
-        suppress_keyboard_interrupt=False,
-    )
-    for name, module in (("data", data), ("proposals", proposals), ("boost", boost)):
-        group = App(name, help=f"{_GROUPS[name]}\n\nExample: {module.EXAMPLE}")
-        app.command(group)
-        for command in module.COMMANDS:
-            group.command(command)
-    for command in (*evaluation.COMMANDS, *audit.COMMANDS, *detectors.COMMANDS, *tracking.COMMANDS, boost.bsip):
-        app.command(command)
-    return app
+def _command(name: str) -> Command:
+    command: Command = getattr(_module(_MODULE_OF[name]), "eval_" if name == "eval" else name)
+    return command
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    from cyclopts import CycloptsError, UnusedCliTokensError
+    group = arguments[0] if arguments and arguments[0] in _GROUPS else None
+    path, words = arguments[: 1 + bool(group)], arguments[1 + bool(group) :]
+    name = "".join(path[bool(group) :])
+    if not name or name in ("-h", "--help"):
+        _overview(group).print_help()
+        return 0
+    if name == "--version":
+        from importlib.metadata import version
 
-    from spanbox.cli.terminal import BAR
-
-    app = application()
+        print(version("spanbox"))
+        return 0
+    if name not in (commands_of(group) if group else _MODULE_OF):
+        raise SpanboxError(f"there is no command {' '.join(path)!r}{_meant(name, group)}")
+    command = commands_of(group)[name] if group else _command(name)
     try:
-        with BAR:
-            return int(app(arguments, exit_on_error=False, print_error=False) or 0)
-    except UnusedCliTokensError as error:
-        extra = " ".join(error.unused_tokens or ())
-        raise SpanboxError(f"{extra!r} is left over; lists take commas, and paths with spaces need quotes") from error
-    except CycloptsError as error:
-        name = arguments[0] if arguments else ""
-        meant = [f"`spanbox {group} {name}`" for group in _GROUPS if name in app[group] and name not in app]
-        cause = f"there is no command {name!r}; use {' or '.join(meant)}" if meant else str(error)
-        raise SpanboxError(cause) from error
+        positional, keywords = CommandParser(path, command).parse(words)
+    except SystemExit:  # it has printed the help
+        return 0
+    with BAR:
+        return command(*positional, **keywords)
+
+
+def _overview(group: str | None) -> Parser:
+    """Only for its help."""
+    about = f"{_GROUPS[group]}\n\nExample: {_module(group).EXAMPLE}" if group else _ABOUT
+    parser = Parser([group] if group else [], about, "Commands")
+    summaries = {name: str(command.__doc__).partition("\n")[0] for name, command in commands_of(group).items()}
+    for name, summary in (summaries if group else _GROUPS | summaries).items():
+        parser.arguments.add_argument(name, help=summary)
+    if not group:
+        parser.options.add_argument("--version", action="store_true", help="Show the version.")
+    parser.usage = "%(prog)s COMMAND ..."
+    return parser
+
+
+def _meant(name: str, group: str | None) -> str:
+    if in_groups := [f"`spanbox {own} {name}`" for own in _GROUPS if name in commands_of(own)]:
+        return f"; use {' or '.join(in_groups)}"
+    return suggestion(name, list(commands_of(group) if group else _GROUPS | _MODULE_OF)) or "; --help lists them"
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 import spanbox
 from spanbox.cli.detectors import Training
 from spanbox.cli.evaluation import Detections, Truth
 from spanbox.cli.options import Force, Groups, Json, MaybeOutput, Reading, call
+from spanbox.cli.parser import Parameter
 
 
 def audit(
@@ -42,6 +41,3 @@ def audit(
         save_detections: A .csv file for the folds' detections, to use as PRED later.
     """
     return call(spanbox.audit, locals())
-
-
-COMMANDS = (audit,)

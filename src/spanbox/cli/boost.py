@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 import spanbox
 from spanbox.cli.options import Force, Groups, Json, Output, Reading, Seed, call
+from spanbox.cli.parser import Parameter
 
 EXAMPLE = "spanbox boost train pictures -o model.safetensors"
 Size = Annotated[str | None, Parameter(help="WIDTHxHEIGHT, for a .bin model whose name does not say it.")]

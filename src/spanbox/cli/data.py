@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 import spanbox
 from spanbox.cli.evaluation import Detections
 from spanbox.cli.options import (
@@ -20,6 +18,7 @@ from spanbox.cli.options import (
     Writing,
     call,
 )
+from spanbox.cli.parser import Parameter
 
 EXAMPLE = "spanbox data check train.json"
 
@@ -77,7 +76,7 @@ def split(
     val: float = 0.1,
     test: float = 0.2,
     groups: Groups = None,
-    near_copies: Annotated[bool, Parameter(negative="--no-near-copies")] = True,
+    near_copies: bool = True,
     seed: Seed = 0,
     json: Json = False,
     writing: Writing = None,

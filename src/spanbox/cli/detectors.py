@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
-
 import spanbox
 from spanbox.cli.options import (
     Cluster,
@@ -20,6 +18,7 @@ from spanbox.cli.options import (
     keywords,
     option_group,
 )
+from spanbox.cli.parser import Parameter
 from spanbox.cli.terminal import BAR, show
 from spanbox.cli.tracking import Tracking
 from spanbox.detectors.options import DetectOptions, TrainOptions
@@ -168,6 +167,3 @@ def demo(
     Example: spanbox demo
     """
     return call(spanbox.demo, locals())
-
-
-COMMANDS = train, detect, export, features, study, demo

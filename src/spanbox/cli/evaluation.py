@@ -5,10 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
-
 import spanbox
 from spanbox.cli.options import Force, Json, Reading, Seed, keywords, option_group
+from spanbox.cli.parser import Parameter
 from spanbox.cli.terminal import BAR, show
 from spanbox.formats.options import PredOptions, ReadOptions, for_detections
 from spanbox.metrics.options import ScoreOptions
@@ -49,9 +48,8 @@ def eval_(
     Example: spanbox eval test.json results.json --per-class --html scores.html
     """
     options = _keywords(locals())
-    is_plain = not (html or options.get("pred_boxes") or ScoreOptions.among(options).is_for_tracks)
-    if is_plain and found.is_file() and found.stat().st_size >= _LARGE_BYTES:
-        options = _with_both_read(options)  # before `evaluate` starts Numba
+    if not html and _has_many_shapes(options):
+        options = _with_both_read(options)
     return show(spanbox.evaluate(**options), json)
 
 
@@ -64,39 +62,32 @@ def _keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return options if protocol.summary else {"confidence": 0.95} | options
 
 
+def _has_many_shapes(options: dict[str, Any]) -> bool:
+    """Whether the detections are a large file whose masks, keypoints or oriented boxes are scored."""
+    found, scoring = options["found"], ScoreOptions.among(options)
+    if options.get("pred_boxes") or scoring.is_for_tracks or not found.is_file() or found.stat().st_size < _LARGE_BYTES:
+        return False
+    from spanbox.formats.coco.results import result_fields
+
+    fields = result_fields(found)
+    return scoring.needs_shapes or bool(fields.iou_types and not (scoring.iou_type or fields.has_boxes))
+
+
 def _with_both_read(options: dict[str, Any]) -> dict[str, Any]:
     """The same options with the truth and the detections loaded, side by side."""
-    from spanbox.cli.startup import side_by_side
-    from spanbox.formats.coco.results import START_BYTES, result_fields
+    from spanbox.cli.forking import side_by_side
     from spanbox.formats.loader import read_detections
-    from spanbox.io.files import opened
+    from spanbox.metrics.comparable import rasterised
+    from spanbox.tasks.evaluation import read_truth
 
-    reading, scoring = ReadOptions.among(options), ScoreOptions.among(options)
-    with opened(options["found"]) as file:
-        has_boxes = result_fields(file.read(START_BYTES)).has_boxes
-    shapes = scoring.needs_shapes or not (scoring.iou_type or has_boxes)
-    read = partial(
-        read_detections, options["found"], for_detections(reading), PredOptions.among(options), shapes=shapes
-    )
-
-    def truth_and_kernels() -> object:
-        from spanbox.tasks.evaluation import load_kernels, read_truth
-
-        truth = read_truth(options["truth"], reading)
-        load_kernels()
-        return truth
+    reading = ReadOptions.among(options)
 
     def truth_with_shapes() -> object:
-        from spanbox.metrics.comparable import rasterised
-        from spanbox.tasks.evaluation import read_truth
-
         truth = read_truth(options["truth"], reading, shapes=True)
-        return rasterised(truth) if scoring.iou_type == "segm" else truth
+        return rasterised(truth) if options.get("iou_type") == "segm" else truth
 
-    if shapes:  # the child hands back the smaller of the two
-        truth, detections = side_by_side(truth_with_shapes, read)
-    else:
-        detections, truth = side_by_side(read, truth_and_kernels)
+    read = partial(read_detections, options["found"], for_detections(reading), PredOptions.among(options))
+    truth, detections = side_by_side(truth_with_shapes, read)  # the child hands back the smaller of the two
     spent = ("format", "pred_format", "columns", "images", "videos", "durations")
     return {name: value for name, value in options.items() if name not in spent} | {"truth": truth, "found": detections}
 
@@ -121,6 +112,3 @@ def compare(
     Example: spanbox compare test.json old.json new.json
     """
     return show(spanbox.compare(**_keywords(locals())), json)
-
-
-COMMANDS = eval_, compare

@@ -1,12 +1,12 @@
 """`spanbox proposals`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 import spanbox
-from spanbox.cli.options import Classes, Force, Json, MaybeOutput, Output, Reading, Seed, Subset, call, listed
+from spanbox.cli.options import Classes, Force, Json, MaybeOutput, Output, Reading, Seed, Subset, call
+from spanbox.cli.parser import Parameter
 
 EXAMPLE = "spanbox proposals generate actions.csv --videos clips -o list.txt"
 List = Annotated[Path, Parameter(name="LIST", help="A proposal list.")]
@@ -48,7 +48,7 @@ def generate(
     output: Output,
     scores: Path | None = None,
     overlap: float = 0.7,
-    lengths: str = "1,2,4,8,16,32,64,128",
+    lengths: Sequence[float] = (1, 2, 4, 8, 16, 32, 64, 128),
     unit: Unit = None,
     fps: Fps = None,
     subset: Subset = None,
@@ -67,7 +67,7 @@ def generate(
         overlap: Of neighbouring windows.
         lengths: Of the windows, in seconds.
     """
-    return call(spanbox.proposals.generate, locals() | {"lengths": listed(lengths, "lengths")})
+    return call(spanbox.proposals.generate, locals())
 
 
 def label(

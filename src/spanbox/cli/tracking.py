@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
-
 import spanbox
 from spanbox.cli.options import Force, Json, call, keywords, option_group
+from spanbox.cli.parser import Parameter
 from spanbox.cli.terminal import BAR, show
 from spanbox.core.results import Written
 from spanbox.tracking.options import TrackOptions
@@ -79,6 +78,3 @@ def exposure(
         skip_bad: Go on without bad records, and list them.
     """
     return call(spanbox.exposure, locals() | {"columns": columns.split(",") if columns else None})
-
-
-COMMANDS = track, exposure

@@ -1,95 +1,110 @@
-"""The one way in which spanbox compiles a kernel. Importing this module starts Numba, so import kernels lazily."""
+"""The one way in which spanbox compiles a kernel.
+
+Starting Numba takes longer than most commands' work. So Numba only compiles, and later runs load the machine code
+without it. A kernel takes arrays, numbers and tuples of those, by position.
+"""
 
 import functools
-import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, cast
 
-import numba
-from numba.core import event
+import numpy as np
 
-_TESTED_NUMBA = "0.68."  # whose private cache is known to fit
-_NOT_KEPT = "The kernels cannot be saved, so every run compiles; set NUMBA_CACHE_DIR to a folder that can be written."
-_homeless: set[Callable[..., Any]] = set()  # the kernels that have no folder to be kept in
+from spanbox.core import kernel_cache, machine_code
+
+_C_ORDER, _FORTRAN_ORDER, _ALIGNED_AND_WRITEABLE = 0x1, 0x2, 0x500  # of an array's `flags.num`
+_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64}
+_loading = threading.RLock()
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use and keep the result on disk. Kernels release the GIL, so threads run them side by side.
 
-    A kernel of a quick command avoids NumPy's reductions, such as `max` and `cumsum`: loading those imports SciPy.
+    NumPy's functions, array expressions and assignments to slices each cost the first run up to a second.
     """
-    return _cached(function)
+    return cast(Function, _Kernel(function))
 
 
 def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that may add up in any order, which lets its sums use vector instructions."""
-    return _cached(function, fastmath={"reassoc"})
+    return cast(Function, _Kernel(function, fastmath={"reassoc"}))
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that is compiled into the kernels that call it. It may not allocate, and so counts no references."""
-    return cast(Function, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
+    return cast(Function, _Kernel(function, forceinline=True, _nrt=False))
 
 
-def _cached[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
-    njit = functools.partial(numba.njit, nogil=True, error_model="numpy", **options)
-    try:
-        compiled = njit(cache=True)(function)
-    except RuntimeError:  # Numba has tried NUMBA_CACHE_DIR, the package's folder and the user's cache folder
-        _homeless.add(function)
-        return cast(Function, njit()(function))
-    if numba.__version__.startswith(_TESTED_NUMBA):
-        with suppress(AttributeError):
-            _speed_up_cache(compiled._cache)
-    return cast(Function, compiled)
+class _Kernel:
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+        self._loaded: dict[Hashable, Callable[..., Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        signature = tuple(map(_type_of, arguments))
+        if (compiled := self._loaded.get(signature)) is None:
+            with _loading:
+                if signature not in self._loaded:
+                    self._loaded[signature] = self._load_or_compile(signature, arguments)
+            compiled = self._loaded[signature]
+        return compiled(*arguments)
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """What Numba sees when another kernel calls this one."""
+        import numba
+
+        self._nested = numba.njit(**self._options, no_cpython_wrapper=True)(self._function)  # the type's is a weak link
+        return numba.typeof(self._nested)
+
+    @functools.cached_property
+    def _with_numbas_cache(self) -> Callable[..., Any]:
+        """Slower to start, but it needs nothing private."""
+        import numba
+
+        dispatcher = numba.njit(**self._options)(self._function)
+        with suppress(RuntimeError, AttributeError):  # no folder can be written, or nothing is compiled
+            dispatcher.enable_caching()
+        return cast(Callable[..., Any], dispatcher)
+
+    def _load_or_compile(self, signature: Hashable, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        entry = kernel_cache.Entry(self._function, signature, self._source_files())
+        if code := entry.load():
+            return machine_code.linked(code, self._function)
+        import numba
+
+        if not numba.__version__.startswith(machine_code.KNOWN_NUMBA) or numba.config.DISABLE_JIT:
+            return self._with_numbas_cache
+        kernel_cache.tell("Compiling kernels for this machine.")
+        dispatcher = numba.njit(**self._options)(self._function)
+        compiled: Callable[..., Any] = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        (result,) = dispatcher.overloads.values()
+        entry.save(machine_code.extracted(result))
+        return compiled
+
+    def _source_files(self) -> list[str]:
+        """Its own file, and those of the kernels and helpers that it may call."""
+        functions = {self._function.__code__.co_filename: self._function}
+        for function in (waiting := [self._function]):
+            for value in list(function.__globals__.values()):
+                if type(value) is _Kernel and (file := value._function.__code__.co_filename) not in functions:
+                    functions[file] = value._function
+                    waiting.append(value._function)
+        return sorted(functions)
 
 
-def _speed_up_cache(cache: Any) -> None:
-    """Load kernels without Numba's compiler, which is most of a short command's time.
-
-    This is private to Numba. So it is done only on tested releases, and any failure leads to the public way.
-    """
-    public_load, public_save = cache.load_overload, cache.save_overload
-
-    def load(signature: Any, context: Any) -> Any:
-        try:
-            from numba.core.runtime import rtsys
-
-            rtsys.initialize(context)
-            return cache._load_overload(signature, context)
-        except OSError:
-            return None
-        except Exception:
-            return public_load(signature, context)
-
-    def save(signature: Any, result: Any) -> None:
-        try:
-            public_save(signature, result)
-        except OSError:  # a full disk costs a compile next time, and no more
-            _tell(_NOT_KEPT)
-
-    cache.load_overload, cache.save_overload = load, save
-
-
-@functools.cache
-def _tell(notice: str) -> None:
-    """Once in a run."""
-    logging.getLogger("spanbox").warning(notice)
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """It promises nothing of later runs, since only saving a kernel shows that it can be kept."""
-
-    def on_start(self, started: Any) -> None:
-        function = started.data["dispatcher"].py_func
-        if function.__module__.startswith("spanbox."):
-            _tell("Compiling kernels for this machine.")
-        if function in _homeless:
-            _tell(_NOT_KEPT)
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
+def _type_of(value: Any) -> Hashable:
+    """All that Numba would compile a value's use for."""
+    if isinstance(value, np.ndarray):
+        flags = value.flags.num
+        return value.dtype, value.ndim, flags & _C_ORDER or flags & _FORTRAN_ORDER, flags & _ALIGNED_AND_WRITEABLE
+    if isinstance(value, tuple):
+        return type(value), *map(_type_of, value)
+    kind = _SCALARS.get(type(value), type(value))
+    if not issubclass(kind, np.number | np.bool_):
+        raise TypeError(f"a kernel cannot take a {kind.__name__}")
+    return kind

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from spanbox.core.arrays import Array, Floats
-from spanbox.core.dataset import Dataset, Items
+from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require
 from spanbox.core.frames import frames_as_images
 from spanbox.core.options import refuse_options, with_help_of
-from spanbox.core.regions import Regions
 from spanbox.core.thresholds import Thresholds
 from spanbox.data.alignment import aligned, in_one_split
 from spanbox.data.frame_alignment import in_searched_frames
@@ -278,10 +277,3 @@ def _names(found: Sequence[Data]) -> list[str]:
     return next(
         names for names in ([Path(path).name for path in paths], paths, numbered) if len(set(names)) == len(names)
     )
-
-
-def load_kernels() -> None:
-    """Score one box, so that the kernels are in memory before the real detections are."""
-    box = Regions.from_corners(np.zeros(1), np.zeros(1), np.array([[0, 0, 1, 1]]), score=np.ones(1))
-    one = Dataset(Items.of([1], 2), ("box",), box)
-    evaluate(one, one, confidence=0.95)

@@ -111,10 +111,9 @@ def is_label_file(path: str) -> bool:
 
 
 def read(path: Path, job: ReadJob) -> Dataset:
-    data = read_utf8(path)
-    if re.match(rb"\s*\[", data):
-        return read_results(data, path, job)
-    file, rows, extra, numbers, parts = _parsed(data, path, job)
+    if file_start(path).startswith(b"["):
+        return read_results(path, job)
+    file, rows, extra, numbers, parts = _parsed(read_utf8(path), path, job)
     categories = file.categories
     if all(isinstance(category.id, int) for category in categories):
         categories = sorted(categories, key=lambda category: category.id)

@@ -17,13 +17,14 @@ from spanbox.core.errors import Place
 from spanbox.core.regions import Regions
 from spanbox.formats.coco.shapes import Segmentation, boxed_by_shapes, with_shapes
 from spanbox.formats.records import ReadJob, optional, other_fields
-from spanbox.io.files import JSON_ERRORS, decoder, parse_json
+from spanbox.io.files import JSON_ERRORS, SIZE_LIMIT, decoder, opened, parse_json, read_utf8
 from spanbox.io.numbers import gather
 from spanbox.runtime.workers import pool
 
 Box = tuple[float, float, float, float]  # x, y, width and height
 _BETWEEN_RESULTS = re.compile(rb"\}\s*,\s*\{")
-_CHUNK_BYTES = START_BYTES = 1 << 17
+_CHUNK_BYTES = _START_BYTES = 1 << 17
+_LARGE_BYTES = 1 << 20  # below it, msgspec is done before a kernel has loaded
 _IOU_TYPES = {
     b"(?:obb|poly)": "obb",
     b"segmentation": "segm",
@@ -80,9 +81,10 @@ class ResultFields(NamedTuple):
     iou_types: tuple[str, ...]  # of their shapes
 
 
-def result_fields(data: bytes) -> ResultFields:
-    """`data` is the file, or at least its first `START_BYTES`. An empty list is no value."""
-    start = data[:START_BYTES]
+def result_fields(path: Path) -> ResultFields:
+    """An empty list is no value."""
+    with opened(path) as file:
+        start = file.read(_START_BYTES)
 
     def has(key: bytes) -> bool:
         return bool(re.search(rb'"%s"\s*:\s*[\[{]\s*[^]\s]' % key, start))
@@ -97,12 +99,71 @@ def from_boxes(item: Ints, label: Ints, boxes: Floats, **columns: Any) -> Region
     return Regions(item, label, low, low + size, stated_size=size, **columns)
 
 
-def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
+def read_results(path: Path, job: ReadJob) -> Dataset:
     """Shapes take longer to read than all the rest, so they are read only if they are wanted or there is no box."""
-    fields = result_fields(data)
+    fields = result_fields(path)
     is_shaped = bool(fields.iou_types) and (job.shapes or not fields.has_boxes)
-    read = _read_shaped if is_shaped else _read_plain
     shape: Any = _Shaped if is_shaped else _Named if fields.has_names else _Result
+    regular = None if is_shaped or (job.details and job.detections) else _read_regular(path, shape, job)
+    regions, ids, classes = regular or _read_any(path, shape, job)
+    return Dataset(
+        Items.of(ids, 2),
+        tuple(map(str, classes)),
+        regions,
+        tuple(classes),
+        "coco",
+        is_results=True,
+        boxes_from="" if fields.has_boxes or not fields.iou_types else fields.iou_types[0],
+        unread_shapes=() if is_shaped else fields.iou_types,
+        unaligned=Unaligned("xywh", ids_are_numbers=all(isinstance(id_, int) for id_ in ids)),
+    )
+
+
+def _read_regular(path: Path, shape: Any, job: ReadJob) -> tuple[Regions, list[Id], list[Id]] | None:
+    """The regions, image ids and class ids of a large file whose results are all written alike."""
+    if not _LARGE_BYTES <= (file_size := path.stat().st_size) <= SIZE_LIMIT or path.suffix.lower() == ".gz":
+        return None
+    from spanbox.io.json_records import Irregular, Template
+
+    try:
+        template = Template.of(path, shape)
+        slots, room, count = template.record, template.most_records(file_size), 0
+        id_slots = [column[0] for column in _ids([slots])]
+        box_slots, score_slot = list(map(int, slots.bbox)), int(slots.score)
+        # Room that is never written takes no memory.
+        ids, score = [np.empty(room, np.int64) for _ in id_slots], np.empty(room)
+        low, size, high = (np.empty((room, 2)) for _ in range(3))
+        names: list[dict[Id, int]] = [{}, {}]
+        integers = [slot for slot in (slots.image_id, slots.category_id) if isinstance(slot, int)]
+        with closing(template.blocks(integers)) as blocks:
+            for block in blocks:
+                rows = slice(count, count := count + len(block.values))
+                score[rows] = block.values[:, score_slot]
+                for axis in (0, 1):
+                    low[rows, axis] = block.values[:, box_slots[axis]]
+                    size[rows, axis] = block.values[:, box_slots[2 + axis]]
+                np.add(low[rows], size[rows], out=high[rows])
+                for slot, column, known in zip(id_slots, ids, names, strict=True):
+                    if isinstance(slot, int):
+                        column[rows] = block.values[:, slot]
+                    else:
+                        runs, lengths = block.strings(int(slot))
+                        column[rows] = np.repeat([known.setdefault(name, len(known)) for name in runs], lengths)
+        if any("" in known for known in names):  # an empty name gives way to the id
+            return None
+    except Irregular:
+        return None
+    (item, image_ids), (label, class_ids) = (
+        (column[:count], list(known)) if known else _distinct(column[:count])
+        for column, known in zip(ids, names, strict=True)
+    )
+    regions = Regions(item, label, low[:count], high[:count], score=score[:count], stated_size=size[:count])
+    return job.usable(regions, lambda row: (path, f"result [{row}]")), image_ids, class_ids
+
+
+def _read_any(path: Path, shape: Any, job: ReadJob) -> tuple[Regions, list[Id], list[Id]]:
+    data = read_utf8(path)
+    read = _read_shaped if shape is _Shaped else _read_plain
     numbers: Sequence[int] | None = None
 
     def place(row: int) -> Place:
@@ -121,17 +182,7 @@ def read_results(data: bytes, path: Path, job: ReadJob) -> Dataset:
         records = parse_json(data, list[Any], path)
         sound = records if numbers is None else [records[number] for number in numbers]
         regions = replace(regions, extra=optional(other_fields(sound, _Shaped.__struct_fields__)))
-    return Dataset(
-        Items.of(ids, 2),
-        tuple(map(str, classes)),
-        job.usable(regions, place, bad),
-        tuple(classes),
-        "coco",
-        is_results=True,
-        boxes_from="" if fields.has_boxes or not fields.iou_types else fields.iou_types[0],
-        unread_shapes=() if is_shaped else fields.iou_types,
-        unaligned=Unaligned("xywh", ids_are_numbers=all(isinstance(id_, int) for id_ in ids)),
-    )
+    return job.usable(regions, place, bad), ids, classes
 
 
 def _batches(data: bytes, shape: Any) -> Generator[list[Any]]:
@@ -212,13 +263,16 @@ def _chunks(data: bytes, size: int) -> Iterator[bytes]:
     yield opening + data[start:]
 
 
+def _ids(rows: list[Any]) -> tuple[list[Id], list[Id]]:
+    """Of the images and the classes. Names are the more specific."""
+    if rows and isinstance(rows[0], _Named | _Shaped):
+        return [row.file_name or row.image_id for row in rows], [row.category_name or row.category_id for row in rows]
+    return [row.image_id for row in rows], [row.category_id for row in rows]
+
+
 def _part(rows: list[Any]) -> _Part:
-    if rows and isinstance(rows[0], _Named | _Shaped):  # names are the more specific
-        image_ids = [row.file_name or row.image_id for row in rows]
-        class_ids = [row.category_name or row.category_id for row in rows]
-    else:
-        image_ids, class_ids = [row.image_id for row in rows], [row.category_id for row in rows]
-    return _Part(_id_array(image_ids), _id_array(class_ids), gather(rows, "bbox", 4), gather(rows, "score"))
+    image_ids, class_ids = map(_id_array, _ids(rows))
+    return _Part(image_ids, class_ids, gather(rows, "bbox", 4), gather(rows, "score"))
 
 
 def _id_array(ids: list[Id]) -> Array:

@@ -1,4 +1,4 @@
-"""Parse a large file on one core while Numba starts on another. A command owns its process, so it may fork."""
+"""Parse two large files at once. A command owns its process, so it may fork."""
 
 import os
 import pickle
@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 def side_by_side[T, U](work: Callable[[], T], meanwhile: Callable[[], U]) -> tuple[T, U]:
     """Both hold the GIL, so `work` runs in a child process where forking is safe."""
-    if sys.platform != "linux" or "numba" in sys.modules:
+    if sys.platform != "linux" or "llvmlite.binding" in sys.modules:
         other = meanwhile()
         return work(), other
     reading, writing = os.pipe()
