@@ -240,7 +240,8 @@ class Regions(Table):
 
 def unusable(regions: Regions) -> Iterator[tuple[Mask, str]]:
     """The rows that no tool could use, with the cause: NaN, infinity, and truths of negative size."""
-    if len(regions) and not (np.abs(regions.low).max() < COORDINATE_LIMIT and regions.high.max() < COORDINATE_LIMIT):
+    extremes = [regions.low.min(initial=0), regions.low.max(initial=0), regions.high.max(initial=0)]
+    if not (np.abs(extremes) < COORDINATE_LIMIT).all():
         yield (
             ~np.all(np.abs(regions.corners) < COORDINATE_LIMIT, axis=1),
             "a coordinate is not a number, or far too large",

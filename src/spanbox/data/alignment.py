@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from spanbox.core.arrays import Ints
 from spanbox.core.dataset import Dataset, Id
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, some, tally
 from spanbox.core.layouts import reread
@@ -132,7 +133,9 @@ def _in_truth_terms(regions: Regions, truth: Dataset, taken: Interpretation) -> 
     classes = tuple(dict.fromkeys([*truth.classes, *taken.class_names]))
     position = {name: label for label, name in enumerate(classes)}
     label_of = np.array([position[name] for name in taken.class_names], np.int64)
-    regions = replace(regions, item=taken.item_of[regions.item], label=label_of[regions.label])
+    regions = replace(
+        regions, item=_renumbered(regions.item, taken.item_of), label=_renumbered(regions.label, label_of)
+    )
     if (taken.item_of < 0).any():
         regions = regions[regions.item >= 0]
     if taken.layout.shares:
@@ -140,6 +143,11 @@ def _in_truth_terms(regions: Regions, truth: Dataset, taken: Interpretation) -> 
     elif (seconds := SECONDS_IN.get(taken.time_unit, 1)) != 1:
         regions = regions.scaled(np.full(len(truth.items), seconds))
     return classes, regions
+
+
+def _renumbered(numbers: Ints, new: Ints) -> Ints:
+    """Without a copy of millions of rows where nothing changes."""
+    return numbers if np.array_equal(new, np.arange(len(new))) else new[numbers]
 
 
 def _in_truth_units(listed: Dataset, truth: Dataset) -> Dataset:

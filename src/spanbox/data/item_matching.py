@@ -1,6 +1,6 @@
 """Which image or video of the truth each detection is on: by the truth's ids, or by its file names."""
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +19,12 @@ class ItemMatcher:
     def __init__(self, detections: Dataset, truth: Dataset, subset: str | None = None) -> None:
         self._detections, self._truth = detections, truth
         self._preferred = None if subset is None else truth.in_split(subset)
-        self.rows = cache(self._rows)
+        self._known: dict[str, Ints] = {}
+
+    def rows(self, way: str) -> Ints:
+        if way not in self._known:
+            self._known[way] = self._rows(way)
+        return self._known[way]
 
     def _rows(self, way: str) -> Ints:
         asked, items = self._detections.items, self._truth.items

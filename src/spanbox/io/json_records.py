@@ -5,6 +5,7 @@ and string. A kernel holds every record against it. Anything else raises `Irregu
 """
 
 import re
+import sys
 from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Pixels, offsets
+from spanbox.core.arrays import Array, Floats, Ints, Pixels, batches, offsets
 from spanbox.core.jit import inlined, kernel
 from spanbox.io.files import JSON_ERRORS, opened
 from spanbox.runtime.workers import pool
@@ -21,6 +22,7 @@ from spanbox.runtime.workers import pool
 _BLOCK_BYTES, _LONGEST_RECORD = 1 << 20, 1 << 12
 _FIRST_RECORD = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*\[[ \t\r\n]*(\{.*?\})([ \t\r\n]*,[ \t\r\n]*)\{", re.DOTALL)
 _KEY_OR_VALUE = re.compile(rb'"(?:[^"\\]|\\.)*"(\s*:)?|-?\d[\d.eE+-]*')
+_WORD_BYTES = 8  # fixed text is compared so many bytes at a time
 _SPACE = b" \t\r\n"
 _NUMBER, _INTEGER, _STRING = range(3)
 _MINUS, _PLUS, _POINT, _ZERO, _QUOTE, _BACKSLASH, _BLANK, _E = b'-+.0"\\ e'
@@ -82,14 +84,16 @@ class Template:
 
     def blocks(self, integers: Collection[int]) -> Generator[Block]:
         """All records, in order. The slots in `integers` must hold those."""
-        fixed = np.frombuffer(b"".join(self.texts), np.uint8)
-        starts = offsets(list(map(len, self.texts))).astype(np.uint64)
+        chunks = [batches(text, _WORD_BYTES) for text in self.texts]
+        starts = offsets(list(map(len, chunks))).astype(np.uint64)
+        fixed = np.array([_word_mask_and_length(chunk) for text in chunks for chunk in text], np.uint64)
         kinds = np.array([_INTEGER if slot in integers else kind for slot, kind in enumerate(self.kinds)])
 
         def parsed(piece: tuple[bytes, int]) -> Block:
             text, end = piece
             values = np.empty((self.most_records(end), len(kinds)))
-            count = _parse(np.frombuffer(text, np.uint8), np.uint64(end), fixed, starts, kinds, _POWERS, values)
+            words = np.ndarray(end, np.uint64, text, strides=1)  # one from every byte on
+            count = _parse(np.frombuffer(text, np.uint8), words, fixed, starts, kinds, _POWERS, values)
             if count < 0:
                 raise Irregular
             return Block(text, values[:count])
@@ -98,17 +102,22 @@ class Template:
             yield from parsers.map(parsed, self._pieces(file))
 
     def _pieces(self, file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
-        """Texts, and where their whole records end. A separator and a brace follow the last record of each."""
+        """Texts, and where their whole records end. A word or more follows, which starts with a brace."""
         file.seek(self.offset)
         while len(text := file.read(_BLOCK_BYTES)) == _BLOCK_BYTES:
-            if (joint := text.rfind(self.texts[-1] + self.texts[0])) < 0:
+            if (joint := text.rfind(self.texts[-1] + self.texts[0], 0, -_WORD_BYTES)) < 0:
                 raise Irregular
             yield text, (end := joint + len(self.texts[-1]))
             file.seek(end - len(text), 1)
         if not (text := text.rstrip(_SPACE)).endswith(b"]"):
             raise Irregular
         text = text[:-1].rstrip(_SPACE) + self.separator
-        yield text + b"{", len(text)
+        yield text + b"{" * _WORD_BYTES, len(text)
+
+
+def _word_mask_and_length(chunk: bytes) -> list[int]:
+    word, mask = (int.from_bytes(own.ljust(_WORD_BYTES, b"\0"), sys.byteorder) for own in (chunk, b"\xff" * len(chunk)))
+    return [word, mask, len(chunk)]
 
 
 @inlined
@@ -182,17 +191,15 @@ def _string(text: Pixels, at: Any, end: Any, previous: float) -> tuple[float, An
 
 
 @kernel
-def _parse(text: Pixels, end: Any, fixed: Pixels, starts: Any, kinds: Ints, powers: Floats, values: Floats) -> int:
-    """Fill a row of `values` for each record before `end`. How many there are, or -1 if one is irregular."""
-    at, count = np.uint64(0), 0
+def _parse(text: Pixels, words: Array, fixed: Array, starts: Array, kinds: Ints, powers: Floats, values: Floats) -> int:
+    """Fill a row of `values` for each record within `words`. How many there are, or -1 if one is irregular."""
+    at, end, count = np.uint64(0), np.uint64(len(words)), 0
     while at < end:
         for slot in range(len(kinds) + 1):
-            if at + starts[slot + 1] - starts[slot] > end:
-                return -1
-            for place in range(starts[slot], starts[slot + 1]):
-                if text[at] != fixed[place]:
+            for chunk in range(starts[slot], starts[slot + 1]):
+                if at + fixed[chunk, 2] > end or words[at] & fixed[chunk, 1] != fixed[chunk, 0]:
                     return -1
-                at += _ONE
+                at += fixed[chunk, 2]
             if slot == len(kinds):
                 break
             if kinds[slot] == _STRING:

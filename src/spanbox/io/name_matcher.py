@@ -27,8 +27,9 @@ def match_names(
     """
     codes, names = factorize(list(asked))
     row_of = {name: row for row, name in enumerate(offered)}
-    if len(row_of) == len(offered) and all(name in row_of for name in names):
-        return np.array([row_of[name] for name in names], np.int64)[codes]
+    are_numbers = "".join([*names, *offered]).replace("-", "").isdecimal()  # which have only one spelling
+    if len(row_of) == len(offered) and (are_numbers or all(name in row_of for name in names)):
+        return np.array([row_of.get(name, -1) for name in names], np.int64)[codes]
 
     asked_paths, offered_paths = list(map(_parts, names)), list(map(_parts, offered))
     askers, offers = _by_stem(asked_paths), _by_stem(offered_paths)

@@ -17,7 +17,7 @@ from spanbox.core.dataset import Dataset, Id, Items, Unaligned
 from spanbox.core.errors import Place, SpanboxError, some
 from spanbox.core.regions import Regions
 from spanbox.formats.coco.lvis import LVIS_FIELDS, with_names
-from spanbox.formats.coco.results import Box, from_boxes, read_results
+from spanbox.formats.coco.results import Box, from_boxes, id_array, read_results
 from spanbox.formats.coco.shapes import SHAPE_FIELDS, Segmentation, boxed_by_shapes, misfits, with_shapes
 from spanbox.formats.records import ReadJob, first_json_key, flags, optional, other_fields, turned
 from spanbox.formats.splits import stated_splits
@@ -253,7 +253,7 @@ def _regions(rows: list[Any], item: Ints, label: Ints, extra: list[Any] | None, 
         area=np.where(np.isnan(area), regions.volume, area),
         crowd=flags(crowd),
         difficult=flags(difficult | (ignore & ~crowd)),
-        id=objects(row.id for row in rows),
+        id=id_array([row.id for row in rows]).astype(object),  # new numbers, so that the rows' memory can be freed
         score=score if scored else None,
     )
 

@@ -271,11 +271,11 @@ def _ids(rows: list[Any]) -> tuple[list[Id], list[Id]]:
 
 
 def _part(rows: list[Any]) -> _Part:
-    image_ids, class_ids = map(_id_array, _ids(rows))
+    image_ids, class_ids = map(id_array, _ids(rows))
     return _Part(image_ids, class_ids, gather(rows, "bbox", 4), gather(rows, "score"))
 
 
-def _id_array(ids: list[Id]) -> Array:
+def id_array(ids: list[Id]) -> Array:
     try:
         return np.frombuffer(struct.pack(f"{len(ids)}q", *ids), np.int64)
     except struct.error:  # text, or a number past 64 bits

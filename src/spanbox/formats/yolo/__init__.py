@@ -1,18 +1,15 @@
 """YOLO: a YAML file of class names and splits, and a text file for each image of normalised boxes or shapes."""
 
-from spanbox.formats.yolo.description import recognise_folder
-from spanbox.formats.yolo.layout import image_folders, is_label_file
-from spanbox.formats.yolo.reader import read
-from spanbox.formats.yolo.results import count_detection_files, read_detections
-from spanbox.formats.yolo.writer import WRITERS, holds_field
+import lazy_loader
 
-__all__ = [
-    "WRITERS",
-    "count_detection_files",
-    "holds_field",
-    "image_folders",
-    "is_label_file",
-    "read",
-    "read_detections",
-    "recognise_folder",
-]
+# Scoring any format asks `layout` how YOLO would number the classes, and needs none of the rest.
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "description": ["recognise_folder"],
+        "layout": ["image_folders", "is_label_file"],
+        "reader": ["read"],
+        "results": ["count_detection_files", "read_detections"],
+        "writer": ["WRITERS", "holds_field"],
+    },
+)
