@@ -58,7 +58,10 @@ class _Kernel:
         """What Numba sees when another kernel calls this one."""
         import numba
 
-        self._nested = numba.njit(**self._options, no_cpython_wrapper=True)(self._function)  # the type's is a weak link
+        self._nested = numba.njit(**self._options, no_cpython_wrapper=True)(self._function)  # its type does not keep it
+        if typed := getattr(self._nested, "get_call_template", None):
+            # A counter that starts at 0 would compile it once for that constant, and again for any number.
+            self._nested.get_call_template = lambda given, named: typed(tuple(map(numba.types.unliteral, given)), named)
         return numba.typeof(self._nested)
 
     @functools.cached_property

@@ -8,6 +8,8 @@ import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Ints, Mask, Pixels, offsets
 from spanbox.core.polygons import Polygons
+from spanbox.core.raster import cut, rasterise, warp
+from spanbox.core.rle import edges_of_text, measure, painted, text_of_pixels, text_of_runs
 from spanbox.core.shapes import Shapes
 
 _ROW_COLUMNS = ("extent", "size", "area", "box")
@@ -15,7 +17,7 @@ _ROW_COLUMNS = ("extent", "size", "area", "box")
 
 @dataclass(frozen=True, eq=False)
 class Masks(Shapes):
-    """Runs go down the columns, and start with the background. Kernels are imported on use, since they start Numba."""
+    """Runs go down the columns, and start with the background."""
 
     text: Pixels  # shared by all selections of rows
     extent: Ints  # (rows, 2): where each mask's text starts and ends
@@ -26,8 +28,6 @@ class Masks(Shapes):
     @classmethod
     def from_text(cls, text: Pixels, lengths: Ints, size: Ints) -> Masks:
         """From all masks' texts, end to end. A reader refuses those that are not `sound`."""
-        from spanbox.core.rle import measure
-
         bounds = offsets(lengths)
         extent = np.column_stack([bounds[:-1], bounds[1:]])
         size = np.ascontiguousarray(size, np.int64).reshape(-1, 2)
@@ -37,8 +37,6 @@ class Masks(Shapes):
     @classmethod
     def from_counts(cls, counts: Sequence[str | bytes | Sequence[int]], size: Ints) -> Masks:
         """From COCO's `counts` of either kind, which are empty for a region without a mask."""
-        from spanbox.core.rle import text_of_runs
-
         def as_text(own: str | bytes | Sequence[int]) -> bytes:
             if isinstance(own, str | bytes):
                 return own.encode(errors="replace") if isinstance(own, str) else own
@@ -55,8 +53,6 @@ class Masks(Shapes):
     @classmethod
     def from_pixels(cls, pixels: Array, size: Sequence[int] | None = None, origin: Sequence[int] = (0, 0)) -> Masks:
         """From `(masks, height, width)` of flags. With a `size`, they are the picture's part from `origin`."""
-        from spanbox.core.rle import text_of_pixels
-
         width, height = size or pixels.shape[:0:-1]
         left, top = origin
         texts = [
@@ -67,8 +63,6 @@ class Masks(Shapes):
     @classmethod
     def from_polygons(cls, polygons: Polygons, size: Ints | Floats, rows: Ints | None = None) -> Masks:
         """The very pixels that pycocotools gives the rings of each region, or of `rows`, in a picture of its `size`."""
-        from spanbox.core.raster import rasterise
-
         rows = np.arange(len(polygons)) if rows is None else rows
         size = (size * polygons.present[rows, None]).astype(np.int64)
         rings = offsets(polygons.ring_counts)
@@ -111,16 +105,12 @@ class Masks(Shapes):
 
     def runs(self, row: int) -> list[int]:
         """COCO's uncompressed `counts` of one mask."""
-        from spanbox.core.rle import edges_of_text
-
         edges = edges_of_text(self.text, *self.extent[row])
         runs: list[int] = np.diff(edges, prepend=0, append=self.size[row].prod()).tolist()
         return runs[:-1] if runs[-1] == 0 else runs
 
     def pixels(self, row: int) -> Mask:
         """One mask's flags inside its tight `box`, as `(height, width)`."""
-        from spanbox.core.rle import edges_of_text, painted
-
         return painted(edges_of_text(self.text, *self.extent[row]), self.size[row, 1], self.box[row]).T > 0
 
     def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
@@ -130,14 +120,10 @@ class Masks(Shapes):
 
     def within(self, sides: Floats) -> Masks:
         """The pixels whose centres have `a x + b y + c >= 0` for all of their row's `sides`: `(rows, sides, 3)`."""
-        from spanbox.core.raster import cut
-
         return self.from_text(*cut(self.text, self.extent, self.size, np.array(sides, np.float64)), self.size)
 
     def transformed(self, matrices: Floats, canvases: Floats) -> Masks:
         """Each mask through its row's matrix, onto its canvas. Only one's box is in pixels at a time."""
-        from spanbox.core.raster import warp
-
         size = (canvases * self.present[:, None]).astype(np.int64)
         forth, back = (np.array(own, np.float64) for own in (matrices, np.linalg.inv(matrices)))
         return self.from_text(*warp(self.text, self.extent, self.size, self.box, forth, back, size), size)

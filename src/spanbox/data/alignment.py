@@ -97,7 +97,7 @@ def aligned(
         refuse_other_videos(detections, truth, taken.item_of)
         items = with_sample_rates(items, detections, taken.item_of)
     if detections.unaligned and detections.regions.score is not None and not unnamed:
-        from spanbox.data.conventions import check_conventions  # it starts Numba, which lists do not need
+        from spanbox.data.conventions import check_conventions  # it has kernels, which lists do not need
 
         tried = detections, truth, rival_readings(detections, truth, taken, pred, reading.classes)
         check_conventions(*(sample_as_images(*tried) if truth.in_frames else tried))

@@ -1,4 +1,4 @@
-"""Regions that are valid, but likely slips of the hand. Plain NumPy, so that `check` need not start Numba."""
+"""Regions that are valid, but likely slips of the hand. Plain NumPy, so that `check` compiles nothing."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import product

@@ -1,4 +1,4 @@
-"""Millions of decimal numbers from and to text, with no Python object for each and without starting Numba."""
+"""Millions of decimal numbers from and to text, with no Python object for each and nothing to compile."""
 
 import struct
 from collections.abc import Sequence

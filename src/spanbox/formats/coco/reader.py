@@ -196,7 +196,7 @@ def _parsed(
 
 def _with_plain_polygons(data: bytes) -> _WholeWithShapes:
     """The annotations are left with only their other segmentations."""
-    from spanbox.formats.coco.plain_polygons import plain_polygons  # it starts Numba
+    from spanbox.formats.coco.plain_polygons import plain_polygons
 
     whole: _WholeWithShapes = decoder(_WholeWithShapes).decode(data)
     whole.polygons, others = plain_polygons([row.segmentation for row in whole.annotations])
