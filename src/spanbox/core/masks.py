@@ -37,6 +37,7 @@ class Masks(Shapes):
     @classmethod
     def from_counts(cls, counts: Sequence[str | bytes | Sequence[int]], size: Ints) -> Masks:
         """From COCO's `counts` of either kind, which are empty for a region without a mask."""
+
         def as_text(own: str | bytes | Sequence[int]) -> bytes:
             if isinstance(own, str | bytes):
                 return own.encode(errors="replace") if isinstance(own, str) else own

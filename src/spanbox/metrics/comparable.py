@@ -13,6 +13,7 @@ from spanbox.core.masks import Masks
 from spanbox.core.options import refuse_options
 from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
+from spanbox.core.shape_iou import quad_measures
 from spanbox.metrics.options import ScoreOptions
 from spanbox.metrics.protocols import IOU_TYPES, Protocol, protocol_named
 from spanbox.runtime.workers import in_shares
@@ -142,8 +143,6 @@ def _with_oriented(dataset: Dataset) -> Dataset:
 
 def _with_upright_ones(dataset: Dataset) -> Dataset:
     """Every region gets an oriented box, and the upright box around that."""
-    from spanbox.core.shape_iou import quad_measures
-
     regions = dataset.regions
     oriented, lacking = regions.oriented, ~regions.has("oriented")
     if oriented is None or lacking.any():

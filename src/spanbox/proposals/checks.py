@@ -7,6 +7,7 @@ import numpy as np
 
 from spanbox.core.arrays import Mask, objects
 from spanbox.core.errors import Note, StrPath, tally
+from spanbox.core.iou import best_iou, overlapping_pairs
 from spanbox.core.regions import Regions
 from spanbox.core.results import Checkup
 from spanbox.formats.ssn import ProposalList, read_list
@@ -80,8 +81,6 @@ def _findings(listed: ProposalList) -> Iterator[Note]:
 
 def _stale_labels(listed: ProposalList) -> tuple[Mask, Mask]:
     """Stored labels were computed before the boundaries were rounded, which matters more the shorter the span."""
-    from spanbox.core.iou import best_iou, overlapping_pairs
-
     stored, truths = listed.proposals, listed.truths
     fresh = labelled(stored, truths)
     assert stored.iou is not None and stored.overlap is not None and fresh.iou is not None and fresh.overlap is not None

@@ -9,6 +9,7 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Ints, Mask, grouped, objects, owners
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, tally
+from spanbox.core.iou import best_iou
 from spanbox.core.regions import Regions
 from spanbox.core.results import Result
 from spanbox.formats.ssn import ProposalList
@@ -51,8 +52,6 @@ class Pools:
     """The pools of a list. Iterating gives one epoch of samples."""
 
     def __init__(self, source: ProposalList | StrPath, *, incomplete_overlap: float = 0.7, seed: int = 0) -> None:
-        from spanbox.core.iou import best_iou
-
         require(0 <= incomplete_overlap <= 1 and seed >= 0, "the overlap is from 0 to 1, and the seed from 0")
         listed = self.listed = trusted_list(source)
         truths, proposals = (

@@ -17,6 +17,7 @@ from spanbox.core.dataset import Dataset, Id, Items, Unaligned
 from spanbox.core.errors import Place, SpanboxError, some
 from spanbox.core.regions import Regions
 from spanbox.formats.coco.lvis import LVIS_FIELDS, with_names
+from spanbox.formats.coco.plain_polygons import plain_polygons
 from spanbox.formats.coco.results import Box, from_boxes, id_array, read_results
 from spanbox.formats.coco.shapes import SHAPE_FIELDS, Segmentation, boxed_by_shapes, misfits, with_shapes
 from spanbox.formats.records import ReadJob, first_json_key, flags, optional, other_fields, turned
@@ -196,8 +197,6 @@ def _parsed(
 
 def _with_plain_polygons(data: bytes) -> _WholeWithShapes:
     """The annotations are left with only their other segmentations."""
-    from spanbox.formats.coco.plain_polygons import plain_polygons
-
     whole: _WholeWithShapes = decoder(_WholeWithShapes).decode(data)
     whole.polygons, others = plain_polygons([row.segmentation for row in whole.annotations])
     for row, is_other in zip(whole.annotations, others.tolist(), strict=True):
