@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept: in NUMBA_CACHE_DIR, else beside their source, else in the user's cache folder."""
+"""Where compiled kernels are kept: in NUMBA_CACHE_DIR or beside their source, or else in the user's cache folder."""
 
 import functools
 import os
@@ -57,7 +57,7 @@ def tell(notice: str) -> None:
 def _folders(package: Path) -> list[Path]:
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     users = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111  # there may be no home
-    return [Path(chosen)] if chosen else [package / "__pycache__", Path(users, "spanbox")]
+    return [Path(chosen) if chosen else package / "__pycache__", Path(users, "spanbox")]
 
 
 @functools.cache
