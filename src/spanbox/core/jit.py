@@ -110,4 +110,4 @@ def _type_of(value: Any) -> Hashable:
     kind = _SCALARS.get(type(value), type(value))
     if not issubclass(kind, np.number | np.bool_):
         raise TypeError(f"a kernel cannot take a {kind.__name__}")
-    return kind
+    return cast(Hashable, kind)

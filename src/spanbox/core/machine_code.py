@@ -79,13 +79,15 @@ def _helpers() -> dict[str, int]:
     memory.memsys_use_cpython_allocator()
     helpers = {name if name.startswith("_") else f"NRT_{name}": at for name, at in memory.c_helpers.items()}
     helpers |= {f"numba_{name}": at for name, at in _extension("_helperlib").c_helpers.items()}
-    return helpers | {"numba_unpickle": ctypes.cast(_unpickled, ctypes.c_void_p).value}
+    return helpers | {"numba_unpickle": cast(int, ctypes.cast(_UNPICKLE, ctypes.c_void_p).value)}
 
 
-@ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
 def _unpickled(address: int, size: int, _digest: int) -> Any:
     """Compiled code holds the classes of its results as pickles. Numba's own reader of them would import Numba."""
     return pickle.loads(ctypes.string_at(address, size))
+
+
+_UNPICKLE = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(_unpickled)
 
 
 @functools.cache

@@ -53,7 +53,9 @@ def approximated(regions: Regions, items: Items, format: Format) -> tuple[Region
         notes += tally(text, names[rows][made.present])
         notes += loss(f"{text} that differ from them", iou[made.present], names[rows][made.present])
         regions = _with_shapes(regions, target, rows, made)
-        regions = _with_shapes(regions, source, done := rows & regions.has(target), SHAPES[source].blank(done.sum()))
+        regions = _with_shapes(
+            regions, source, done := rows & regions.has(target), SHAPES[source].blank(int(done.sum()))
+        )
     if not (shapes := getattr(regions, target)):
         return regions, tuple(notes)
     # Of a polygon and a box that both come from the user, YOLO's writer keeps the box.
@@ -73,7 +75,7 @@ def without_twins(regions: Regions, target: str) -> Regions:
     own = regions.polygons.quadrilaterals()
     twins = np.abs(own - regions.oriented.corners).max((1, 2)) <= 0.01
     spare = "polygons" if target == "oriented" else "oriented"
-    return _with_shapes(regions, spare, twins, SHAPES[spare].blank(twins.sum()))
+    return _with_shapes(regions, spare, twins, SHAPES[spare].blank(int(twins.sum())))
 
 
 def _with_shapes(regions: Regions, name: str, rows: Mask, shapes: Any) -> Regions:

@@ -65,7 +65,9 @@ class Template:
             if not (found := _FIRST_RECORD.match(file.read(_LONGEST_RECORD))):
                 raise Irregular
         first, separator = found.groups()
-        texts, kinds, numbered, done = [], [], b"", 0
+        texts: list[bytes] = []
+        kinds: list[int] = []
+        numbered, done = b"", 0
         for value in (token for token in _KEY_OR_VALUE.finditer(first) if not token[1]):
             is_string = value[0].startswith(b'"')
             texts.append(first[done : value.start() + is_string])

@@ -88,8 +88,8 @@ def _masks(shapes: list[Any], refuse: Callable[..., None]) -> Masks:
 
 def _oriented(rows: list[Sequence[float]]) -> OrientedBoxes:
     corners, lengths = OrientedBoxes.blank(len(rows)).corners, np.fromiter(map(len, rows), np.int64, len(rows))
-    whole, turned = (np.fromiter(chain.from_iterable(compress(rows, lengths == n)), np.float64) for n in (8, 5))
-    corners[lengths == 8], turned = whole.reshape(-1, 4, 2), turned.reshape(-1, 5)
+    whole, flat = (np.fromiter(chain.from_iterable(compress(rows, lengths == n)), np.float64) for n in (8, 5))
+    corners[lengths == 8], turned = whole.reshape(-1, 4, 2), flat.reshape(-1, 5)
     corners[lengths == 5] = OrientedBoxes.from_angles(turned[:, :2], turned[:, 2:4], turned[:, 4]).corners
     return OrientedBoxes(corners)
 
