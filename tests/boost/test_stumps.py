@@ -10,6 +10,7 @@ from inputs import bars, write
 
 import spanbox
 from spanbox import SpanboxError, read_vec, write_vec
+from spanbox.boost import stump_search
 from spanbox.boost.bin_file import StandardName, read_rounds
 from spanbox.boost.stump_search import Search, _is_drawn, outputs
 
@@ -61,17 +62,16 @@ def test_evaluation_gives_true_accuracy_and_knows_the_training_part(shared, comm
     st.integers(0, 10_000),
     st.sampled_from([(1, 3), (3, 3), (6, 6)]),
     st.sampled_from([61, 2300]),
-    st.booleans(),
     st.sampled_from([0, 1e9]),
 )
-def test_the_search_equals_trying_everything(seed, shape, count, shuffle, memory):
+def test_the_search_equals_trying_everything(seed, shape, count, memory):
     random = np.random.default_rng(seed)
     count = min(count, 300) if shape == (6, 6) else count
     images, labels = (
         (random.integers(0, 16, (count, *shape)) * 5).astype(np.uint8),
         (np.arange(count) % 3 == 0).astype(int),
     )
-    search, flat = Search(images, labels == 1, memory, shuffle=shuffle), images.reshape(count, -1)
+    search, flat = Search(images, labels == 1, memory), images.reshape(count, -1)
     weights = 0.5 / np.bincount(labels)[labels]
     for a, b, type_, parity, alpha in naive.stump_rounds(images, labels, 10):
         weights /= weights.sum()
@@ -95,6 +95,24 @@ def test_the_search_stays_exact_when_a_few_samples_hold_the_weight():
     assert weights[outputs(flat[:, a], flat[:, b], type_, parity) != labels].sum() == pytest.approx(
         min(errors), abs=1e-12
     )
+
+
+@pytest.mark.parametrize("memory", [0, 1e9])
+def test_a_second_pass_narrows_the_field_and_keeps_the_choice(monkeypatch, memory):
+    random, summed, exact = np.random.default_rng(0), [], stump_search._exact
+    images, labels = random.integers(0, 256, (20_000, 7, 7), np.uint8), random.random(20_000) < 0.5
+    monkeypatch.setattr(stump_search, "_exact", lambda *given: (summed.append(len(given[2])), exact(*given)))
+    weights = random.uniform(1, 3, (5, 20_000))
+    weights /= weights.sum(1, keepdims=True)
+
+    def chosen(codes_per_pass):
+        monkeypatch.setattr(stump_search, "_CODES_PER_PASS", codes_per_pass)
+        summed.clear()
+        search, draws = Search(images, labels, memory), np.random.default_rng(1)
+        return [search.take_best(own, 0.8, draws) for own in weights], sum(summed)
+
+    (with_one, many), (with_two, few) = chosen(10**9), chosen(0)
+    assert with_one == with_two and few < many / 10
 
 
 def noisy_vec(name="s.vec", count=200):
