@@ -1,7 +1,6 @@
 """Apply all of a recipe's changes to a picture, with one resampling."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -74,8 +73,7 @@ def _warped(pixels: Array, matrix: Floats, size: tuple[int, int], white: int) ->
     fills_canvas = is_upright and (corners.min(0) < 1e-3).all() and (corners.max(0) + 1e-3 > size).all()
     border = cv2.BORDER_REPLICATE if fills_canvas else cv2.BORDER_CONSTANT
     warp, rows = (cv2.warpAffine, on_pixels[:2]) if is_affine else (cv2.warpPerspective, on_pixels)
-    with _own_code():
-        return warp(pixels, rows, size, flags=cv2.INTER_LINEAR, borderMode=border, borderValue=(0, 0, 0, white))
+    return warp(pixels, rows, size, flags=cv2.INTER_LINEAR, borderMode=border, borderValue=(0, 0, 0, white))
 
 
 def _fill(pixels: Array, white: int) -> Array:
@@ -115,14 +113,3 @@ def _recoloured(pixels: Array, hue: float, saturation: float, white: int) -> Arr
 
 def _as_type(values: Array, pixels: Array) -> Array:
     return (values if pixels.dtype.kind == "f" else np.rint(values)).astype(pixels.dtype)
-
-
-@contextmanager
-def _own_code() -> Iterator[None]:
-    """OpenCV's own warp is faster than the Intel one that it prefers. The switch holds for this thread only."""
-    before = cv2.ipp.useIPP()
-    cv2.ipp.setUseIPP(False)
-    try:
-        yield
-    finally:
-        cv2.ipp.setUseIPP(before)
