@@ -27,11 +27,10 @@ def confusion_counts(matching: Matching) -> Counter[tuple[int, int]]:
     rivals = np.flatnonzero(reaches & (alarms.label[pairs.query] != misses.label[pairs.target]))
     rivals = rivals[by_falling_score(pairs.iou[rivals])]
     true_class, unexplained = np.full(len(alarms), NOTHING), np.ones(len(misses), bool)
-    for alarm, miss in zip(pairs.query[rivals], pairs.target[rivals], strict=True):
+    for alarm, miss in zip(pairs.query[rivals].tolist(), pairs.target[rivals].tolist(), strict=True):
         if true_class[alarm] == NOTHING and unexplained[miss]:
             true_class[alarm], unexplained[miss] = misses.label[miss], False
     hits, missed = regions.label[curve.row[curve.true_positive]], misses.label[unexplained]
     true = np.concatenate([hits, true_class, missed])
     given = np.concatenate([hits, alarms.label, np.full(len(missed), NOTHING)])
-    cells, counts = np.unique(np.column_stack([true, given]), axis=0, return_counts=True)
-    return Counter(dict(zip(map(tuple, cells.tolist()), counts.tolist(), strict=True)))
+    return Counter(dict(sorted(Counter(zip(true.tolist(), given.tolist(), strict=True)).items())))

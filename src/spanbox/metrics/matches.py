@@ -1,11 +1,12 @@
-"""The matcher's result at one IoU, as a table for users."""
+"""The matcher's result at chosen IoUs, and at one as a table for users."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 
-from spanbox.core.arrays import Array, Floats, Objects, objects
+from spanbox.core.arrays import Array, Floats, Ints, Objects, objects
 from spanbox.core.regions import CORNER_NAMES, Regions
 from spanbox.core.table import Table, column
 from spanbox.metrics.curve import pooled_curves
@@ -43,6 +44,16 @@ class Matches(Table):
         }
 
 
+def at_ious(matching: Matching, bits: Sequence[int]) -> Matching:
+    """The matching at only the IoUs in these positions, so that no curve is made for the others."""
+
+    def picked(flags: Ints) -> Ints:
+        return np.asarray(sum((flags >> bit & 1) << place for place, bit in enumerate(bits)))
+
+    outcomes = {name: picked(getattr(matching, name)) for name in ("taken", "true_positive", "matched", "granted")}
+    return replace(matching, ious=tuple(matching.ious[bit] for bit in bits), **outcomes)  # type: ignore[arg-type]
+
+
 def matches_of(matching: Matching, bit: int) -> Matches:
     """`bit` is the position of the IoU."""
     truths, detections = matching.truth.regions, matching.detections.regions
@@ -50,7 +61,7 @@ def matches_of(matching: Matching, bit: int) -> Matches:
     partner, iou = np.full(len(detections), -1), np.full(len(detections), np.nan)
     partner[matching.offers.query[granted]] = matching.offers.target[granted]
     iou[matching.offers.query[granted]] = matching.offers.iou[granted]
-    curve = pooled_curves(matching)[bit]
+    (curve,) = pooled_curves(at_ious(matching, [bit]))
     outcome = np.full(len(detections), "ignored", object)
     outcome[curve.row] = objects(["false_positive", "true_positive"])[curve.true_positive.astype(int)]
     missed = np.flatnonzero(matching.truth_counts[0] & (matching.taken[0] >> bit & 1 == 0))

@@ -5,20 +5,23 @@ The kinds and their costs follow TIDE (Bolya et al., 2020): mend one kind, leave
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, Mask
-from spanbox.core.regions import Regions
-from spanbox.metrics.average_precision import average_precision, mean_of_known
+from spanbox.core.arrays import Array, Ints, Mask, batches
 from spanbox.metrics.curve import pooled_curves
 from spanbox.metrics.iou_types import pairs_of
 from spanbox.metrics.matcher import Matching, match
+from spanbox.metrics.matches import at_ious
+from spanbox.metrics.mender import Mender
 from spanbox.metrics.scores import MISTAKE_KINDS, Breakdown, Mistake
+from spanbox.runtime.workers import together
 
 WRONG_CLASS, LOOSE, DUPLICATE, BACKGROUND, MISSED = range(len(MISTAKE_KINDS))
 _NEAR = 0.1  # a region with less IoU than this was not aimed at the truth
 _CONFUSIONS = 10
+_BATCH = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -27,68 +30,54 @@ class Mistakes:
 
     summary: Breakdown
     false_positives: Ints  # by falling score
-    false_positive_kinds: Ints
+    false_positive_kinds: Array
     misses: Ints
     miss_kinds: Ints
+    above: Matching  # of only the detections that reach the summary's threshold
 
 
 def break_down(matching: Matching) -> Mistakes:
     """Costs cover all detections. Counts are those at the threshold of best F1, where they describe real use."""
-    truths = matching.truth.regions
-    regions = matching.detections.regions
-    bit = matching.main_iou
-    iou, curve = matching.ious[bit], pooled_curves(matching)[bit]
+    matching = at_ious(matching, [matching.main_iou])
+    truths, regions = matching.truth.regions, matching.detections.regions
+    (iou,), (curve,) = matching.ious, pooled_curves(matching)
     wanted = matching.truth_counts[0]
-    rows, targets = curve.row[~curve.true_positive], np.flatnonzero(wanted)
-
-    sides = regions[rows], truths[targets], matching.protocol
-    own, own_iou = pairs_of(*sides, floor=min(_NEAR, iou), same_class=True).best(len(rows))
-    one_class = len(matching.detections.classes) == 1
-    any_, any_iou = (own, own_iou) if one_class else pairs_of(*sides, floor=iou).best(len(rows))
-    own_reaches, any_reaches = (v > iou if matching.protocol.strict else v >= iou for v in (own_iou, any_iou))
-    kinds = np.select([own_reaches, any_reaches, own_iou >= _NEAR], [DUPLICATE, WRONG_CLASS, LOOSE], BACKGROUND)
-    aim = targets[np.where(kinds == WRONG_CLASS, any_, own)]  # meaningless for the background
+    rows = curve.row[~curve.true_positive]
+    kinds, aim = (column[rows] for column in _kinds(matching, rows))
 
     def unfound_by_kind(unfound: Mask, false_positives: int) -> Ints:
-        """Each truth's kind of miss, or -1: that of the best of the first `alarms` that was aimed at it."""
+        """Each truth's kind of miss, or -1: that of the best of the first `false_positives` that was aimed at it."""
         kind_of = np.where(unfound, MISSED, -1)
-        aimed = np.flatnonzero((kinds[:false_positives] <= LOOSE) & unfound[aim[:false_positives]])[::-1]
+        aimed = np.flatnonzero(kinds[:false_positives] <= LOOSE)
+        aimed = aimed[unfound[aim[aimed]]][::-1]
         kind_of[aim[aimed]] = kinds[aimed]
         return kind_of
 
-    unfound = wanted & (matching.taken[0] >> bit & 1 == 0)
-    never_found = unfound_by_kind(unfound, len(rows))
-    before = mean_of_known(average_precision(matching)[0][bit]) or 0.0
-    costs = []
-    for kind in range(len(MISTAKE_KINDS)):
-        of_kind = np.flatnonzero(kinds == kind)
+    unfound = wanted & (matching.taken[0] == 0)
+    never_aimed_at = unfound_by_kind(unfound, len(rows)) == MISSED
+    mender, costs = Mender(matching, curve), []
+    for kind in range(MISSED):
         # The best alarm on each unfound truth becomes a true positive, and the others go.
-        mendable = of_kind[unfound[aim[of_kind]] & (kind <= LOOSE)]
+        of_kind = np.flatnonzero(kinds == kind)
+        mendable = of_kind[unfound[aim[of_kind]]] if kind <= LOOSE else of_kind[:0]
         mended = mendable[np.unique(aim[mendable], return_index=True)[1]]
-        gone_truths = never_found == MISSED if kind == MISSED else np.zeros(len(truths), bool)
-        if not (len(of_kind) or gone_truths.any()):
-            costs.append(0.0)
-            continue
-        after = _map_after(
-            matching,
-            iou,
-            rows[mended],
-            aim[mended],
-            rows[np.setdiff1d(of_kind, mended, assume_unique=True)],
-            gone_truths,
-        )
-        costs.append(max(after - before, 0.0))
+        costs.append(mender.gain(rows[of_kind], rows[mended], aim[mended]) if len(of_kind) else 0.0)
+    # No detection was offered those truths, so all match as before without them.
+    without_misses = replace(matching, truth_counts=matching.truth_counts & ~never_aimed_at)
+    costs.append(mender.gain_of(without_misses) if never_aimed_at.any() else 0.0)
 
-    kept = curve.best_f1(len(targets))
+    kept = curve.best_f1(int(wanted.sum()))
+    threshold = float(curve.score[kept - 1]) if kept else None
     false_positives = kept - int(curve.true_positive[:kept].sum())
-    above = match(matching.truth, matching.detections.keep_regions(np.sort(curve.row[:kept])), matching.protocol, [iou])
+    reaching = matching.detections.keep_regions(matching.scores >= (np.inf if threshold is None else threshold))
+    above = match(matching.truth, reaching, matching.protocol, [iou])
     miss_kinds = unfound_by_kind(wanted & (above.taken[0] == 0), false_positives)
     names = matching.detections.classes
     confused = np.flatnonzero(kinds[:false_positives] == WRONG_CLASS)
     pairs = Counter(zip(truths.label[aim[confused]].tolist(), regions.label[rows[confused]].tolist(), strict=True))
     summary = Breakdown(
         round(iou, 12),
-        float(curve.score[kept - 1]) if kept else None,
+        threshold,
         tuple(
             Mistake(name, int((kinds[:false_positives] == kind).sum()), int((miss_kinds == kind).sum()), costs[kind])
             for kind, name in enumerate(MISTAKE_KINDS)
@@ -96,18 +85,30 @@ def break_down(matching: Matching) -> Mistakes:
         tuple((names[true], names[given], count) for (true, given), count in pairs.most_common(_CONFUSIONS)),
     )
     misses = np.flatnonzero(miss_kinds >= 0)
-    return Mistakes(summary, rows, kinds, misses, miss_kinds[misses])
+    return Mistakes(summary, rows, kinds, misses, miss_kinds[misses], above)
 
 
-def _map_after(matching: Matching, iou: float, moved: Ints, onto: Ints, gone: Ints, gone_truths: Mask) -> float:
-    truths, regions = matching.truth.regions, matching.detections.regions
-    source = np.arange(len(regions))
-    source[moved] = len(regions) + onto
-    kept = np.delete(np.arange(len(regions)), gone)
-    mended = Regions.join([replace(regions, polygons=None), replace(truths, id=None, extra=None, polygons=None)])[
-        source[kept]
-    ]
-    detections = replace(matching.detections, regions=replace(mended, score=matching.scores[kept]))
-    ap = average_precision(match(matching.truth.keep_regions(~gone_truths), detections, matching.protocol, [iou]))[0][0]
-    # A class whose every truth was missed has nothing left to miss.
-    return float(np.nan_to_num(ap[matching.objects_per_class() > 0], nan=1.0).mean())
+def _kinds(matching: Matching, false_positives: Ints) -> tuple[Array, Ints]:
+    """Of all detections: each false positive's kind, and the truth that a loose one or a wrong class was aimed at."""
+    regions, protocol, offers = matching.detections.regions, matching.protocol, matching.offers
+    (iou,), targets = matching.ious, np.flatnonzero(matching.truth_counts[0])
+    reaches = np.greater if protocol.strict else np.greater_equal
+    kinds, aim = np.full(len(regions), BACKGROUND, np.int8), np.zeros(len(regions), np.int64)
+    # The matcher has seen the duplicates. In a throng nearly all are, and their many pairs need no second look.
+    kinds[offers.query[reaches(offers.iou, iou) & matching.truth_counts[0, offers.target]]] = DUPLICATE
+    is_open = np.zeros(len(regions), bool)
+    is_open[false_positives] = True
+    truths, one_class = matching.truth.regions[targets], len(matching.detections.classes) == 1
+
+    def classify(rows: Ints) -> None:
+        sides = regions[rows], truths, protocol
+        own, own_iou = pairs_of(*sides, floor=min(_NEAR, iou), same_class=True).best(len(rows))
+        any_, any_iou = (own, own_iou) if one_class else pairs_of(*sides, floor=iou).best(len(rows))
+        cases = [reaches(own_iou, iou), reaches(any_iou, iou), own_iou >= _NEAR]
+        kinds[rows] = np.select(cases, [DUPLICATE, WRONG_CLASS, LOOSE], BACKGROUND)
+        aim[rows] = targets[np.where(kinds[rows] == WRONG_CLASS, any_, own)]
+
+    # Each batch sorts the truths again, so it is several times their number.
+    rows = np.flatnonzero(is_open & (kinds != DUPLICATE))
+    together(*(partial(classify, some) for some in batches(rows, max(4 * len(truths), _BATCH))))
+    return kinds, aim

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from spanbox.core.arrays import Floats, Ints, distinct
 from spanbox.metrics.curve import Curve
 from spanbox.metrics.scores import Point
 from spanbox.report.page import Dot, Line
@@ -32,16 +34,24 @@ def line_of(name: str, colour: str, curve: Curve, objects: int, cuts: Sequence[C
     """About `steps` steps of the curve. Each cut is one of its vertices, so that its dot lies on the line."""
     if not len(curve.row):
         return Line(name, colour, [], [])
-    tp = np.cumsum(curve.true_positive)
-    places = np.column_stack([tp / objects, tp / np.arange(1, len(tp) + 1)])
-    marked = [(cut, last) for cut in cuts if (last := curve.last_kept(cut.threshold)) >= 0]
-    ends = curve.points()
-    rises = np.searchsorted(tp[ends], np.linspace(0, tp[-1], steps))
-    shown = ends[np.concatenate([rises, (rises - 1).clip(0)])]  # with the point before each, where precision is lowest
-    vertices = places[np.unique([*shown, *(last for _, last in marked)])].round(4).tolist()
+    hits, rising = np.flatnonzero(curve.true_positive), curve.score[::-1]
+
+    def last_kept(threshold: Floats, side: Literal["left", "right"] = "left") -> Ints:
+        return len(rising) - 1 - np.searchsorted(rising, threshold, side)
+
+    def places(lasts: Ints) -> list[list[float]]:
+        tp = np.searchsorted(hits, lasts, "right")
+        return list(np.column_stack([tp / objects, tp / (lasts + 1)]).round(4).tolist())
+
+    at_cuts = last_kept(np.array([cut.threshold for cut in cuts]))
+    marked = [cut for cut, last in zip(cuts, at_cuts, strict=True) if last >= 0]
+    at_cuts = at_cuts[at_cuts >= 0]
+    rises = curve.score[np.append(0, hits)[np.ceil(np.linspace(0, len(hits), steps)).astype(int)]]
+    # With the point before each rise, where precision is lowest.
+    shown = np.concatenate([last_kept(rises), last_kept(rises, "right"), at_cuts])
+    vertices = places(distinct(shown[shown >= 0]))
     dots = []
-    for cut, last in marked:
-        recall, precision = places[last].round(4).tolist()
+    for cut, (recall, precision) in zip(marked, places(at_cuts), strict=True):
         text = f"{cut.text}: threshold {cut.threshold:.4g}, precision {precision:.3f}, recall {recall:.3f}"
         dots.append(Dot(recall, precision, cut.shape, text, f"{cut.threshold:.3g}"))
     return Line(name, colour, [(0, vertices[0][1]), *vertices], dots)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
@@ -38,9 +40,10 @@ class _View(NamedTuple):
 
 @cache
 def font(size: int) -> Any:
-    import matplotlib  # its DejaVu covers far more scripts than Pillow's own font
-
-    return ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", size)
+    """Matplotlib's DejaVu covers far more scripts than Pillow's own font. Importing it would take long."""
+    package = find_spec("matplotlib")
+    assert package and package.origin
+    return ImageFont.truetype(Path(package.origin).with_name("mpl-data") / "fonts/ttf/DejaVuSans.ttf", size)
 
 
 def marked(

@@ -45,6 +45,10 @@ class Line:
     vertices: Sequence[Sequence[float]]  # recall and precision
     dots: Sequence[Dot]
 
+    def points(self, width: int, height: int) -> str:
+        """The vertices in a plot of this size. A loop in the template is much slower."""
+        return "".join(f"{x * width:.1f},{(1 - y) * height:.1f} " for x, y in self.vertices)
+
 
 @dataclass(frozen=True)
 class Matrix:

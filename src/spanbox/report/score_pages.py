@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, ranks_in_groups
+from spanbox.core.arrays import Array, ranks_in_groups
 from spanbox.core.errors import SpanboxError
 from spanbox.core.notebook import embedded
 from spanbox.core.regions import SHAPES, Regions
@@ -20,8 +20,9 @@ from spanbox.media.pixels import load_pixels
 from spanbox.metrics.class_thresholds import rematched
 from spanbox.metrics.comparison import Comparison
 from spanbox.metrics.confusion import NOTHING, confusion_counts
-from spanbox.metrics.curve import class_curves, pooled_curves
+from spanbox.metrics.curve import Curve, class_curves, pooled_curves
 from spanbox.metrics.matcher import Matching
+from spanbox.metrics.matches import at_ious
 from spanbox.metrics.mistakes import Mistakes
 from spanbox.metrics.protocols import IOU_TYPES
 from spanbox.metrics.scores import MISTAKE_KINDS, RECALL_DASH, Scores, precision_cells, recall_cells
@@ -29,6 +30,7 @@ from spanbox.report.curve_plots import Cut, cuts_of, line_of
 from spanbox.report.marks import Mark, colour_of, marks_of
 from spanbox.report.page import Bar, Card, Line, Matrix, Page, Section
 from spanbox.report.pictures import close_up, encoded
+from spanbox.runtime.workers import together
 
 _SHOWN = 24
 _MATRIX_CLASSES, _CONFUSED_PAIRS = 24, 1000
@@ -37,15 +39,15 @@ _DETECTION_COLOUR, _TRUTH_COLOUR = "#e6194b", "#2e9e44"
 _SCORED_SHAPES = {"bbox": (), "segm": ("polygons", "masks"), "keypoints": ("keypoints",), "obb": ("oriented",)}
 
 
-def _curves(results: Mapping[str, tuple[Matching, int, Scores]]) -> Section:
+def _curves(results: Mapping[str, tuple[Curve, int, Scores]]) -> Section:
     lines = []
-    for number, (name, (matching, bit, scores)) in enumerate(results.items()):
+    for number, (name, (curve, bit, scores)) in enumerate(results.items()):
         cuts = [cut for measure, points in scores.rows[bit].by_measure for cut in cuts_of(measure, points)]
-        lines.append(line_of(name, colour_of(number + 2), pooled_curves(matching)[bit], scores.objects, cuts, 400))
+        lines.append(line_of(name, colour_of(number + 2), curve, scores.objects, cuts, 400))
     return Section("Precision and recall", [f"All classes pooled. {_MARKS}"], curves=lines)
 
 
-def _classes(matching: Matching, scores: Scores, given: Thresholds | None, measure: str) -> Section:
+def _classes(matching: Matching, pooled: Curve, scores: Scores, given: Thresholds | None, measure: str) -> Section:
     row = scores.rows[matching.main_iou]
     header, rows = scores.class_cells(row)
     more = [scores.safe_cells("", list(row.class_points.items()))] if scores.confidence is not None else []
@@ -54,7 +56,7 @@ def _classes(matching: Matching, scores: Scores, given: Thresholds | None, measu
         header = header + more_header[1:]
         rows = [cells + others[1:] for cells, others in zip(rows, more_rows, strict=True)]
     plots: list[tuple[Line, str]] = []
-    for name, curve, object_items in class_curves(matching, pooled_curves(matching)[matching.main_iou]):
+    for name, curve, object_items in class_curves(matching, pooled):
         if objects := len(object_items):
             cuts = cuts_of("precision", row.class_points[name])
             cuts += cuts_of("recall", row.class_recall_points.get(name, ()))
@@ -67,9 +69,9 @@ def _classes(matching: Matching, scores: Scores, given: Thresholds | None, measu
     return Section(f"Classes at {measure} {row.iou:g}", texts, [(header, rows)], sortable=True, small_curves=plots)
 
 
-def _confusion(matching: Matching, thresholds: Thresholds, iou: float, where: str) -> Section:
+def _confusion(above: Matching, where: str) -> Section:
     """With many classes, those that are confused most have rows of their own, and a list has the pairs."""
-    counts, classes = confusion_counts(rematched(matching, thresholds, iou)), matching.detections.classes
+    counts, classes = confusion_counts(above), above.detections.classes
     pairs = [
         (true, given, n) for (true, given), n in counts.most_common() if NOTHING not in (true, given) and true != given
     ]
@@ -107,7 +109,7 @@ def _method(matching: Matching) -> str:
 
 
 def scores_page(matching: Matching, scores: Scores, mistakes: Mistakes, given: Thresholds | None = None) -> Page:
-    """`scores` must hold the results for each class."""
+    """`scores` must hold the results for each class at the main IoU."""
     truth, main = matching.truth, matching.main_iou
     measure = "OKS" if scores.iou_type == "keypoints" else "IoU"
     sections = [Section("Precision table", [str(note) for note in scores.notes], [precision_cells(scores)])]
@@ -121,18 +123,18 @@ def scores_page(matching: Matching, scores: Scores, mistakes: Mistakes, given: T
         sections.append(Section(counts.heading, [counts.verdict], [counts.cells()]))
     sections += _summaries(scores)
     drawn = sorted({0, main, len(scores.rows) // 2, len(scores.rows) - 1})
-    sections.append(_curves({f"{measure} {scores.rows[at].iou:g}": (matching, at, scores) for at in drawn}))
+    curves = dict(zip(drawn, pooled_curves(at_ious(matching, drawn)), strict=True))
+    sections.append(_curves({f"{measure} {scores.rows[at].iou:g}": (curves[at], at, scores) for at in drawn}))
     sections += [
         Section(f"{name.capitalize()} objects ({table.objects:,})", tables=[precision_cells(table)])
         for name, table in scores.sizes.items()
     ]
-    sections.append(_classes(matching, scores, given, measure))
+    sections.append(_classes(matching, curves[main], scores, given, measure))
     if given and counts:
-        sections.append(_confusion(matching, given, counts.iou, f"the given thresholds and {measure} {counts.iou:g}"))
+        above, where = rematched(matching, given, counts.iou), "the given thresholds"
     else:
-        iou, best = matching.ious[main], mistakes.summary.threshold
-        where = f"the threshold of best F1 ({rounded(best)}) and {measure} {iou:g}"
-        sections.append(_confusion(matching, Thresholds.of(best or 0), iou, where))
+        above, where = mistakes.above, f"the threshold of best F1 ({rounded(mistakes.summary.threshold)})"
+    sections.append(_confusion(above, f"{where} and {measure} {above.ious[0]:g}"))
     sections.append(Section("Why it fails", [mistakes.summary.heading], mistakes.summary.cells()))
 
     sections += _galleries(matching, mistakes)
@@ -142,17 +144,16 @@ def scores_page(matching: Matching, scores: Scores, mistakes: Mistakes, given: T
 
 
 def _galleries(matching: Matching, mistakes: Mistakes) -> Iterator[Section]:
-    truths, threshold = matching.truth.regions, mistakes.summary.threshold
+    truths = matching.truth.regions
     # The largest misses of each class in turn: they are the hardest to excuse.
     order = np.argsort(-truths.volume[mistakes.misses], kind="stable")
     labels = truths.label[mistakes.misses[order]]
     misses = order[np.lexsort([labels, ranks_in_groups(labels, len(matching.detections.classes))])][:_SHOWN]
     false_positives = matching.detections.regions[mistakes.false_positives[:_SHOWN]]
+    missed, kept = truths[mistakes.misses[misses]], mistakes.above.detections.regions
     galleries = {
-        "Most confident false alarms": list(
-            _cards(matching, false_positives, mistakes.false_positive_kinds, False, threshold)
-        ),
-        "Misses": list(_cards(matching, truths[mistakes.misses[misses]], mistakes.miss_kinds[misses], True, threshold)),
+        "Most confident false alarms": _cards(matching, false_positives, mistakes.false_positive_kinds, truths, False),
+        "Misses": _cards(matching, missed, mistakes.miss_kinds[misses], kept, True),
     }
     for title, cards in galleries.items():
         if any(card.picture or card.bars for card in cards):
@@ -164,20 +165,17 @@ def _galleries(matching: Matching, mistakes: Mistakes) -> Iterator[Section]:
         yield Section(title, [text], gallery=cards)
 
 
-def _cards(
-    matching: Matching, shown: Regions, kinds: Ints, are_truths: bool, threshold: float | None
-) -> Iterator[Card]:
+def _cards(matching: Matching, shown: Regions, kinds: Array, other_side: Regions, are_truths: bool) -> list[Card]:
     truth = matching.truth
     detections = matching.detections
     files = image_files(matching.truth.items[shown.item])
     neighbours = 7 if matching.protocol.iou_type == "bbox" else 3  # finer shapes soon hide each other
     pixels_of = lru_cache(2)(load_pixels)
-    for row, (item, corners, file) in enumerate(zip(shown.item, shown.corners, files, strict=True)):
-        others = (
-            detections.regions[(detections.regions.item == item) & (matching.scores >= (threshold or 0))]
-            if are_truths
-            else truth.regions[truth.regions.item == item]
-        )
+    other_side = other_side[np.isin(other_side.item, shown.item)]
+
+    def card(row: int) -> Card:
+        item, corners = shown.item[row], shown.corners[row]
+        others = other_side[other_side.item == item]
         score = "" if are_truths or shown.score is None else f" {shown.score[row]:.3g}"
         name = detections.classes[shown.label[row]] + score
         own, other = (_TRUTH_COLOUR, _DETECTION_COLOUR) if are_truths else (_DETECTION_COLOUR, _TRUTH_COLOUR)
@@ -188,20 +186,21 @@ def _cards(
         title = f"{name}: {MISTAKE_KINDS[kinds[row]]}"
         text = f"{truth.items.name[item]} {place}"
         if truth.axes == 1:
-            yield Card(title, text, bars=_bars(marks, are_truths))
-            continue
+            return Card(title, text, bars=_bars(marks, are_truths))
         try:
-            picture = close_up(pixels_of(file), [marks[0]._replace(text=""), *marks[1:]], 170)
-            yield Card(title, text, embedded(encoded(picture), "jpeg"))
+            picture = close_up(pixels_of(files[row]), [marks[0]._replace(text=""), *marks[1:]], 170)
+            return Card(title, text, embedded(encoded(picture), "jpeg"))
         except SpanboxError:
-            yield Card(title, f"{text} at {', '.join(f'{value:.0f}' for value in corners)}")
+            return Card(title, f"{text} at {', '.join(f'{value:.0f}' for value in corners)}")
+
+    return together(*(partial(card, row) for row in range(len(shown))))
 
 
 def _marks(matching: Matching, regions: Regions, colour: str) -> list[Mark]:
     """With only the shapes that were scored, since those explain the mistake."""
     scored = _SCORED_SHAPES[matching.protocol.iou_type]
     unscored: dict[str, Any] = {name: None for name in SHAPES if name not in scored}
-    named = replace(matching.detections, extra=matching.truth.extra)  # only the truth has skeletons
+    named = replace(matching.detections, regions=regions, extra=matching.truth.extra)  # only the truth has skeletons
     marks = zip(marks_of(replace(regions, **unscored), named), regions.label, strict=True)
     return [mark._replace(text=named.classes[label], colour=colour) for mark, label in marks]
 
@@ -228,7 +227,8 @@ def _bars(marks: list[Mark], first_is_truth: bool) -> list[Bar]:
 def comparison_page(matchings: Mapping[str, Matching], comparison: Comparison) -> Page:
     method = f"Paired bootstrap, {comparison.resamples:,} resamples, confidence {comparison.confidence:g}."
     sections = [Section(c.name, [c.verdict, method], [comparison.table(c)]) for c in comparison.challengers]
-    sections.append(_curves({name: (m, m.main_iou, comparison.detectors[name]) for name, m in matchings.items()}))
+    curves = {name: (pooled_curves(at_ious(m, [m.main_iou]))[0], m.main_iou) for name, m in matchings.items()}
+    sections.append(_curves({name: (*curves[name], comparison.detectors[name]) for name in matchings}))
     for name, scores in comparison.detectors.items():
         sections.append(Section(f"Precision table of {name}", tables=[precision_cells(scores)]))
         sections += _summaries(scores, f" of {name}")
