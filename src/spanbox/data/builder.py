@@ -205,7 +205,8 @@ def _with_pixels_or_without(dataset: Dataset, recipe: Recipe, reading: ReadOptio
         return dataset.forgetting("path")
     if not has_images:
         return dataset.noting([Note("no image was found, so only labels are written; --images names their folder")])
-    dataset = inspected(dataset, skip_bad=reading.skip_bad, progress=reading.progress)
+    if dataset.items.header is None or not all(dataset.items.header):  # `split` has read them already
+        dataset = inspected(dataset, skip_bad=reading.skip_bad, progress=reading.progress)
     require(len(dataset.items), "no usable image is left")
     return dataset
 

@@ -15,7 +15,7 @@ from spanbox.data.sequences import EXPORTED_COPY, SHORTEST_SEQUENCE
 from spanbox.io.name_matcher import match_names
 from spanbox.io.names import stem
 from spanbox.io.sheet import Sheet
-from spanbox.media.headers import ImageFile, image_files, whole_header
+from spanbox.media.headers import Header, ImageFile, image_files, whole_header
 from spanbox.runtime.digests import content_digest
 from spanbox.runtime.progress import Progress, silent
 from spanbox.runtime.workers import in_threads
@@ -101,7 +101,8 @@ def find_duplicates(items: Items, *, similar: bool = True, progress: Progress = 
     if items.are_videos or not any(items.path):
         return known
 
-    files = list(zip(items.name, image_files(items), strict=True))
+    headers = [None] * len(items) if items.header is None else items.header
+    files = list(zip(items.name, image_files(items), headers, strict=True))
     prints = list(in_threads(_fingerprint, files, "Comparing images", progress, batch=16))
     digests = [digest for digest, _, _ in prints]
     # A group is the digest of the first source, so a copy finds that source even in another data set.
@@ -120,14 +121,14 @@ def find_duplicates(items: Items, *, similar: bool = True, progress: Progress = 
     return replace(known, similar=between_groups(looks.similar, known.sources()))
 
 
-def _fingerprint(image: tuple[str, ImageFile]) -> tuple[str, Pixels, tuple[int, int]]:
+def _fingerprint(image: tuple[str, ImageFile, Header | None]) -> tuple[str, Pixels, tuple[int, int]]:
     from spanbox.media.perceptual_hash import thumbnail
     from spanbox.media.registration import SIDE
 
-    name, file = image
+    name, file, header = image
     try:
         data = file.read()
-        header = whole_header(data)
+        header = header or whole_header(data)
         return content_digest(data), thumbnail(data, header, SIDE), (header.width, header.height)
     except SpanboxError as error:
         raise SpanboxError(str(error), name) from error

@@ -1,6 +1,7 @@
 """Make a plan's pictures: one read and at most one decode for each source, and one warp for each output."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -20,6 +21,10 @@ from spanbox.media.pixels import decode, encode
 from spanbox.media.warp import SIDE_LIMIT, Edit, Window, edited
 from spanbox.runtime.digests import content_digest
 from spanbox.runtime.outputs import write_whole
+
+# glibc keeps twice as much free memory as the largest block that it has freed. With less, the pages of every picture
+# would go back to the system and fault in again.
+np.empty(16 << 20, np.uint8)
 
 
 class Job(NamedTuple):
@@ -81,7 +86,15 @@ def _render(job: Job) -> Done:
         else:
             made = encode(edited(pixels, edit) if edit else pixels, encoded_suffix(job.header.suffix), job.quality)
         write_whole(path, made, durable=False)
+        _start_flush(path)
     return Done(content_digest(data))
+
+
+def _start_flush(path: str) -> None:
+    """Let the disk work meanwhile, so that the flush of the whole folder has little left to wait for."""
+    if sys.platform == "linux":
+        with suppress(OSError), open(path, "rb", 0) as file:  # noqa: PTH123
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _is_written(path: str) -> bool:

@@ -10,12 +10,23 @@ from spanbox.media.pixels import decode
 SIDE = 16
 _TABLES, _NEIGHBOURS, _BITS_APART = 12, 4, 12
 _CHUNK = 1 << 14
+_REDUCTIONS = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4}
 
 
 def thumbnail(data: bytes, header: Header, side: int) -> Pixels:
-    # A JPEG decodes much faster at a fraction of its size, but its edge is then off by up to one such pixel.
-    large = header.suffix == ".jpg" and min(header.width, header.height) >= 64 * SIDE
-    return shrunk(decode(data, header, cv2.IMREAD_REDUCED_GRAYSCALE_4 if large else cv2.IMREAD_GRAYSCALE), side)
+    return shrunk(decode(data, header, _quickest_flags(header, side)), side)
+
+
+def _quickest_flags(header: Header, side: int) -> int:
+    """A JPEG decodes faster at a fraction of its size."""
+    if header.suffix != ".jpg":
+        return cv2.IMREAD_GRAYSCALE
+    pixels_each = min(header.width, header.height) / side
+    for factor, flags in _REDUCTIONS.items():
+        if header.width % factor == header.height % factor == 0 and pixels_each >= 3.5 * factor:
+            return flags
+    # A factor that does not divide the sides moves the edge by up to three pixels, which only large pictures bear.
+    return _REDUCTIONS[4] if pixels_each >= 32 else cv2.IMREAD_GRAYSCALE
 
 
 def shrunk(grey: Pixels, side: int = SIDE) -> Pixels:
