@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from spanbox.core.arrays import Ints, Mask, Pixels, ranks_in_groups
 from spanbox.data.links import connected_groups, group_sizes
@@ -12,6 +13,7 @@ from spanbox.media.perceptual_hash import near_copies, shrunk
 from spanbox.media.registration import Fits
 from spanbox.media.similarity_search import detail_index, expected_fits, moved_matches, still_matches
 from spanbox.runtime.progress import Progress
+from spanbox.runtime.workers import together
 
 _NEXT_FRAME = 0.26  # the agreement that suffices for two pictures whose names follow each other
 _SHORTEST_PAN = 4  # fewer pictures from a camera that moved are photos of one thing
@@ -39,10 +41,14 @@ def lookalikes(pictures: Pictures, progress: Progress) -> Lookalikes:
     # The searches are approximate. In the order of the digests, they find the same however the files are listed.
     rows = np.unique(pictures.digests, return_index=True)[1]
     thumbnails, size = pictures.thumbnails[rows], pictures.size[rows]
-    similar = rows[near_copies(np.array(list(map(shrunk, thumbnails))))]
-    matches, is_best = _matches(thumbnails, size, progress)
+    # The searches share out their own work. BLAS's threads would only wait for each other, at length on a busy machine.
+    with threadpool_limits(1, "blas"):
+        (matches, is_best), similar = together(
+            lambda: _matches(thumbnails, size, progress),
+            lambda: rows[near_copies(np.array(list(map(shrunk, thumbnails))))],
+        )
+        successive, no_gap, video = _successive(pictures, progress)
     matches = rows[matches]
-    successive, no_gap, video = _successive(pictures, progress)
 
     # In a long sequence, far frames look alike too. Its names tell which are neighbours, or else the best matches do.
     is_short = group_sizes(connected_groups(count, similar, matches, successive)) < SHORTEST_SEQUENCE

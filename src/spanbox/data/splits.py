@@ -97,9 +97,9 @@ def _with_new_splits(
     duplicates = find_duplicates(items, similar=near_copies, progress=progress)
     side, group, remarks = _sides(dataset, duplicates, named, list(shares.values()), seed)
 
-    sizes = np.bincount(side[side >= 0], minlength=len(shares))
+    sizes = np.bincount(side[side >= 0], minlength=len(shares)).tolist()
     largest = int(np.bincount(group).max(initial=0))
-    if not sizes.all():
+    if not all(sizes):
         raise SpanboxError(
             f"{len(items):,} {noun} in {group.max(initial=-1) + 1:,} groups that must stay together (the largest "
             f"has {largest:,}) leave a split empty; --no-near-copies parts images that only look alike",

@@ -4,6 +4,7 @@ A short descriptor proposes a few partners for each picture, so that only those 
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,8 +12,8 @@ import numpy as np
 from spanbox.core.arrays import Array, Ints, Pixels, batches, ranks_in_groups
 from spanbox.media.nearest import Index, normalised
 from spanbox.media.registration import INNER_AREA, SHARES, SIDE, Fits, fine_detail, register, resampler, still_fits
-from spanbox.runtime.progress import Progress, tracked
-from spanbox.runtime.workers import in_threads
+from spanbox.runtime.progress import Progress
+from spanbox.runtime.workers import in_threads, together
 
 # The shares that a view cuts from the start and the end of an axis. The first view is the whole picture.
 _CROPS = ((0, 0), (0.08, 0), (0, 0.08), (0.08, 0.08))
@@ -28,8 +29,11 @@ _BATCH = 128  # thumbnails, so that their floats stay in the cache
 def detail_index(thumbnails: Pixels) -> Index:
     """Of a random projection of each picture's detail, in which a background counts for more than what is before it."""
     projection = np.random.default_rng(0).standard_normal((INNER_AREA, _DETAILS), np.float32)
-    details = (fine_detail(some.astype(np.float32)).reshape(-1, INNER_AREA) for some in batches(thumbnails, _BATCH))
-    return Index(np.concatenate([normalised(some @ projection) for some in details]))
+
+    def projected(some: Pixels) -> Array:
+        return normalised(fine_detail(some.astype(np.float32)).reshape(-1, INNER_AREA) @ projection)
+
+    return Index(np.concatenate(together(*(partial(projected, some) for some in batches(thumbnails, _BATCH)))))
 
 
 def still_matches(thumbnails: Pixels, index: Index, rows: Ints, group: Ints, progress: Progress) -> tuple[Ints, Fits]:
@@ -61,8 +65,7 @@ def moved_matches(thumbnails: Pixels, group: Ints, progress: Progress) -> tuple[
         return register(np.where(mirrored[:, None, None], moving[..., ::-1], moving), fixed, views[view])
 
     rows = batches(np.arange(len(thumbnails)), 2048)
-    # Not in threads, since large matrix products use all cores as it is.
-    table = np.concatenate([candidates(some) for some in tracked(rows, len(rows), "Looking for crops", progress)])
+    table = np.concatenate(list(in_threads(candidates, rows, "Looking for crops", progress)))
     return table[:, :2], _fits(fitted, table, progress)
 
 
