@@ -59,6 +59,9 @@ def main():
         "plain": partial(peer, "stumps", "plain", 1000),
     }
     race("1,000 rounds on 20samples00.vec, whole process", rivals, 1)
+    train = *SPANBOX, "boost", "train", FACES, "-o", "faces.bin", "--rounds", 200, "--force", "--memory"
+    rivals = {"all bits kept": partial(process, *train, 2), "none kept": partial(process, *train, 0.1)}
+    race("200 rounds within and past --memory", rivals, 1)
     random = np.random.default_rng(0)
     spanbox.write_vec(
         WORK / "large.vec", random.integers(0, 256, (62_500, 24, 24), np.uint8), random.integers(0, 2, 62_500)

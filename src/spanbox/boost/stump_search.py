@@ -2,8 +2,8 @@
 
 A test's outputs never change, so they are kept as bits, and a round needs one signed weighted sum for each test. Four
 samples index a table of 16 rounded partial sums. The rounding has a known bound, so only the few tests within that
-bound of the best need an exact sum, and the choice is that of a full search in float64. With many samples
-the errors lie so close together that a second pass, over what the rounding left out, is quicker than those sums.
+bound of the best need an exact sum, and the choice is that of a full search in float64. With many samples the errors
+lie so close together that a second pass, over what the rounding left out, is quicker than those sums.
 
 A group holds 32 consecutive pixels, each paired with the one a given distance further on, wrapping around. Neighbouring
 groups differ in distance, so they read the same cache lines. The few pairs that this lists twice do no harm.
@@ -29,7 +29,7 @@ TYPES = 1 + len(NEARNESS)
 _TABLE_TOP = 127  # two entries must add up within a byte
 _LOOKUPS_PER_ROW = 1.3  # more make the rounding finer; the scan waits for memory, so some are free
 _BAND_ROWS = 160  # of eight samples each
-_USUAL_CODES = 4096  # more stumps near the best cost a second pass
+_USUAL_CODES = 4096  # room for the stumps near the best; more are listed twice
 _CODES_PER_PASS = 4  # for each group: their exact sums take as long as another pass
 _TILE = 2 * LANES
 _NIBBLE_BITS = (np.arange(16) >> np.arange(4)[:, None] & 1).astype(np.float64)

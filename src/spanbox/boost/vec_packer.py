@@ -106,7 +106,7 @@ def _interleaved(labels: Ints, group: Ints, share: float, seed: int) -> tuple[In
         shuffled = random.permutation(len(sizes))
         place = np.empty(len(sizes))
         for members in (shuffled[side[shuffled]], shuffled[~side[shuffled]]):
-            place[members] = (np.cumsum(sizes[members]) - sizes[members] / 2) / max(sizes[members].sum(), 1)
+            place[members] = (np.cumsum(sizes[members]) - sizes[members] / 2) / max(int(sizes[members].sum()), 1)
         order = np.argsort(place)
         late = np.ones(len(sizes), bool)
         filled = 0
