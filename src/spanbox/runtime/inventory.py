@@ -5,12 +5,14 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from spanbox.core.errors import Setback, StrPath, some
 from spanbox.runtime.version_1 import Contents
+from spanbox.runtime.workers import in_shares
 
 MANIFEST = "spanbox.json"
 SCRAP = ".spanbox-tmp"
@@ -65,7 +67,9 @@ def file_checksum(path: str) -> str:
 
 
 def inventory(folder: Path) -> dict[str, str]:
-    return {name: file_checksum(f"{folder}/{name}") for name in entries(folder) if name != MANIFEST}
+    names = [name for name in entries(folder) if name != MANIFEST]
+    shares = in_shares(lambda start, end: [file_checksum(f"{folder}/{n}") for n in names[start:end]], len(names), 100)
+    return dict(zip(names, chain.from_iterable(shares), strict=True))
 
 
 def users_files(folder: Path, names: Iterable[str]) -> list[str]:

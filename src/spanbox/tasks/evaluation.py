@@ -30,12 +30,13 @@ from spanbox.metrics.class_thresholds import OWN_THRESHOLDS, choose_thresholds
 from spanbox.metrics.comparison import Comparison, compare_matchings
 from spanbox.metrics.evaluation import match_by_options, summarise
 from spanbox.metrics.matcher import Matching
-from spanbox.metrics.matches import matches_of
+from spanbox.metrics.matches import at_ious, matches_of
 from spanbox.metrics.mistakes import break_down
 from spanbox.metrics.options import Numbers, ScoreOptions
 from spanbox.metrics.scores import Scores
 from spanbox.runtime.outputs import write_whole
 from spanbox.runtime.progress import Progress, silent
+from spanbox.runtime.workers import together
 
 if TYPE_CHECKING:
     from spanbox.metrics.tracking.scores import TrackScores
@@ -144,13 +145,19 @@ def _scores_with_page(matching: Matching, scoring: ScoreOptions, given: Threshol
     """The page shows every class and the mistakes, and the result has only what was asked for."""
     from spanbox.report.score_pages import scores_page
 
-    scores = summarise(matching, replace(scoring, per_class=True, mistakes=False), given)
-    mistakes = break_down(matching)
-    write_whole(html, scores_page(matching, scores, mistakes, given).html())
-    rows = scores.rows
-    if not scoring.per_class:
-        rows = tuple(replace(row, class_points={}, class_recall_points={}) for row in rows)
-    return replace(scores, rows=rows, mistakes=mistakes.summary if scoring.mistakes else None)
+    def summaries() -> tuple[Scores, Scores]:
+        """The result, and the same with each class's thresholds at the one IoU for which the page lists them."""
+        scores, main = summarise(matching, replace(scoring, mistakes=False), given), matching.main_iou
+        if scoring.per_class:
+            return scores, scores
+        by_class = replace(scoring, per_class=True, mistakes=False, sizes=False)
+        row = summarise(at_ious(matching, [main]), by_class).rows[0]
+        return scores, replace(scores, rows=(*scores.rows[:main], row, *scores.rows[main + 1 :]))
+
+    mistakes, (scores, shown) = together(lambda: break_down(matching), summaries)
+    write_whole(html, scores_page(matching, shown, mistakes, given).html())
+    result: Scores = replace(scores, mistakes=mistakes.summary if scoring.mistakes else None)
+    return result
 
 
 @with_help_of(ScoreOptions, PredOptions, ReadOptions)
