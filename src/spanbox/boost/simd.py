@@ -11,16 +11,12 @@ each pair in each of four *planes*. The nearnesses lie one inside the other, so 
 | `outer` | a = b | within the fourth |
 """
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils, config
-from numba.extending import intrinsic
 
 from spanbox.boost.bin_file import NEARNESS
+from spanbox.core.jit import intrinsic
 
 LANES = 32
 SQUARE = 16
@@ -33,24 +29,18 @@ _BYTES, _LINE = ir.VectorType(_I8, LANES), ir.VectorType(_I8, 16)
 _WORDS, _SUMS = ir.VectorType(_I16, LANES // 2), ir.VectorType(_I32, LANES)
 
 
-def _for_kernels(emit: Callable[..., None]) -> Any:
-    """Let kernels call the code that `emit` builds. It gets each array as a pointer, and each number in 64 bits."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        values = (
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else context.cast(builder, value, kind, types.int64)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        emit(builder, *values)
-
-    return intrinsic(wraps(emit)(lambda typing, *kinds: (types.void(*kinds), build)))
-
-
 def _has_avx2() -> bool:
+    from numba.core import config
+
     features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
     return "+avx2" in features.split(",")
+
+
+def _cgutils() -> Any:
+    """Numba's helpers for writing LLVM code. They are needed only while it compiles."""
+    from numba.core import cgutils
+
+    return cgutils
 
 
 def _all(vector: Any, value: int) -> Any:
@@ -72,7 +62,7 @@ def _pick(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    return builder.call(_cgutils().get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def _look_up(builder: Any, table: Any, nibbles: Any) -> Any:
@@ -95,7 +85,7 @@ def _compare(builder: Any, sliced: Any, stride: Any, a: Any, b: Any, rows: Any, 
 
     A row of `sliced` has a line for each bit of the pixels, so each step of a subtraction serves eight samples a lane.
     """
-    with cgutils.for_range(builder, rows) as loop:
+    with _cgutils().for_range(builder, rows) as loop:
         difference, above = [], _all(_BYTES, 0)  # b - a, and its borrow
         for bit in range(8):
             line = builder.mul(builder.add(builder.mul(loop.index, _I64(8)), _I64(bit)), stride)
@@ -128,8 +118,8 @@ def _kinds(builder: Any, above: Any, near: Any, inner: Any, outer: Any) -> list[
 def _scan(builder: Any, block: Any, rows: Any, tables: Any, start: Any, end: Any, sums: Any) -> None:
     """Add to each test's sum the two table entries that its byte in each of `rows[start:end]` selects."""
     # Two tests share a 16-bit lane. The odd one is summed apart, and taken out of the shared sum at the end.
-    totals = [[cgutils.alloca_once_value(builder, _all(_WORDS, 0)) for _ in range(2)] for _ in range(KINDS)]
-    with cgutils.for_range(builder, end, start) as loop:
+    totals = [[_cgutils().alloca_once_value(builder, _all(_WORDS, 0)) for _ in range(2)] for _ in range(KINDS)]
+    with _cgutils().for_range(builder, end, start) as loop:
         planes = _planes(builder, block, builder.load(builder.gep(rows, [loop.index])))
         for plane in planes[::2]:  # one for each cache line
             ahead = builder.gep(builder.bitcast(plane, _I8.as_pointer()), [_I64(_PREFETCH)])
@@ -163,4 +153,4 @@ def _transpose(builder: Any, pixels: Any, origins: Any, first: Any, offset: Any,
         builder.store(values, _at(builder, out, place, _LINE), align=1)
 
 
-compare, scan, transpose = map(_for_kernels, (_compare, _scan, _transpose))
+compare, scan, transpose = map(intrinsic, (_compare, _scan, _transpose))

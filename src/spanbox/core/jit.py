@@ -37,6 +37,11 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, _Kernel(function, forceinline=True, _nrt=False))
 
 
+def intrinsic(emit: Callable[..., None]) -> Any:
+    """Let kernels call the LLVM code that `emit` builds. It gets a builder, arrays as pointers, and 64-bit numbers."""
+    return _Intrinsic(emit)
+
+
 class _Kernel:
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         functools.update_wrapper(self, function)
@@ -94,10 +99,31 @@ class _Kernel:
         functions = {self._function.__code__.co_filename: self._function}
         for function in (waiting := [self._function]):
             for value in list(function.__globals__.values()):
-                if type(value) is _Kernel and (file := value._function.__code__.co_filename) not in functions:
+                if issubclass(type(value), _Kernel) and (file := value._function.__code__.co_filename) not in functions:
                     functions[file] = value._function
                     waiting.append(value._function)
         return sorted(functions)
+
+
+class _Intrinsic(_Kernel):
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        import numba.extending
+
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            values = (
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, numba.types.Array)
+                else context.cast(builder, value, kind, numba.types.int64)
+                for kind, value in zip(signature.args, arguments, strict=True)
+            )
+            self._function(builder, *values)
+
+        typed = functools.wraps(self._function)(lambda typing, *kinds: (numba.types.void(*kinds), build))
+        self._nested = numba.extending.intrinsic(typed)
+        typing = numba.core.registry.cpu_target.typing_context
+        typing.refresh()  # it learns of a new intrinsic only so
+        return typing.resolve_value_type(self._nested)
 
 
 def _type_of(value: Any) -> Hashable:
