@@ -3,6 +3,7 @@ import sys
 
 USUAL = (
     "commands",
+    "first_run",
     "scoring",
     "shapes",
     "coverage",
@@ -24,8 +25,8 @@ SLOW = (
     "audit_bccd",
 )  # they train for minutes, so they run only when named
 
-if sys.argv[1:2] == ["commands"]:  # the other words choose its jobs
-    sys.exit(importlib.import_module("benchmarks.commands").main(*sys.argv[2:]))
+if sys.argv[1:2] in (["commands"], ["first_run"]):  # the other words choose its jobs
+    sys.exit(importlib.import_module(f"benchmarks.{sys.argv[1]}").main(*sys.argv[2:]))
 for name in sys.argv[1:] or USUAL:
     if name not in USUAL + SLOW:
         sys.exit(f"choose from {', '.join(USUAL + SLOW)}")

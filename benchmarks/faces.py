@@ -1,20 +1,20 @@
 """The cascade and its C export beside OpenCV 4's Haar cascade, on one thread each and the same window sizes."""
 
 import ctypes
-import os
+import json
 import subprocess
 import time
-from functools import partial
 
 import cv2
 import numpy as np
 
 import spanbox
-from benchmarks.timing import SHARED, WORK, race
+from benchmarks.timing import ROOT, SHARED, WORK
 from spanbox import Dataset, Regions
 from spanbox.detectors.cascade.c_source import c_source
 
 FACES = SHARED / "faces"
+OPENCV_4 = ROOT / ".venv/opencv4/bin/python"  # `make bench` installs it
 GCC = ("gcc", "-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic", "-Werror")
 PICTURE = np.dtype([("pixels", "P"), ("width", "i"), ("height", "i"), ("stride", "n"), ("format", "i")], align=True)
 SEARCH = np.dtype([("min_size", "d"), ("scale_step", "d"), ("windows", "l")], align=True)
@@ -22,6 +22,8 @@ BOX = np.dtype([("corners", "d", 4), ("score", "d"), ("label", "i")], align=True
 
 
 def main():
+    if not OPENCV_4.exists():
+        raise SystemExit("The Haar cascade needs OpenCV 4: run `make .venv/.opencv4`.")
     WORK.mkdir(exist_ok=True)
     model, start = WORK / "faces.safetensors", time.perf_counter()
     spanbox.train(
@@ -68,30 +70,43 @@ def under_sanitisers(source):
     return find
 
 
-def compare(model, split="test"):
-    truth, ours = spanbox.load(FACES / f"{split}.json"), spanbox.load_detector(model)
-    haar = cv2.CascadeClassifier(os.path.join(cv2.data.haarcascades, "haarcascade_frontalface_alt2.xml"))  # noqa: PTH118
+def timed(find):
+    """A search of many pictures, which gives its seconds and each one's boxes."""
+
+    def search(pictures, smallest):
+        start = time.perf_counter()
+        found = [find(picture, smallest) for picture in pictures]
+        return time.perf_counter() - start, found
+
+    return search
+
+
+def by_haar(pictures, smallest):
+    """The same by OpenCV 4, which times itself."""
+    np.savez(file := WORK / "scenes.npz", *pictures)
+    printed = subprocess.check_output([OPENCV_4, "-I", ROOT / "benchmarks/haar.py", str(smallest), file])
+    seconds, rows = json.loads(printed)
+    found = []
+    for boxes, neighbours in rows:
+        low, size = np.hsplit(np.reshape(boxes, (-1, 4)), 2)
+        found.append(one_picture(np.hstack([low, low + size]), np.ravel(neighbours)))
+    return seconds, found
+
+
+def compare(model, truth=FACES / "test.json"):
+    truth, ours = spanbox.load(truth), spanbox.load_detector(model)
     pictures = [cv2.imread(path, cv2.IMREAD_GRAYSCALE) for path in truth.items.path]
     cv2.setNumThreads(1)
-
-    def by_haar(picture, smallest):
-        boxes, neighbours = haar.detectMultiScale2(picture, 1.1, 1, minSize=(smallest, smallest))
-        boxes = np.reshape(boxes, (-1, 4))
-        return one_picture(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), np.ravel(neighbours))
-
     WORK.mkdir(exist_ok=True)
     (source := WORK / "faces.c").write_bytes(c_source(ours, "faces"))
-    rivals = {"C": in_c(source), "spanbox": ours.find, "Haar": by_haar}
+    rivals = {"Haar": by_haar, "spanbox": timed(ours.find), "C": timed(in_c(source))}
     ours.find(pictures[0])  # loads the kernels
-    for smallest, more in ((24, {"C under the sanitisers": under_sanitisers(source)}), (20, {})):
-        found = {}
-
-        def run(name, find, smallest=smallest, found=found):
-            found[name] = [find(picture, smallest) for picture in pictures]
-
-        title = f"{len(pictures)} scenes from {smallest} pixels"
-        race(title, {name: partial(run, name, find) for name, find in (rivals | more).items()}, 1)
-        for name, parts in found.items():
-            regions = Regions.join_by_item(parts, 2)
-            scores = spanbox.evaluate(truth, Dataset(truth.items, truth.classes, regions), iou=0.3)
-            print(f"  {name}: AP {scores.map:.4f}", flush=True)
+    for smallest, more in ((24, {"C under the sanitisers": timed(under_sanitisers(source))}), (20, {})):
+        print(f"{len(pictures)} scenes from {smallest} pixels")
+        seconds = {}
+        for name, search in (rivals | more).items():
+            seconds[name], parts = search(pictures, smallest)
+            detections = Dataset(truth.items, truth.classes, Regions.join_by_item(parts, 2))
+            ap = spanbox.evaluate(truth, detections, iou=0.3).map
+            speed = f"{1000 * seconds[name] / len(pictures):.1f} ms an image ({seconds['Haar'] / seconds[name]:.2f}x)"
+            print(f"  {name}: AP {ap:.4f}, {speed}", flush=True)

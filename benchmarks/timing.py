@@ -1,9 +1,9 @@
 """Timing that every benchmark shares. Rivals take turns, and the best time of each counts."""
 
 import os
-import subprocess
 import sys
 import time
+from collections import namedtuple
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -11,17 +11,27 @@ SHARED = ROOT.parent / "shared" / "data"
 WORK = ROOT / "benchmarks" / ".work"
 SPANBOX = (sys.executable, "-m", "spanbox")
 
+Run = namedtuple("Run", "seconds megabytes messages")
 
-def process(*arguments, folder=WORK):
-    """Run a whole process, and return its peak memory in MB."""
-    # A child's peak starts at its parent's size, so a small go-between starts it.
-    code = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-    code += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+# A child's peak memory starts at its parent's size, so a small go-between starts it.
+_GO_BETWEEN = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+def measured(*arguments, folder=WORK, **variables):
+    """Run a whole process with these environment `variables`."""
+    import subprocess  # here, since some peers' processes import this module
+
     WORK.mkdir(exist_ok=True)
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "NO_ALBUMENTATIONS_UPDATE": "1"}
+    paths = os.pathsep.join(map(str, (ROOT, ROOT / "src")))
+    environment = os.environ | {"PYTHONPATH": paths, "NO_ALBUMENTATIONS_UPDATE": "1"} | variables
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     ran = subprocess.run(
-        [sys.executable, "-S", "-c", code, *map(str, arguments)],
+        [sys.executable, "-S", "-c", _GO_BETWEEN, *map(str, arguments)],
         cwd=folder,
         env=environment,
         capture_output=True,
@@ -29,13 +39,22 @@ def process(*arguments, folder=WORK):
     )
     if ran.returncode:
         raise RuntimeError(ran.stderr)
-    return int(ran.stdout) / 1024
+    return Run(*map(float, ran.stdout.split()), ran.stderr)
+
+
+def process(*arguments, folder=WORK):
+    """Run a whole process, and return its peak memory in MB."""
+    return measured(*arguments, folder=folder).megabytes
+
+
+def calling(module, function, *arguments):
+    """The command line that calls one of a benchmark's functions."""
+    return sys.executable, "-c", f"import sys, benchmarks.{module} as m; m.{function}(*sys.argv[1:])", *arguments
 
 
 def peer(module, function, *arguments, folder=WORK):
     """Run one of a benchmark's functions as a whole process."""
-    code = f"import sys, benchmarks.{module} as m; m.{function}(*sys.argv[1:])"
-    return process(sys.executable, "-c", code, *arguments, folder=folder)
+    return process(*calling(module, function, *arguments), folder=folder)
 
 
 def race(title, rivals, repeats=3, before=lambda: None):

@@ -1,10 +1,12 @@
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 from inputs import needs, read_json, write
+from PIL import Image
 
 import spanbox
 from spanbox.data.recipes import load_recipe
@@ -25,13 +27,31 @@ def guide_commands(name):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first") / "demo"
-    return folder, str(spanbox.demo(folder))
+    stages = []
+    return folder, str(spanbox.demo(folder, progress=lambda stage, done, total: stages.append(stage))), stages
 
 
-def test_the_demo_says_where_its_report_is(demo):
-    folder, out = demo
-    assert "Results on overall objects" in out and f"Report: {folder}/study/report.html" in out
-    assert ".partial" not in out and (folder / "study/report.html").is_file()
+def test_the_demo_says_where_its_pages_are_and_shows_no_losses(demo):
+    folder, out, stages = demo
+    pages = re.findall(r"^(?:Page|Report): (.*)", out, re.MULTILINE)
+    assert pages == [f"{folder}/{name}.html" for name in ("review", "scores", "exposure", "study/report")]
+    assert all(Path(page).is_file() for page in pages) and ".partial" not in out
+    assert "Training" in stages and not any(isinstance(stage, spanbox.Stage) for stage in stages)
+
+
+def test_the_demo_finds_the_labels_that_it_spoiled_and_the_time_on_screen(demo):
+    folder, out, _ = demo
+    spoiled = re.search(r"Spoiled on purpose: (.*)", out)[1].split(", ")
+    worst = spanbox.audit(folder / "signs", folder / "found.json").items[:8]
+    assert len(set(spoiled) & {Path(item["name"]).name for item in worst}) >= 3
+    rows = spanbox.exposure(folder / "tracks.csv", truth=folder / "video").rows
+    assert {row.name for row in rows} == {"arrow", "star"}
+    assert all(row.missed_seconds + row.false_seconds < row.true_seconds / 2 for row in rows)
+
+
+def test_the_readmes_picture_can_be_drawn_again(demo):
+    runpy.run_path(DOCS / "draw_result.py")["draw"](demo[0], "result.jpg")
+    assert Image.open("result.jpg").size == Image.open(DOCS / "result.jpg").size
 
 
 GUIDES = [
