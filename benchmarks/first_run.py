@@ -1,4 +1,4 @@
-"""What the first run of each common command spends on compiling: its time with no kernel cached, less the next run's."""
+"""What each common command spends on compiling: its time with no kernel cached, less that of the next run."""
 
 from tempfile import TemporaryDirectory
 

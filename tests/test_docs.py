@@ -33,8 +33,8 @@ def demo(tmp_path_factory):
 
 def test_the_demo_says_where_its_pages_are_and_shows_no_losses(demo):
     folder, out, stages = demo
-    pages = re.findall(r"^(?:Page|Report): (.*)", out, re.MULTILINE)
-    assert pages == [f"{folder}/{name}.html" for name in ("review", "scores", "exposure", "study/report")]
+    pages = re.findall(r"^Page: (.*)", out, re.MULTILINE)
+    assert pages == [f"{folder}/{name}.html" for name in ("review", "scores", "exposure")]
     assert all(Path(page).is_file() for page in pages) and ".partial" not in out
     assert "Training" in stages and not any(isinstance(stage, spanbox.Stage) for stage in stages)
 

@@ -14,7 +14,6 @@ from spanbox.proposals.generator import generate
 from spanbox.runtime.outputs import claimed, output_folder
 from spanbox.runtime.progress import Progress, silent
 from spanbox.study.demo_data import draw_signs, draw_video, with_wrong_labels
-from spanbox.study.runner import run_study
 from spanbox.tasks.auditing import audit
 from spanbox.tasks.detection import detect
 from spanbox.tasks.evaluation import evaluate
@@ -31,7 +30,7 @@ seeds = [0, 1]
 
 [detector]
 name = "cascade"
-steps = 6
+steps = 10
 """
 _ACTIONS = """video,start,end,label,video_duration,fps
 morning,0:04,0:11.5,jump,60,25
@@ -41,7 +40,7 @@ evening,0:12,0:15,jump,45,25
 
 
 def demo(folder: StrPath = "demo", *, force: bool = False, progress: Progress = silent) -> Written:
-    """Train, audit, pick thresholds, export and measure a video; then a classifier, a proposal list and a study."""
+    """Train, audit, pick thresholds, export and measure a video; then make a classifier and a proposal list."""
 
     def stages(stage: str, done: float, total: float) -> None:
         progress(str(stage), done, total)  # without a training's losses
@@ -89,9 +88,8 @@ def _other_jobs(here: Path, progress: Progress) -> dict[str, str]:
     converted = convert_list(here / "frames.txt", here / "normalized.txt", unit="normalized")
 
     (here / "study.toml").write_text(_STUDY, encoding="utf-8")
-    study = run_study(here / "study.toml", here / "study", progress=progress)
     return {
         "Boost pixel comparisons": f"{packed}\n{boosted}",
         "Make and convert a proposal list": f"{listed}\n{converted}",
-        "Compare two recipes": str(study),
+        "To see which augmentation helps, run": f"spanbox study {here / 'study.toml'} -o study",
     }
