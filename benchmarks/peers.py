@@ -8,7 +8,14 @@ import sys
 
 def _without(*names):
     """Hide packages that a peer imports only because they are installed. It would be timed for loading them."""
-    sys.modules.update(dict.fromkeys(names))
+
+    class Hider:
+        @staticmethod
+        def find_spec(name, *_):
+            if name in names:
+                raise ModuleNotFoundError(name, name=name)
+
+    sys.meta_path.insert(0, Hider)
 
 
 def _json(name):
