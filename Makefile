@@ -5,7 +5,10 @@ SECONDS ?= 60
 BIN := .venv/bin
 LOWEST := .venv/lowest
 # A few quick tests for each library but PyTorch's.
-QUICK := tests/cli tests/media/test_video.py
+QUICK := tests/cli tests/test_api.py tests/test_stored.py tests/boost/test_exporters.py \
+	tests/boost/test_trees.py::test_the_estimator_works_in_scikit_learn tests/core/test_assignment.py \
+	tests/formats/test_csv.py tests/media/test_headers.py tests/media/test_video.py \
+	tests/runtime/test_workers.py tests/tasks/test_previews.py
 
 .PHONY: demo test lint lowest bench fuzz has-onnx
 
@@ -22,11 +25,12 @@ lint: .venv/.test .venv/.torch .venv/.lint
 	$(BIN)/lint-imports
 
 # The lowest versions that pyproject.toml allows. The second install adds the tests' tools, and leaves those alone.
-lowest: .venv/.lint | has-onnx
+# Without CI set, the tests that need PyTorch skip.
+lowest: .venv/.uv | has-onnx
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[cluster,onnx,pandas,video]'
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --editable '.[test]'
-	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/pytest --numprocesses auto --dist worksteal $(QUICK)
+	CI= NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/pytest --numprocesses auto --dist worksteal $(QUICK)
 
 bench: .venv/.bench .venv/.torch .venv/.trackers .venv/.opencv4
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -47,6 +51,10 @@ has-onnx: | $(BIN)/python
 
 .venv/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.uv: | $(BIN)/python
+	$(BIN)/pip install --quiet uv
 	touch $@
 
 # The references for tracking, without the second OpenCV that they ask for.
