@@ -1,4 +1,4 @@
-"""Prepare data, propose regions, train fast CPU models and score any detector, on boxes and spans."""
+"""Audit labels, train and score detectors, pick thresholds that hold, ship, and measure in video."""
 
 import lazy_loader
 

@@ -14,7 +14,7 @@ from spanbox.cli.parser import Command, CommandParser, Parser, suggestion
 from spanbox.cli.terminal import BAR
 from spanbox.core.errors import SpanboxError
 
-_ABOUT = "Prepare data, propose regions, train fast CPU models and score any detector.\n\nExample: spanbox demo"
+_ABOUT = "Audit labels, train and score detectors, pick thresholds that hold, ship, and measure in video.\n\nExample: spanbox demo"
 _GROUPS = {
     "data": "Build, convert, split, merge, check and look at data sets.",
     "proposals": "Convert, label, generate and check temporal proposal lists.",
@@ -112,5 +112,6 @@ def main() -> None:
     for name in ("distributed.client", "tornado.application"):  # a lost cluster gets one message, and no tracebacks
         logging.getLogger(name).disabled = True
     status = run(sys.argv[1:])
-    gc.freeze()  # no collection on the way out
+    if "triton" not in sys.modules:  # which comes with PyTorch, and lists all that is not collected as leaks
+        gc.freeze()  # no collection on the way out
     sys.exit(status)
