@@ -119,7 +119,6 @@ def _untrained(dataset: Dataset, options: TrainOptions) -> DenseDetector:
     settings = _settings(dataset, config["architecture"], image_size, tuple(config["mean"]), tuple(config["std"]))
     advice = f"choose a plain convolutional --backbone, such as {DEFAULT_BACKBONE} or resnet18"
     with blaming_backbone(name, "does not suit the dense detector", advice):
-        _early_layers(backbone)  # a first picture, on which an unsuitable backbone says why
         network = Network(backbone, len(dataset.classes))
         detector = DenseDetector(settings, network.to(memory_format=torch.channels_last).eval())
         _rehearse(detector)
@@ -140,22 +139,28 @@ def _continued(start: DenseDetector, dataset: Dataset, options: TrainOptions) ->
 @torch.no_grad()
 def _rehearse(detector: DenseDetector) -> None:
     """Save, load and run the untrained detector, so that no training is spent on one that `detect` cannot use."""
+    try:
+        maps = _trial_maps(detector.network)
+    except (AssertionError, RuntimeError) as error:
+        raise SpanboxError(f"it does not take pictures of every size ({error})") from error
     changed = f"it is a changed {detector.settings.architecture}, and a model file holds only timm's own architectures"
     with TemporaryDirectory() as folder:
         detector.save(path := Path(folder, "model"))
         try:
-            loaded = load(read_model_file(path))
-        except SpanboxError as error:
+            maps_after_loading = _trial_maps(load(read_model_file(path)).network)
+        except (AssertionError, RuntimeError, SpanboxError) as error:
             raise SpanboxError(changed) from error
+    for before, after in zip(maps, maps_after_loading, strict=True):
+        require((before - after).abs().max() <= 1e-3 * before.abs().max(), changed)
+
+
+def _trial_maps(network: Network) -> list[Tensor]:
+    """The feature maps of random pictures of several sizes."""
+    maps = []
     for size in _TRIAL_SIZES:
         picture = torch.randn(1, *size, 3, generator=torch.Generator().manual_seed(0)).permute(0, 3, 1, 2)
-        grid = cells(*size)
-        try:
-            maps, maps_after_loading = (network(picture, grid)[2] for network in (detector.network, loaded.network))
-        except (AssertionError, RuntimeError) as error:
-            raise SpanboxError(f"it does not take pictures of every size ({error})") from error
-        for before, after in zip(maps, maps_after_loading, strict=True):
-            require((before - after).abs().max() <= 1e-3 * before.abs().max(), changed)
+        maps += network(picture, cells(*size))[2]
+    return maps
 
 
 def _early_layers(backbone: Any) -> list[nn.Module]:
