@@ -38,6 +38,18 @@ def test_every_seed_and_step_has_draws_of_its_own():
     assert len(np.unique(draws)) == 12 and draws[1] == draws_of(1)
 
 
+def test_a_gpu_gets_the_batches_that_a_cpu_does():
+    import torch
+
+    from spanbox.detectors.training_loop import Batches
+
+    batches, sizes = Batches(lambda random: {"x": np.ones(random.integers(1000))}, 0), []
+    for device in ("cpu", "meta"):  # which has shapes alone
+        with batches.starting(5, torch.device(device)) as stream:
+            sizes.append([len(next(stream)["x"]) for _ in range(30)])
+    assert sizes[0] == sizes[1] == [len(batches.at(step)["x"]) for step in range(5, 35)]
+
+
 def test_gradients_are_clipped_in_a_way_that_a_mac_has(monkeypatch):
     import torch
     from torch._subclasses.fake_tensor import FakeTensorMode

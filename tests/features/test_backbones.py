@@ -23,3 +23,15 @@ def test_only_cards_that_have_bfloat16_use_it(generation, bfloat16, monkeypatch)
         assert torch.is_autocast_enabled("cuda") == bfloat16
     with mixed_precision(torch.device("mps")):
         assert not torch.is_autocast_enabled("cuda") and not torch.is_autocast_enabled("cpu")
+
+
+def test_the_users_own_settings_of_cudnn_come_back():
+    import torch
+
+    from spanbox.features.backbones import exact_convolutions
+
+    cudnn = torch.backends.cudnn
+    with pytest.raises(KeyboardInterrupt), exact_convolutions(torch.device("cuda")):
+        assert (cudnn.conv.fp32_precision, cudnn.deterministic) == ("ieee", True)
+        raise KeyboardInterrupt
+    assert (cudnn.conv.fp32_precision, cudnn.deterministic, cudnn.allow_tf32) == ("tf32", False, True)

@@ -1,9 +1,9 @@
 """The training loop and the weight files that the PyTorch detectors share."""
 
 import math
-import multiprocessing
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -20,10 +20,13 @@ from spanbox.core.errors import SpanboxError, require
 from spanbox.detectors.base import Detector
 from spanbox.detectors.checkpoints import Checkpoint, Work
 from spanbox.detectors.monitor import Monitor
+from spanbox.features.backbones import exact_convolutions
 from spanbox.io.model_file import ModelFile
-from spanbox.runtime.workers import cores
+from spanbox.runtime.workers import cores, pool
 
 Batch = dict[str, torch.Tensor]
+Step = Callable[[Batch], torch.Tensor]
+_LOADERS = 4
 _WARM_UP, _LAST_RATE = 0.04, 0.03
 _WEIGHT_DECAY = 0.03
 _AVERAGING = 8  # the average reaches back over about this part of the steps so far
@@ -61,28 +64,26 @@ def with_outputs(layer: Any, rows: list[int]) -> nn.Linear:
 
 
 @dataclass(frozen=True)
-class Batches(torch.utils.data.Dataset[dict[str, Array]]):
-    """A step's batch depends only on the seed and the step, so neither workers nor resuming change it."""
+class Batches:
+    """A step's batch depends only on the seed and the step, so neither threads nor resuming change it."""
 
     make: Callable[[np.random.Generator], dict[str, Array]]
     seed: int
 
-    def __getitem__(self, step: int) -> dict[str, Array]:
+    def at(self, step: int) -> dict[str, Array]:
         return self.make(np.random.default_rng([self.seed, step]))
 
-    def starting(self, step: int, device: torch.device) -> Iterator[Batch]:
-        # A GPU needs other processes to keep it busy. On a CPU they would only take its cores.
-        workers = 0 if device.type == "cpu" or multiprocessing.current_process().daemon else min(cores() - 1, 8)
-        loader = torch.utils.data.DataLoader(
-            self, None, sampler=count(step), num_workers=workers, pin_memory=device.type == "cuda"
-        )
-        for batch in loader:
-            yield {name: values.to(device, non_blocking=True) for name, values in batch.items()}
+    @contextmanager
+    def starting(self, step: int, device: torch.device) -> Iterator[Iterator[Batch]]:
+        """Threads work ahead of a GPU. Processes would each copy the pictures, and run the user's script again."""
+        with pool(min(cores(), _LOADERS)) as threads:
+            made = (map if device.type == "cpu" else threads.map)(self.at, count(step))
+            yield ({name: torch.from_numpy(values).to(device) for name, values in batch.items()} for batch in made)
 
 
 def train_network[Module: nn.Module](
     network: Module,
-    loss_of: Callable[[Batch], torch.Tensor],
+    loss_of: Step,
     batches: Batches,
     groups: list[dict[str, Any]],
     detector_with: Callable[[Module], Detector],
@@ -103,11 +104,12 @@ def train_network[Module: nn.Module](
     checkpoint = Checkpoint(options, monitor.job(job), run.work)
     if resumed := checkpoint.resumed():
         run.resume(*resumed)
+    backward: Step = partial(_backward, network, loss_of)
     started = time.monotonic()
-    with checkpoint.saved_on_interrupt():
+    with checkpoint.saved_on_interrupt(), exact_convolutions(device), batches.starting(run.step, device) as stream:
         if check_first and monitor.validation is not None and not monitor.checks:
             run.check(0, detector_with)
-        for batch in batches.starting(run.step, device):
+        for batch in stream:
             allowed = max(options.deadline - started - monitor.last_duration, 1e-3)  # less the last check's time
             done = max(run.step / steps, run.seconds / allowed)
             if done >= 1 and run.step:
@@ -115,11 +117,20 @@ def train_network[Module: nn.Module](
             if run.step and monitor.is_due(done):
                 run.check(done, detector_with if monitor.can_afford_score() else None)
             monitor.report(done)
-            run.learn(partial(loss_of, batch), done)
+            run.learn(partial(backward, batch), done)
             checkpoint.save_if_due()
         run.check(1, detector_with)
     monitor.report(1)
     return run.best
+
+
+def _backward(network: nn.Module, loss_of: Step, batch: Batch) -> torch.Tensor:
+    """Give the weights their clipped gradients, and return the loss."""
+    network.zero_grad()
+    loss = loss_of(batch)
+    loss.backward()
+    nn.utils.clip_grad_norm_(network.parameters(), 10.0)
+    return loss.detach()
 
 
 class _Run[Module: nn.Module]:
@@ -139,17 +150,14 @@ class _Run[Module: nn.Module]:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
-    def learn(self, loss_of: Callable[[], torch.Tensor], done: float) -> None:
+    def learn(self, backward: Callable[[], torch.Tensor], done: float) -> None:
         warm_up, cosine = done / _WARM_UP + 0.02, (1 + math.cos(math.pi * min(done, 1))) / 2
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * min(warm_up, _LAST_RATE + (1 - _LAST_RATE) * cosine)
         torch.manual_seed(step_seed(self.monitor.options.seed, self.step))
-        loss = loss_of()
-        self.optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), 10.0)
-        require(loss.isfinite(), "training diverged; try another --backbone")
-        self.monitor.add_loss(loss.item())
+        loss = backward().item()
+        require(math.isfinite(loss), "training diverged; try another --backbone")
+        self.monitor.add_loss(loss)
         self.optimiser.step()
         get_ema_multi_avg_fn(self.step / (self.step + _AVERAGING))(self._averaged, self._current, None)
         self.step += 1

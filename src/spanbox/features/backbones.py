@@ -34,6 +34,21 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast("cuda" if native and device.type == "cuda" else "cpu", torch.bfloat16, enabled=native)
 
 
+@contextmanager
+def exact_convolutions(device: torch.device) -> Iterator[None]:
+    """Left to itself, cuDNN keeps ten bits of a float32, and adds in an order that differs from run to run."""
+    if device.type != "cuda":
+        yield
+        return
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.deterministic
+    cudnn.conv.fp32_precision, cudnn.deterministic = "ieee", True
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision, cudnn.deterministic = before
+
+
 def _cpu_has_bfloat16() -> bool:
     return bool(get_host_cpu_features().get("avx512bf16"))
 
@@ -64,5 +79,7 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 def standardised(pictures: torch.Tensor, mean: tuple[float, ...], std: tuple[float, ...]) -> torch.Tensor:
     """From uint8 RGB of shape `(n, height, width, 3)` to what a backbone takes, still with channels last in memory."""
-    shift, scale = (torch.tensor(values, device=pictures.device) * 255 for values in (mean, std))
+    # Filled on the device, since a copy to a GPU would wait for all that it has yet to do.
+    numbers = torch.stack([torch.full((), float(value), device=pictures.device) for value in (*mean, *std)]) * 255
+    shift, scale = numbers[:3], numbers[3:]
     return ((pictures - shift) / scale).permute(0, 3, 1, 2)

@@ -60,10 +60,10 @@ class Extractor:
     def _appearance(self, frames: Pixels) -> Array:
         import torch
 
-        from spanbox.features.backbones import standardised
+        from spanbox.features.backbones import exact_convolutions, standardised
 
         config = self.backbone.pretrained_cfg
-        with torch.inference_mode():
+        with torch.inference_mode(), exact_convolutions(self.device):
             pictures = standardised(torch.from_numpy(frames).to(self.device), config["mean"], config["std"])
             pooled = self.backbone(pictures)
         return np.asarray(pooled.clamp(-6e4, 6e4).cpu().numpy())

@@ -16,6 +16,7 @@ from spanbox.core.thresholds import Thresholds
 from spanbox.detectors.base import KINDS, Kind
 from spanbox.detectors.ssn.network import Network, course_means, running_sums
 from spanbox.detectors.training_loop import loaded_network, weights_of
+from spanbox.features.backbones import exact_convolutions
 from spanbox.features.manifest import FEATURES_VERSION, Extraction
 from spanbox.io.manifest import require_version
 from spanbox.io.model_file import ModelFile, write_model_file
@@ -59,7 +60,8 @@ class ActionDetector:
         device = self.network.mean.device
         lengths = torch.tensor([count], device=device)
         standardised = ((torch.from_numpy(features).to(device) - network.mean) / network.std)[None]
-        hidden = network.embed(standardised, lengths)
+        with exact_convolutions(device):
+            hidden = network.embed(standardised, lengths)
         sums, parts = running_sums(hidden), []
         votes = running_sums(network.voter(standardised).softmax(2)) if network.voter else None
         proposals = self._proposals(network.snippet(hidden[0]).softmax(1).cpu().double().numpy())
