@@ -8,11 +8,13 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import constants as hub
 from llvmlite.binding import get_host_cpu_features
 
 from spanbox.core.errors import Setback, SpanboxError
 
 DEFAULT_BACKBONE = "mobilenetv4_conv_small"
+_LONGEST_WAIT = 1_000_000  # seconds; a timeout that is set to mean "for ever" overflows in the hub's client
 
 
 def device_named(name: str | None) -> torch.device:
@@ -68,6 +70,7 @@ def blaming_backbone(name: str, failure: str, advice: str = "") -> Iterator[None
 def pretrained(name: str, **options: Any) -> Any:
     """A timm model with its weights, from the model hub by name or from a folder."""
     logging.getLogger("timm.models._builder").addFilter(_is_news)
+    hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     with blaming_backbone(name, "cannot be loaded"):
         return timm.create_model(f"local-dir:{name}" if Path(name).is_dir() else name, pretrained=True, **options)
 
