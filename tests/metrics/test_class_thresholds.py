@@ -87,6 +87,8 @@ def test_the_accumulator_chooses_and_counts():
         ('{"a": "high"}', "'a' must be a finite number"),
         ('{"a": true}', "'a' must be a finite number"),
         ("{}", "name no class"),
+        ('{"a": 0.5, "*": 0.1, "a": 0.9}', "t.json: names 'a' more than once"),
+        ('{"version": 1, "thresholds": {"*": 0.1, "b": null, "\\u0062": 1}}', "names 'b' more than once"),
         ('{"images": []}', "holds no thresholds"),
         ('[{"image_id": 1, "score": 0.5}]', "holds no thresholds"),
         ('{"version": 2, "thresholds": {"a": 1}}', "upgrade spanbox"),

@@ -1,12 +1,14 @@
 """Thresholds as JSON: `{"version", "thresholds": {class: number}, "chosen_for"}`, or just `{class: number}`."""
 
+import json
 import os
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.core.errors import SpanboxError, StrPath, some
 from spanbox.core.thresholds import Promise, Thresholds
 from spanbox.io.files import existing, parse_json, read_utf8, write_file
 from spanbox.io.manifest import require_version
@@ -41,6 +43,7 @@ def _read(path: StrPath) -> Thresholds:
     content = parse_json(data, object, path)
     if not isinstance(content, dict):
         raise SpanboxError(_OTHER_JSON, path)
+    _refuse_repeated_names(data, path)
     if not isinstance(content.get("thresholds"), dict):
         if any(isinstance(value, dict | list) for value in content.values()):
             raise SpanboxError(_OTHER_JSON, path)
@@ -49,6 +52,17 @@ def _read(path: StrPath) -> Thresholds:
         require_version(version, VERSION, path)
     stored = parse_json(data, _Stored, path)
     return Thresholds(stored.thresholds, stored.chosen_for, os.fspath(path))
+
+
+def _refuse_repeated_names(data: bytes, path: StrPath) -> None:
+    """JSON readers let the last of two equal keys win."""
+
+    def check(pairs: list[tuple[str, Any]]) -> None:
+        counts = Counter(name for name, _ in pairs)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise SpanboxError(f"names {some(repeated)} more than once; keep one", path)
+
+    json.loads(data, object_pairs_hook=check)
 
 
 def write_thresholds(path: StrPath, thresholds: Thresholds) -> None:
