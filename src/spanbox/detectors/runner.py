@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import batched, chain
 from typing import Any, cast
 
 from spanbox.core.arrays import Pixels
@@ -48,8 +48,7 @@ def run_detector(detector: Detector, items: Items, options: DetectOptions, pictu
 
     if (batch := getattr(detector, "batch", 1)) > 1:
         decoded = in_threads(decode, range(len(items)), "Detecting", options.progress)
-        in_batches = iter(lambda: list(islice(decoded, batch)), [])
-        found = (cast(Any, detector).find_each(some, **own) for some in in_batches)
+        found = (cast(Any, detector).find_each(some, **own) for some in batched(decoded, batch, strict=False))
         return Regions.join_by_item(chain.from_iterable(found), kind.axes)
     with detector_threads(detector, max(min(cores(), len(items)), 1)) as threads:
         in_images = threads.map(lambda item: find(decode(item)), range(len(items)))

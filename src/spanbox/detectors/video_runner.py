@@ -1,8 +1,8 @@
 """Run a box detector over the frames of a video. The caller's thread decodes while others detect."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import batched, chain
 from typing import Any, NamedTuple
 
 from spanbox.core.arrays import Ints, Pixels
@@ -43,7 +43,7 @@ def search_frames(
             if at >= again:
                 yield int(frame), change, pixels
 
-    def search(batch: list[tuple[int, float, Pixels]]) -> list[Searched]:
+    def search(batch: Sequence[tuple[int, float, Pixels]]) -> list[Searched]:
         numbers, changes, pictures = zip(*batch, strict=True)
         found = model.find_each(pictures, **own) if len(batch) > 1 else [detector.find(pictures[0], **own)]
         return list(map(Searched, numbers, changes, found, strict=False))
@@ -51,8 +51,7 @@ def search_frames(
     room = _WAITING_BYTES // (3 * video.size[0] * video.size[1])
     batch = max(min(getattr(detector, "batch", 1), room // 5), 1)
     with detector_threads(model, max(min(cores(), room // 2), min(cores(), 2))) as pool, closing(decoded()) as source:  # type: ignore[type-var]
-        batches = iter(lambda: list(islice(source, batch)), [])
-        yield from chain.from_iterable(pool.map(search, batches))
+        yield from chain.from_iterable(pool.map(search, batched(source, batch, strict=False)))
 
 
 def _tile_for_video(dense: Any, video: Footage, tile: Tile) -> Tile:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from spanbox.detectors.dense.iou import intersection_and_union
 from spanbox.detectors.dense.network import Network
 from spanbox.detectors.dense.settings import Settings
 from spanbox.detectors.dense.targets import BACKGROUND
@@ -67,8 +68,7 @@ def _boxes_at(boxes: Tensor, cells: Tensor) -> Tensor:
 
 def _iou_and_giou(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """IoU and generalised IoU, with gradients."""
-    shared = (torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(min=0).prod(-1)
+    shared, union = intersection_and_union(a, b)
+    union = union + 1e-6
     hull = torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2])
-    size_a, size_b = a[..., 2:] - a[..., :2], b[..., 2:] - b[..., :2]
-    union = size_a[..., 0] * size_a[..., 1] + size_b[..., 0] * size_b[..., 1] - shared + 1e-6
     return shared / union, shared / union - 1 + union / (hull[..., 0] * hull[..., 1] + 1e-6)

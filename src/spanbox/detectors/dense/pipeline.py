@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import nms
 
+from spanbox.detectors.dense.iou import intersection_and_union
 from spanbox.detectors.dense.network import STRIDES, Network, cells
 from spanbox.detectors.dense.settings import Settings
 from spanbox.features.backbones import standardised
@@ -146,12 +147,9 @@ def _voted(corners: Tensor, objectness: Tensor, room: Tensor, weighs: bool) -> t
 
 
 def _iou(some: Tensor, others: Tensor) -> Tensor:
-    """Of every pair. Each side is a table of its own, which ONNX Runtime vectorises."""
-    (x1, y1, x2, y2), (u1, v1, u2, v2) = some[:, None].unbind(2), others.unbind(1)
-    width = (torch.minimum(x2, u2) - torch.maximum(x1, u1)).relu()
-    height = (torch.minimum(y2, v2) - torch.maximum(y1, v1)).relu()
-    shared = width * height
-    return shared / ((x2 - x1) * (y2 - y1) + (u2 - u1) * (v2 - v1) - shared)
+    """Of every pair."""
+    shared, union = intersection_and_union(some[:, None], others)
+    return shared / union
 
 
 def _trust_for_class(in_views: Tensor) -> Tensor:
