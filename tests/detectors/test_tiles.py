@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanbox import SpanboxError
+from spanbox.detectors.dense.levels import across_levels
 from spanbox.detectors.dense.settings import Settings
 from spanbox.detectors.dense.tiles import TiledDetector, _windows, as_regions
 
@@ -43,6 +44,34 @@ def test_an_object_larger_than_a_tile_is_found_whole():
     picture = np.zeros((4000, 5200, 3), np.uint8)
     picture[500:3000, 1000:3500] = 255
     assert np.allclose(Squares().find(picture).corners[0], [1000, 500, 3500, 3000], atol=17)
+
+
+def merged(whole, tiles, scale_is_known=False):
+    """Rows of `x, side, score`, at two levels where a large object has 300 and 100 pixels."""
+    levels = []
+    for x, side, score in (np.reshape(rows, (-1, 3)).T for rows in (whole, tiles)):
+        levels.append(as_regions(np.column_stack([x, 0 * x, x + side, side]), np.zeros(len(x), int), score))
+    found = across_levels(levels, np.array([300.0, 100.0]), scale_is_known)
+    return np.column_stack([found.low[:, 0], found.size[:, 0], found.score]).tolist()
+
+
+def test_in_a_finer_picture_a_part_does_not_beat_its_object_though_it_scores_more():
+    part, clutter = (10, 60, 0.7), (500, 50, 0.6)
+    assert merged([(0, 200, 0.65)], [part, clutter]) == [[0, 200, 0.65], [500, 50, 0.3], [10, 60, 0.105]]
+
+
+def test_in_a_picture_of_many_small_objects_the_tiles_place_them_and_a_cluster_is_discounted():
+    small = [[x, 50, 0.6] for x in range(0, 600, 60)]
+    assert merged([(3, 55, 0.7), (60, 170, 0.5)], small) == [*small, [60, 170, 0.25]]
+
+
+def test_a_lone_small_object_keeps_its_score():
+    assert merged([(0, 200, 0.2)], [(500, 50, 0.6)])[0] == [500, 50, 0.6]
+    assert merged([], [(500, 50, 0.3)]) == [[500, 50, 0.3]] and merged([], []) == []
+
+
+def test_a_stated_tile_is_trusted_beside_a_large_object():
+    assert merged([(0, 200, 0.9)], [(500, 50, 0.6)], scale_is_known=True) == [[0, 200, 0.9], [500, 50, 0.6]]
 
 
 def test_a_picture_like_the_training_pictures_is_not_tiled():

@@ -26,6 +26,11 @@ class Settings(msgspec.Struct, frozen=True):
         return max(self.picture_size or 2 * self.image_size, self.image_size // 2)
 
     @property
+    def large_share(self) -> float:
+        """A large object's share of its picture's longer side."""
+        return self.object_size / self.picture_size if self.object_size and self.picture_size else 0.5
+
+    @property
     def are_sound(self) -> bool:
         sizes = [size for size in (self.picture_size, self.object_size) if size is not None]
         return (

@@ -15,7 +15,6 @@ import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Pixels, batches
 from spanbox.core.regions import Regions
-from spanbox.detectors.dense.levels import across_levels
 from spanbox.detectors.dense.settings import Settings
 from spanbox.detectors.options import Tile, tile_side
 from spanbox.media.pixels import Picture, pixels_of, resized
@@ -53,7 +52,7 @@ class TiledDetector(ABC):
         plans = [_windows(np.array(picture.shape[1::-1]), self.settings, tile) for picture in pictures]
         jobs = [(picture, window) for picture, plan in zip(pictures, plans, strict=True) for window in plan]
         found = (regions for some in batches(jobs, 16) for regions in self._in_windows(some))
-        return [_merged(list(islice(found, len(plan))), plan) for plan in plans]
+        return [_merged(list(islice(found, len(plan))), plan, self.settings, tile) for plan in plans]
 
     def _in_windows(self, jobs: Sequence[tuple[Pixels, _Window]]) -> list[Regions]:
         """What each window shows, in its picture's pixels."""
@@ -84,10 +83,9 @@ def _levels(longer: float, settings: Settings, tile: Tile) -> list[float]:
 
 def _windows(size: Array, settings: Settings, tile: Tile) -> list[_Window]:
     """Windows overlap by a large object's size, so that each object lies whole in the one that has its centre."""
-    large = settings.object_size / settings.picture_size if settings.object_size and settings.picture_size else 0.5
     windows = []
     for level, side in enumerate(_levels(size.max(), settings, tile)):
-        zoom, overlap = settings.image_size / side, side * float(np.clip(large, 0.15, 1))
+        zoom, overlap = settings.image_size / side, side * float(np.clip(settings.large_share, 0.15, 1))
         reach = max(_WINDOW / zoom / max(settings.views), side, 2.5 * overlap)
         counts = np.maximum(np.ceil((size - overlap) / (reach - overlap) - 1e-9), 1).astype(int)
         extent = np.minimum(np.ceil((size + (counts - 1) * overlap) / counts), size)
@@ -108,13 +106,17 @@ def _cut(picture: Pixels, window: _Window, largest_view: float) -> Pixels:
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
 
 
-def _merged(found: list[Regions], windows: list[_Window]) -> Regions:
+def _merged(found: list[Regions], windows: list[_Window], settings: Settings, tile: Tile) -> Regions:
     if len(found) == 1:
         return found[0]
+    from spanbox.detectors.dense.levels import across_levels  # it starts Numba, which whole pictures do without
+
     levels: list[list[Regions]] = [[] for _ in range(windows[-1].level + 1)]
     for regions, window in zip(found, windows, strict=True):
         # Two windows place one object a little differently, so each claims a little more than its core.
         centre, slack = (regions.low + regions.high) / 2, regions.size / 8
         own = (centre >= window.core[:2] - slack) & (centre <= window.core[2:] + slack)
         levels[window.level].append(regions[np.flatnonzero(own.all(1))])
-    return across_levels([Regions.join(parts) for parts in levels])
+    zooms = np.unique([window.zoom for window in windows])
+    large = settings.large_share * settings.image_size / zooms
+    return across_levels([Regions.join(parts) for parts in levels], large, tile_side(tile) is not None)
