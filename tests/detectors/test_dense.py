@@ -125,10 +125,7 @@ def test_a_montage_is_tiled_and_scores_as_its_pictures_do(trained, monkeypatch):
     assert located(truth, spanbox.detect(trained.model, picture, tile="off")) < alone - 0.3
 
 
-PARTS = pytest.mark.xfail(reason="in a tile, a part of a drawn sign is taken for a sign")
-
-
-@pytest.mark.parametrize("tile", ["off", pytest.param("auto", marks=PARTS)])
+@pytest.mark.parametrize("tile", ["off", "auto"])
 def test_finer_pictures_of_the_same_scenes_score_as_the_coarse_do(trained, tile):
     test = trained.test.keep_items(np.arange(36) < 16)
     large = [cv2.resize(cv2.imread(path), None, fx=3, fy=3) for path in test.items.path]
@@ -139,6 +136,7 @@ def test_finer_pictures_of_the_same_scenes_score_as_the_coarse_do(trained, tile)
 
 @needs("onnxruntime")
 def test_the_onnx_file_finds_what_its_model_does(trained, command):
+    import onnx
     import onnxruntime
 
     command("export", trained.model, "-o", "m.onnx", "--threshold", "0.25")
@@ -157,9 +155,28 @@ def test_the_onnx_file_finds_what_its_model_does(trained, command):
     picture, truth = montage(trained.test, 6)
     by_onnx, by_torch = (located(truth, spanbox.detect(model, picture)) for model in ("m.onnx", detector))
     assert by_onnx == pytest.approx(by_torch, abs=0.002)
-    program = "import sys, spanbox; print(len(spanbox.detect('m.onnx', sys.argv[1])) > 0, 'torch' in sys.modules)"
+    program = "import sys, spanbox; print(len(spanbox.detect('m.onnx', sys.argv[1])) > 0, *sys.modules)"
     ran = subprocess.run([sys.executable, "-c", program, trained.test.items.path[0]], capture_output=True, text=True)
-    assert ran.stdout.split() == ["True", "False"], ran.stderr
+    found, *modules = ran.stdout.split()
+    assert found == "True" and {"torch", "onnx", "numba"}.isdisjoint(modules), ran.stderr
+    model = onnx.load("m.onnx")
+    onnx.checker.check_model(model)
+    assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 17)]
+
+
+@needs("onnxruntime")
+def test_an_onnx_file_that_is_not_a_whole_export_is_refused():
+    import onnx
+
+    content = (STORED / "dense.onnx").read_bytes()
+    for length in (0, 100, len(content) // 2, len(content) - 1):
+        Path("cut.onnx").write_bytes(content[:length])
+        with pytest.raises(SpanboxError, match=r"cut\.onnx: is cut off"):
+            spanbox.load_detector("cut.onnx")
+    other = '<ir_version: 8, opset_import: ["" : 17]> other (float[2] x) => (float[2] y) { y = Relu(x) }'
+    onnx.save(onnx.parser.parse_model(other), "other.onnx")
+    with pytest.raises(SpanboxError, match="is not a detector that `spanbox export` wrote"):
+        spanbox.load_detector("other.onnx")
 
 
 def test_a_batch_finds_what_single_pictures_do(trained, monkeypatch):
@@ -194,8 +211,25 @@ def test_views_are_resampled_as_opencv_does(rows, count):
     from spanbox.detectors.dense.pipeline import _resampled
 
     pixels = np.random.default_rng(rows).integers(0, 256, (rows, 5, 3), np.uint8)
-    ours = _resampled(torch.from_numpy(pixels).permute(2, 0, 1), torch.tensor(count)).permute(1, 2, 0).numpy()
-    assert np.abs(ours - resized(pixels, 5, count)).max() <= 1
+    ours = _resampled(torch.from_numpy(pixels).flatten(1).float(), torch.tensor(count)).numpy()
+    assert np.abs(ours.reshape(count, 5, 3) - resized(pixels, 5, count)).max() <= 1
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_features_are_averaged_over_each_part_of_a_box(parts):
+    import torch
+
+    from spanbox.detectors.dense.network import _averaging, _means
+
+    features = torch.randn(1, 7, 9, 3, generator=torch.Generator().manual_seed(0))
+    boxes = torch.tensor([[[1.0, 2, 7, 6], [0, 0, 2, 2]]])
+    down, across = (
+        _averaging(boxes[..., 1], boxes[..., 3], 7, parts),
+        _averaging(boxes[..., 0], boxes[..., 2], 9, parts),
+    )
+    for (x1, y1, x2, y2), means in zip(boxes[0].int(), _means(features, down, across, parts)[0], strict=True):
+        pieces = [piece for strip in features[0, y1:y2, x1:x2].chunk(parts) for piece in strip.chunk(parts, 1)]
+        assert torch.allclose(means, torch.cat([piece.mean((0, 1)) for piece in pieces]), atol=1e-6)
 
 
 def test_interrupted_training_resumes_to_the_same_weights():

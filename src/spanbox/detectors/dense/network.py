@@ -67,10 +67,17 @@ class Network(nn.Module):
                 _averaging(boxes[..., axis] / stride, boxes[..., axis + 2] / stride, features.shape[3 - axis], parts)
                 for axis in (1, 0)
             )
-            strips = down.flatten(1, 2) @ features.permute(0, 2, 3, 1).flatten(2)
-            strips = strips.reshape(*down.shape[:3], features.shape[3], -1)  # (n, boxes, parts, width, channels)
-            pooled.append(norm((across[:, :, None] @ strips).flatten(2)))
+            pooled.append(norm(_means(features.permute(0, 2, 3, 1), down, across, parts)))
         return self.classify(torch.cat(pooled, 2)).float()  # type: ignore[no-any-return]
+
+
+def _means(features: Tensor, down: Tensor, across: Tensor, parts: int) -> Tensor:
+    """`(n, height, width, channels)` averaged over each part of each box, with the shares of `_averaging`."""
+    if parts == 1:  # the same sums in one product, which spares the coarsest map's many channels their strips
+        return (down.transpose(2, 3) * across).flatten(2) @ features.flatten(1, 2)
+    strips = down.flatten(1, 2) @ features.flatten(2)
+    strips = strips.reshape(*down.shape[:3], features.shape[2], -1)  # (n, boxes, parts, width, channels)
+    return (across[:, :, None] @ strips).flatten(2)
 
 
 def _averaging(low: Tensor, high: Tensor, size: int, parts: int) -> Tensor:

@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -26,7 +28,9 @@ def onnx_file(detector: DenseDetector) -> bytes:
         warnings.simplefilter("ignore")  # the tracer warns of every size, whether or not it is kept free
         names = {"input_names": INPUTS, "output_names": OUTPUTS, "dynamic_axes": free_axes}
         torch.onnx.export(pipeline, example, traced, opset_version=_OPSET, dynamo=False, **names)  # type: ignore[arg-type]
-    model = onnx.load_from_string(traced.getvalue())
+    model = onnx.load_from_string(_simplified(traced.getvalue()))
+    del model.opset_import[:]  # the runtime lists its own domains too, though no node is of them
+    model.opset_import.add(version=_OPSET)
     # Users give only the picture. `detect` makes the size an input again, for its tiles.
     size = model.graph.input.pop()
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(settings.image_size, np.float32), size.name))
@@ -34,3 +38,15 @@ def onnx_file(detector: DenseDetector) -> bytes:
     model.producer_name, model.producer_version = "spanbox", ""
     onnx.helper.set_model_props(model, metadata(settings, detector.thresholds))
     return bytes(model.SerializeToString())
+
+
+def _simplified(model: bytes) -> bytes:
+    """With constants folded and repeated steps merged, in standard operators. That halves the time to load it."""
+    runtime = optional_module("onnxruntime", "onnx")
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.log_severity_level = 4
+    with TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(path := Path(folder, "model.onnx"))
+        runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return path.read_bytes()

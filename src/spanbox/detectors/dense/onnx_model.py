@@ -24,6 +24,8 @@ from spanbox.runtime.workers import together
 
 VERSION = 1
 INPUTS, OUTPUTS = ["picture", "size"], ["boxes", "classes", "scores"]
+# `ModelProto(graph=GraphProto(input=[a float named "size"]))`. Protobuf merges what follows a message into it.
+_SIZE_AS_INPUT = b"\x3a\x10\x5a\x0e\x0a\x04size\x12\x06\x0a\x04\x08\x01\x12\x00"
 
 
 class _Envelope(msgspec.Struct):
@@ -58,13 +60,8 @@ def metadata(settings: Settings, thresholds: Thresholds | None) -> dict[str, str
 
 
 def load(path: StrPath) -> OnnxDetector:
-    onnx = optional_module("onnx", "onnx")
     content = existing(path).read_bytes()
-    try:
-        model = onnx.load_from_string(content)
-    except Exception as error:  # protobuf's own
-        raise SpanboxError(f"is cut off or is not an ONNX model ({error})", path) from error
-    stated = {entry.key: entry.value for entry in model.metadata_props}
+    session, stated = _session_and_metadata(content + _SIZE_AS_INPUT, path)
     if "spanbox" not in stated:
         raise SpanboxError("is not a detector that `spanbox export` wrote; `spanbox eval` scores any other", path)
     envelope = parse_json(stated["spanbox"].encode(), _Envelope, path)
@@ -74,17 +71,17 @@ def load(path: StrPath) -> OnnxDetector:
         raise SpanboxError("the model is damaged: its settings", path)
     by_class = parse_json(stated.get("thresholds", "{}").encode(), dict[str, float | None], path)
     thresholds = Thresholds(by_class, source=str(path)) if by_class else None
-    model.graph.input.append(onnx.helper.make_tensor_value_info(INPUTS[1], onnx.TensorProto.FLOAT, []))
-    return OnnxDetector(settings, thresholds, _session(model.SerializeToString(), path), content)
+    return OnnxDetector(settings, thresholds, session, content)
 
 
-def _session(model: bytes, path: StrPath) -> Any:
+def _session_and_metadata(model: bytes, path: StrPath) -> tuple[Any, dict[str, str]]:
     runtime = optional_module("onnxruntime", "onnx")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1  # a picture for each core is quicker than all cores for one
     options.enable_mem_pattern = False  # it would keep a plan and its memory for every size of picture
     options.log_severity_level = 4
     try:
-        return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return session, session.get_modelmeta().custom_metadata_map
     except Exception as error:  # the runtime's own, which share no base
-        raise SpanboxError(f"the model is damaged: {error}", path) from error
+        raise SpanboxError(f"is cut off, damaged or not an ONNX model ({error})", path) from error

@@ -72,11 +72,13 @@ class Pipeline(nn.Module):
 
     def _views(self, picture: Tensor, size: Tensor) -> list[_View]:
         full = _sides(picture).double()  # sizes stay on the CPU, since not every device has float64
-        columns, views = picture.permute(2, 1, 0).contiguous(), []
+        rows, views = picture.flatten(1).float(), []
         for share in self.settings.views:
             sides = (full * share * size / full.max()).round().clamp(min=1)
             width, height = sides.long()[0], sides.long()[1]
-            pixels = _resampled(_resampled(columns, width).transpose(1, 2), height).round()
+            # Whole rows resample quickly, and two plain transposes also put the colours first.
+            columns = _resampled(rows, height).T.reshape(picture.shape[1], -1)
+            pixels = _resampled(columns, width).T.reshape(3, height, width).round()  # type: ignore[call-overload]
             spare = ((sides / STRIDES[-1]).ceil() * STRIDES[-1] - sides).long()
             padded = functional.pad(pixels, (0, spare[0], 0, spare[1]))  # type: ignore[arg-type]
             views.append(_View(padded, (sides / full).repeat(2).float().to(picture.device)))
@@ -165,17 +167,17 @@ def _worth_keeping(falling_scores: Tensor, room: Tensor) -> Tensor:
     return _where((falling_scores >= _PLAUSIBLE) | (rank < room))
 
 
-def _resampled(pixels: Tensor, count: Tensor) -> Tensor:
-    """`count` rows of each colour, each the mean of the stretch that it covers. To grow, that interpolates linearly."""
-    rows = torch.as_tensor(pixels.shape[1])
+def _resampled(table: Tensor, count: Tensor) -> Tensor:
+    """`count` rows, each the mean of the stretch that it covers. To grow, that interpolates linearly."""
+    rows = torch.as_tensor(table.shape[0])
     step = rows.double() / count
     reach = step.clamp(min=1)
-    low = (torch.arange(count) + 0.5).double()[:, None] * step - reach / 2  # type: ignore[call-overload]
-    sources = low.floor() + torch.arange(reach.ceil().long() + 1)  # type: ignore[call-overload]
+    low = torch.arange(0.5, count, dtype=torch.float64)[:, None] * step - reach / 2  # type: ignore[call-overload]
+    sources = low.floor() + torch.arange(reach.ceil() + 1, dtype=torch.float64)  # type: ignore[call-overload]
     shares = (torch.minimum(sources + 1, low + reach) - torch.maximum(sources, low)).clamp(min=0) / reach
-    within = torch.minimum(sources.long().clamp(min=0), rows - 1).flatten()
-    taps = pixels.contiguous().index_select(1, within.to(pixels.device)).reshape(3, *sources.shape, -1)
-    return (shares.float().to(pixels.device)[:, None] @ taps.float()).flatten(1, 2)
+    within = torch.minimum(sources.long().clamp(min=0), rows - 1)
+    taps = functional.embedding(within.to(table.device), table)
+    return (shares.float().to(table.device)[:, None] @ taps).flatten(1)
 
 
 def _sides(picture: Tensor) -> Tensor:
