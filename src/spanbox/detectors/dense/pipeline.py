@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import nms
 
+from spanbox.detectors.dense.iou import intersection_and_union
 from spanbox.detectors.dense.network import STRIDES, Network, cells
 from spanbox.detectors.dense.settings import Settings
 from spanbox.features.backbones import standardised
@@ -71,11 +72,13 @@ class Pipeline(nn.Module):
 
     def _views(self, picture: Tensor, size: Tensor) -> list[_View]:
         full = _sides(picture).double()  # sizes stay on the CPU, since not every device has float64
-        columns, views = picture.permute(2, 1, 0).contiguous(), []
+        rows, views = picture.flatten(1).float(), []
         for share in self.settings.views:
             sides = (full * share * size / full.max()).round().clamp(min=1)
             width, height = sides.long()[0], sides.long()[1]
-            pixels = _resampled(_resampled(columns, width).transpose(1, 2), height).round()
+            # Whole rows resample quickly, and two plain transposes also put the colours first.
+            columns = _resampled(rows, height).T.reshape(picture.shape[1], -1)
+            pixels = _resampled(columns, width).T.reshape(3, height, width).round()  # type: ignore[call-overload]
             spare = ((sides / STRIDES[-1]).ceil() * STRIDES[-1] - sides).long()
             padded = functional.pad(pixels, (0, spare[0], 0, spare[1]))  # type: ignore[arg-type]
             views.append(_View(padded, (sides / full).repeat(2).float().to(picture.device)))
@@ -146,12 +149,9 @@ def _voted(corners: Tensor, objectness: Tensor, room: Tensor, weighs: bool) -> t
 
 
 def _iou(some: Tensor, others: Tensor) -> Tensor:
-    """Of every pair. Each side is a table of its own, which ONNX Runtime vectorises."""
-    (x1, y1, x2, y2), (u1, v1, u2, v2) = some[:, None].unbind(2), others.unbind(1)
-    width = (torch.minimum(x2, u2) - torch.maximum(x1, u1)).relu()
-    height = (torch.minimum(y2, v2) - torch.maximum(y1, v1)).relu()
-    shared = width * height
-    return shared / ((x2 - x1) * (y2 - y1) + (u2 - u1) * (v2 - v1) - shared)
+    """Of every pair."""
+    shared, union = intersection_and_union(some[:, None], others)
+    return shared / union
 
 
 def _trust_for_class(in_views: Tensor) -> Tensor:
@@ -167,17 +167,17 @@ def _worth_keeping(falling_scores: Tensor, room: Tensor) -> Tensor:
     return _where((falling_scores >= _PLAUSIBLE) | (rank < room))
 
 
-def _resampled(pixels: Tensor, count: Tensor) -> Tensor:
-    """`count` rows of each colour, each the mean of the stretch that it covers. To grow, that interpolates linearly."""
-    rows = torch.as_tensor(pixels.shape[1])
+def _resampled(table: Tensor, count: Tensor) -> Tensor:
+    """`count` rows, each the mean of the stretch that it covers. To grow, that interpolates linearly."""
+    rows = torch.as_tensor(table.shape[0])
     step = rows.double() / count
     reach = step.clamp(min=1)
-    low = (torch.arange(count) + 0.5).double()[:, None] * step - reach / 2  # type: ignore[call-overload]
-    sources = low.floor() + torch.arange(reach.ceil().long() + 1)  # type: ignore[call-overload]
+    low = torch.arange(0.5, count, dtype=torch.float64)[:, None] * step - reach / 2  # type: ignore[call-overload]
+    sources = low.floor() + torch.arange(reach.ceil() + 1, dtype=torch.float64)  # type: ignore[call-overload]
     shares = (torch.minimum(sources + 1, low + reach) - torch.maximum(sources, low)).clamp(min=0) / reach
-    within = torch.minimum(sources.long().clamp(min=0), rows - 1).flatten()
-    taps = pixels.contiguous().index_select(1, within.to(pixels.device)).reshape(3, *sources.shape, -1)
-    return (shares.float().to(pixels.device)[:, None] @ taps.float()).flatten(1, 2)
+    within = torch.minimum(sources.long().clamp(min=0), rows - 1)
+    taps = functional.embedding(within.to(table.device), table)
+    return (shares.float().to(table.device)[:, None] @ taps).flatten(1)
 
 
 def _sides(picture: Tensor) -> Tensor:
