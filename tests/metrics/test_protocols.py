@@ -168,3 +168,12 @@ def test_the_protocols_steps_are_those_of_their_references():
     assert PROTOCOLS["coco"].ious == tuple(np.linspace(0.5, 0.95, 10))
     assert PROTOCOLS["coco"].recall_points == tuple(np.linspace(0, 1, 101))
     assert PROTOCOLS["voc07"].recall_points == tuple(np.arange(0, 1.1, 0.1))
+
+
+def test_an_image_with_more_objects_than_coco_counts_is_named():
+    rows = [(0, name, 9 * at, 0, 9 * at + 8, 8) for at in range(100) for name in "ab"]
+    rows += [(1, "a", 9 * at, 0, 9 * at + 8, 8) for at in range(101)]
+    truth, found = dataset(rows), dataset([(*row, 0.9) for row in rows])
+    (note,) = evaluate(truth, found, protocol="coco").notes
+    assert "more objects of one class than the 100 detections" in str(note) and str(note).endswith(": 1 (1)")
+    assert not evaluate(truth, found).notes

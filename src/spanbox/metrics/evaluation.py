@@ -76,6 +76,7 @@ def summarise(matching: Matching, scoring: ScoreOptions, thresholds: Thresholds 
     if truth.axes == 1 and hours is None and confidence is not None:
         notes += (Note("false positives per hour need every video's duration; give --durations"),)
     notes += tally("classes that only the detections have, all false", detections.classes[len(truth.classes) :])
+    notes += _notes_on_cap(matching)
     at_threshold = None
     if thresholds is None:
         notes += notes_on_lost_classes(matching, rows[matching.main_iou])
@@ -99,6 +100,20 @@ def summarise(matching: Matching, scoring: ScoreOptions, thresholds: Thresholds 
         table_alone=protocol.table_alone and confidence is None and protocol.iou_type == "bbox",
         notes=notes,
     )
+
+
+def _notes_on_cap(matching: Matching) -> tuple[Note, ...]:
+    """No detector can find more objects than the protocol counts detections."""
+    protocol, truth = matching.protocol, matching.truth
+    cap, item = protocol.cap or protocol.item_cap, matching.object_items()
+    if not cap or np.bincount(item).max(initial=0) <= cap:
+        return ()
+    label = truth.regions.label[matching.truth_counts[0]] * bool(protocol.cap)
+    cells, objects = np.unique(item * len(truth.classes) + label, return_counts=True)
+    crowded = np.unique(cells[objects > cap] // len(truth.classes))
+    whose = "objects of one class" if protocol.cap else "objects"
+    what = f"images with more {whose} than the {cap} detections that `{protocol.name}` counts, which lowers its figures"
+    return tally(what, truth.items.name[crowded])
 
 
 def _with_more_points(row: Row, pooled: Curve, matching: Matching, cutter: Cutter, scoring: ScoreOptions) -> Row:

@@ -17,6 +17,7 @@ from spanbox.detectors.dense.pipeline import Pipeline
 from spanbox.detectors.dense.settings import Settings
 from spanbox.detectors.dense.tiles import TiledDetector, as_regions
 from spanbox.detectors.training_loop import loaded_network, weights_of
+from spanbox.features.backbones import exact_convolutions
 from spanbox.io.model_file import ModelFile, write_model_file
 
 _GPU_BATCH = 16
@@ -39,7 +40,9 @@ class DenseDetector(TiledDetector):
         found = []
         for some in batches(range(len(tiles)), self.batch):
             pictures = [torch.from_numpy(tiles[at]).to(device) for at in some]
-            for detections in pipeline.batch(pictures, [torch.tensor(float(sizes[at])) for at in some]):
+            with exact_convolutions(device):
+                in_batch = pipeline.batch(pictures, [torch.tensor(float(sizes[at])) for at in some])
+            for detections in in_batch:
                 found.append(as_regions(*(column.cpu().numpy() for column in detections)))
         return found
 

@@ -53,7 +53,7 @@ class Network(nn.Module):
         for level in reversed(range(len(STRIDES))):
             merged = self.lateral[level](maps[level])
             above = self.mix[level](merged if above is None else merged + functional.interpolate(above, scale_factor=2))
-            with torch.autocast("cpu", enabled=False):  # bfloat16 is too coarse for a box's edges
+            with torch.autocast(above.device.type, enabled=False):  # bfloat16 is too coarse for a box's edges
                 outputs.append(self.head(above.float()).flatten(2))
         raw = torch.cat(outputs[::-1], 2).float().transpose(1, 2)
         reach = raw[..., 1:].clamp(max=4).exp() * grid[:, 2:]

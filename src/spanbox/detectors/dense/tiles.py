@@ -15,6 +15,7 @@ import numpy as np
 
 from spanbox.core.arrays import Array, Floats, Pixels, batches
 from spanbox.core.regions import Regions
+from spanbox.detectors.dense.levels import across_levels
 from spanbox.detectors.dense.settings import Settings
 from spanbox.detectors.options import Tile, tile_side
 from spanbox.media.pixels import Picture, pixels_of, resized
@@ -109,8 +110,6 @@ def _cut(picture: Pixels, window: _Window, largest_view: float) -> Pixels:
 def _merged(found: list[Regions], windows: list[_Window], settings: Settings, tile: Tile) -> Regions:
     if len(found) == 1:
         return found[0]
-    from spanbox.detectors.dense.levels import across_levels  # it starts Numba, which whole pictures do without
-
     levels: list[list[Regions]] = [[] for _ in range(windows[-1].level + 1)]
     for regions, window in zip(found, windows, strict=True):
         # Two windows place one object a little differently, so each claims a little more than its core.
