@@ -35,7 +35,7 @@ def test_each_kind_of_error_comes_first_with_the_fix_that_undoes_it(items, class
 
 def test_sound_labels_get_low_chances():
     result = audit(*scene(300), min_chance=0)
-    assert result.suspects.chance.max() < 0.2 and result.estimated_errors < 0.02 * 900
+    assert result.suspects.chance.max() < 0.2 and result.estimated_errors < 0.005 * 900 < result.suspects.chance.sum()
 
 
 def test_a_detector_that_guesses_accuses_nobody():

@@ -27,33 +27,41 @@ class Chances:
     of_labels: Floats  # (judged labels, kinds of `OF_LABELS`)
     of_unlabelled: Floats
     unseen: Floats  # each item's expected missing labels that no detection points at
+    # The same chances without the subtle errors that are only assumed, so that they add up to a count.
+    evident_of_labels: Floats
+    evident_of_unlabelled: Floats
 
 
 def chances(evidence: Evidence, canvas: Floats, seed: int) -> Chances:
     """`canvas` is the size of each item."""
     random, record = np.random.default_rng(seed % 2**64), TrackRecord(evidence)
     planted = plant(evidence, canvas, random)
-    wrong = _of_labels(evidence, planted, record, random)
-    missing = _of_unlabelled(evidence, planted, record, random)
+    wrong, askew = _of_labels(evidence, planted, record, random)
+    missing, overlooked = _of_unlabelled(evidence, planted, record, random)
 
     counts = np.bincount(evidence.labels.item[evidence.judged], minlength=len(canvas))
     beside_label = counts[evidence.labels.item[evidence.judged]]
     beside_planted = counts[planted.source[planted.evidence.labels.item[planted.spoilt]]]
     beside_missing = counts[evidence.detections.item[evidence.unlabelled]] + 1
-    evenness = _evenness(beside_label, beside_planted, wrong)
+    evenness = _evenness(beside_label, beside_planted, wrong.plus(askew))
 
     def factor(labels_in_item: Ints) -> Floats:
         return np.asarray(np.maximum(labels_in_item, 1) ** -evenness / np.mean(beside_label**-evenness))
 
     unseen_rate = missing.rate * (1 - len(planted.orphans) / max(planted.removed, 1))
     return Chances(
-        _as_chances(wrong, factor(beside_label)),
-        _as_chances(missing, factor(beside_missing))[:, 0],
+        _as_chances(wrong.plus(askew), factor(beside_label)),
+        _as_chances(missing.plus(overlooked), factor(beside_missing))[:, 0],
         unseen_rate * counts * factor(counts),
+        _as_chances(wrong, factor(beside_label)).sum(1),
+        _as_chances(missing, factor(beside_missing))[:, 0],
     )
 
 
-def _of_labels(evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator) -> Odds:
+def _of_labels(
+    evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator
+) -> tuple[Odds, Floats]:
+    """The odds that were learnt, and those of subtle errors."""
     judged, copy = evidence.judged, planted.evidence
     cues = evidence.of_labels(judged) | record.cues(evidence.labels[judged])
     planted_cues = copy.of_labels(planted.spoilt) | record.cues(copy.labels[planted.spoilt], planted.source)
@@ -65,11 +73,12 @@ def _of_labels(evidence: Evidence, planted: Planted, record: TrackRecord, random
     odds = cross_fit(real, Planting(spoilt, kind, planted_rate, usual_rate, _credible_rate(evidence)), random)
 
     looseness = np.minimum(1 - cues["closest"], 0.6) ** 2
-    odds.real[:, OF_LABELS.index(BADLY_PLACED)] += _shared_out(_ASKEW, looseness, 0.02, len(judged))
-    return odds
+    return odds, np.outer(_shared_out(_ASKEW, looseness, 0.02, len(judged)), np.equal(OF_LABELS, BADLY_PLACED))
 
 
-def _of_unlabelled(evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator) -> Odds:
+def _of_unlabelled(
+    evidence: Evidence, planted: Planted, record: TrackRecord, random: np.random.Generator
+) -> tuple[Odds, Floats]:
     rows, copy, labels = evidence.unlabelled, planted.evidence, len(evidence.judged)
     cues = evidence.of_unlabelled(rows) | record.cues(evidence.detections[rows])
     planted_cues = copy.of_unlabelled(planted.orphans) | record.cues(copy.detections[planted.orphans], planted.source)
@@ -80,8 +89,7 @@ def _of_unlabelled(evidence: Evidence, planted: Planted, record: TrackRecord, ra
     )
 
     apart = (1 - 0.7 * cues["part"]) * (1 - 0.7 * cues["whole"]) * (1 - cues["IoU with its class"]) ** 2
-    odds.real[:, 0] += _shared_out(_OVERLOOKED, cues["confidence"] ** 2 * apart, 0.1, labels)
-    return odds
+    return odds, _shared_out(_OVERLOOKED, cues["confidence"] ** 2 * apart, 0.1, labels)[:, None]
 
 
 def _credible_rate(evidence: Evidence) -> float:

@@ -137,6 +137,9 @@ class Odds:
     planted: Floats
     rate: Floats
 
+    def plus(self, more: Floats) -> Odds:
+        return replace(self, real=self.real + more)
+
 
 def cross_fit(real: Examples, planting: Planting, random: np.random.Generator) -> Odds:
     """A network takes an odd row that it has seen for a sound one. So one that has not gets half the say on each."""

@@ -27,7 +27,7 @@ class Audit(Result):
     suspects: Suspects
     item_rows: Ints  # those that were audited, worst first
     item_chances: Floats  # that a label in each of them is wrong or missing
-    expected: dict[str, float]  # errors of each kind, listed or not
+    expected: dict[str, float]  # the errors of each kind that the detections bear out, listed or not
     notes: tuple[Note, ...] = ()
 
     @property
@@ -82,8 +82,9 @@ class Audit(Result):
     def summary(self) -> str:
         items, _ = self.truth.nouns
         return (
-            f"About {counted({'errors': round(self.estimated_errors)})} in {round(self.item_chances.sum()):,} of "
-            f"{counted({items: len(self.item_rows)})}; {counted({'suspects': len(self.suspects)})} to review."
+            f"The detections point to about {counted({'errors': round(self.estimated_errors)})} in "
+            f"{counted({items: len(self.item_rows)})}, and cannot show what the detector overlooks too; "
+            f"{counted({'suspects': len(self.suspects)})} to review."
         )
 
     def __repr__(self) -> str:

@@ -28,7 +28,7 @@ class Suspects(Fixes):
 class Ranking:
     suspects: Suspects  # worst first
     item_chance: Floats  # that a label in it is wrong or missing
-    expected: Floats  # errors of each kind
+    expected: Floats  # the errors of each kind that the detections bear out
     recall: float  # the share of the labels that some detection matches
 
 
@@ -51,11 +51,14 @@ def rank_suspects(truth: Dataset, detections: Regions, seed: int = 0) -> Ranking
     missing = replace(missing, corners=_suggested(unlabelled, truth.items.size))
     exact = _suspects(regions[repeated], np.flatnonzero(repeated), REPEATED, 1)
     offered = np.concatenate([offered, evidence.unlabelled, np.full(len(exact), -1)])
-    suspects = _one_for_each_detection(Suspects.join([of_labels, missing, exact]), offered)
+    suspects = Suspects.join([of_labels, missing, exact])
+    kept = _one_for_each_detection(suspects, offered)
+    evident = np.concatenate([chance.evident_of_labels, chance.evident_of_unlabelled, exact.chance])[kept]
+    suspects = suspects[kept]
 
     with np.errstate(divide="ignore"):  # a chance of 1
         log_sound = np.bincount(suspects.item, np.log1p(-suspects.chance), items) - chance.unseen
-    expected = np.bincount(suspects.kind, suspects.chance, len(KINDS)).astype(np.float64)
+    expected = np.bincount(suspects.kind, evident, len(KINDS)).astype(np.float64)
     expected[MISSING] += chance.unseen.sum()
     return Ranking(suspects, 0.0 - np.expm1(log_sound), expected, evidence.recall)
 
@@ -96,11 +99,11 @@ def _with_fixes(evidence: Evidence, judged: Ints, chance: Floats, rows: Ints, si
     return replace(suspects, label=label, corners=corners), np.select([renamed, moved], [other_class, place], -1)
 
 
-def _one_for_each_detection(suspects: Suspects, offered: Ints) -> Suspects:
-    """Worst first. Of two fixes that take one detection the likelier stays, or accepting both would label it twice."""
+def _one_for_each_detection(suspects: Suspects, offered: Ints) -> Ints:
+    """The rows, worst first. Of two fixes that take one detection the likelier stays, or it would be labelled twice."""
     # Where it is close the label's own fix wins, since adding a second label would leave the wrong one in place.
     order = by_falling_score(suspects.chance * np.where(suspects.kind == MISSING, 0.4, 1))
     keep = offered[order] < 0
     keep[np.unique(offered[order], return_index=True)[1]] = True
-    kept = suspects[order[keep]]
-    return kept[by_falling_score(kept.chance)]
+    kept = order[keep]
+    return kept[by_falling_score(suspects.chance[kept])]
