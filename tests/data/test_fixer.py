@@ -1,11 +1,12 @@
 import csv
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from inputs import boxes_of, coco, contents, edit_json, notes_of, pets, photo, read_json, write
-from parsers import STORED
+from parsers import SAMPLES, STORED
 
 from spanbox import SpanboxError, load
 from spanbox.core.masks import Masks
@@ -221,3 +222,51 @@ def test_a_tables_header_may_have_been_tidied():
     labels = STORED / "decisions/labels.csv"
     changes = fix(labels, "out", table).changes
     assert changes and changes == fix(labels, "same", STORED / "decisions/issues.csv").changes
+
+
+def test_a_fix_is_listed_by_what_it_changes():
+    data = coco("t", {"a.jpg": photo(0)}, [(1, 1, [20 * n, 10, 10, 20]) for n in range(3)])
+    fixes = ("cat", [0, 10, 10, 30]), ("dog", [20, 10, 30, 30]), ("dog", [40, 10, 55, 30])
+    result = fix(data, "out", decisions(data, *(("badly placed", 1, n, *own) for n, own in enumerate(fixes, 1))))
+    assert [change.change for change in result.changes] == ["renamed", "renamed and moved"]
+    assert "accepted fixes that change nothing: 1" in notes_of(result)
+
+
+def test_cvats_lines_are_written_back_with_their_labels_and_attributes():
+    line = '<polyline label="lane" points="1,2;30,40"><attribute name="solid">true</attribute></polyline>'
+    data = write("t.xml", cvat_box("").read_text().replace("</image>", f"{line}</image>"))
+    assert "left out" not in notes_of(fix(data, "out", decisions(data, ("missing", 1, None, "cat", [1, 1, 9, 9]))))
+    root = ElementTree.parse("out/annotations.xml")
+    assert root.find("image/polyline").attrib == {"label": "lane", "points": "1,2;30,40"}
+    assert root.findtext("image/polyline/attribute") == "true" and len(root.findall("image/box")) == 2
+    assert root.findtext(".//label[name='lane']/attributes/attribute/name") == "solid"
+    with pytest.raises(SpanboxError, match=r"(?s)--allow-loss.*`polyline`"):
+        fix(data, "other", to="coco")
+
+
+def test_labelmes_lines_and_lone_points_are_written_back_and_make_a_copy_differ():
+    box = {"label": "cat", "points": [[1, 1], [9, 9]], "shape_type": "rectangle"}
+    others = [
+        box | {"shape_type": "line"},
+        box | {"label": "__ignore__"},
+        box | {"shape_type": "point", "points": [[50, 50]]},
+    ]
+    for name, shapes in (("a", [box]), ("b", [box, *others])):
+        write(f"t/{name}.json", json.dumps({"shapes": shapes, "imagePath": f"{name}.png"}))
+        photo(0).save(f"t/{name}.png")
+    assert not fix("t", "out").changes and read_json("out/images/b.json")["shapes"][1:] == others
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "lost"),
+    [
+        ("a.eaf", 'TIER_ID="y"', 'TIER_ID="y" PARENT_REF="x"', "parent tier"),
+        ("audacity.txt", "", "", "point events"),
+        ("cvat.xml", "<ellipse", '<polyline group_id="1"', "polyline"),
+        ("cvat.xml", "</image>", '<tag label="t"><attribute name="a">1</attribute></tag></image>', "fields of images"),
+    ],
+)
+def test_labels_that_cannot_be_written_back_need_consent(name, old, new, lost, command):
+    data = write(name, SAMPLES[name].replace(old, new))
+    assert lost in command("data", "fix", data, "-o", "out", status=2).err and not list(Path().glob("out*"))
+    assert lost in command("data", "fix", data, "-o", "out", "--allow-loss").err

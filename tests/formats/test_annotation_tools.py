@@ -396,3 +396,19 @@ def test_boris_is_known_below_a_title_and_with_its_columns_in_any_order(title):
 def test_elan_counts_the_tiers_that_lose_their_parent():
     tiers = '<TIER TIER_ID="speech"/><TIER TIER_ID="words" PARENT_REF="speech"/>'
     assert counted(load(write("a.eaf", f"<ANNOTATION_DOCUMENT>{tiers}</ANNOTATION_DOCUMENT>")), "parent tier") == 1
+
+
+def test_audacitys_labels_may_have_been_quoted_by_a_spreadsheet():
+    data = load(write("a.txt", '"0.5"\t"2,5"\t"say ""hi"""\n"\\"\t"100"\t"900"\n3\t4\t"x"\n'))
+    assert data.regions.corners.tolist() == [[0.5, 2.5], [3, 4]] and set(data.classes) == {'say "hi"', '"x"'}
+    assert data.regions.extra[0] == {"low_frequency": 100, "high_frequency": 900}
+
+
+@pytest.mark.parametrize(
+    ("length", "fps", "damaged"), [("1O.5", 25, "Total length"), (-3, 25, "Total length"), (9, "x", "FPS")]
+)
+def test_a_damaged_length_or_rate_of_boris_is_a_fault(length, fps, damaged):
+    data = write("b.csv", f"Observation id,Total length,FPS,Behavior,Start (s),Stop (s)\no,{length},{fps},x,1,2\n")
+    with pytest.raises(SpanboxError, match=f"line 2: `{damaged}` cannot be"):
+        load(data)
+    assert len(load(data, skip_bad=True)) == 1

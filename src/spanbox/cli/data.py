@@ -127,6 +127,7 @@ def fix(
     *,
     output: OutputFolder,
     changes: Path | None = None,
+    allow_loss: bool = False,
     json: Json = False,
     writing: Writing = None,
     reading: Reading = None,
@@ -138,6 +139,7 @@ def fix(
     Args:
         decisions: The file that the review page saved, or the audit's table with its decision column filled in.
         changes: The .csv file that lists the changes. By default OUTPUT.changes.csv.
+        allow_loss: Go on without those of an annotation tool's labels that cannot be written back.
     """
     return call(spanbox.data.fix, locals())
 

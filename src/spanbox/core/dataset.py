@@ -52,6 +52,7 @@ class Items(Table):
     fps: Floats = column(np.float64, required=True)
     sample_rate: Floats | None = column(np.float64)  # frames a second that were searched for boxes, if not all
     extra: Objects | None = column(object, blank=None)  # a dict of the fields that spanbox only passes on
+    verbatim: Objects | None = column(object, blank=None)  # an annotation tool's shapes that are no regions
     header: Objects | None = column(object, blank=None)  # what the image file says, once it has been inspected
     kind: Literal["image", "video", "frame"] = "image"  # of all rows; frames of videos are scored as images
 
@@ -116,6 +117,7 @@ class Dataset(Tabular):
     extra: dict[str, Any] | None = None  # what its file says of itself, such as licences, and of its `categories`
     unit: Unit = "natural"
     is_results: bool = False  # its file has a shape that only detections have
+    is_unnamed: bool = False  # its file names no video, so its only one is called as the file is
     boxes_from: str = (
         ""  # the kind of IoU for the shapes that gave these detections their boxes, if their file has none
     )

@@ -13,7 +13,7 @@ from spanbox.io.rows import csv_text
 @dataclass(frozen=True)
 class Change:
     item: str  # the name of the image or video
-    change: str  # added, removed, renamed, moved, clipped or skipped
+    change: str  # added, removed, renamed, moved, renamed and moved, clipped or skipped
     reason: str
     before: str = ""
     after: str = ""

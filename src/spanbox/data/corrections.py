@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Mask, objects
+from spanbox.core.arrays import Floats, Ints, Mask, distinct, objects
 from spanbox.core.dataset import Dataset
 from spanbox.core.error_kinds import BADLY_PLACED, KINDS, MISSING, ON_NOTHING, REPEATED, WRONG_CLASS
 from spanbox.core.errors import tally
@@ -17,7 +17,6 @@ from spanbox.data.decisions import Fixes
 from spanbox.formats.drawings.shape import SCORE, bounds_of_shapes
 from spanbox.formats.registry import FORMATS
 
-_VERBS = {WRONG_CLASS: "renamed", BADLY_PLACED: "moved", ON_NOTHING: "removed", REPEATED: "removed"}
 _OUTLINES = ("polygons", "masks", "oriented")
 
 
@@ -33,11 +32,23 @@ def corrected(dataset: Dataset, fixes: Fixes) -> tuple[Dataset, list[Change]]:
     moves = edits[shift > 1e-4 * before.size[edits.row].max(1)]  # less is a spreadsheet's rounding
     after = _moved(replace(before, label=label), moves.row, moves.corners, dataset.items.size)
 
-    keep = np.ones(len(before), bool)
-    for kind, verb in _VERBS.items():
-        rows = fixes.row[fixes.kind == kind]
-        keep[rows] = verb != "removed"
-        changes += region_changes(dataset, verb, KINDS[kind], before[rows], None if verb == "removed" else after[rows])
+    # A reviewer may have edited the suggestion, so the verb goes by what has changed and not by the kind.
+    is_moved, is_renamed = np.isin(fixes.row, moves.row), np.isin(fixes.row, np.flatnonzero(label != before.label))
+    goes = np.isin(fixes.kind, (ON_NOTHING, REPEATED))
+    verbs = {
+        "renamed": is_renamed & ~is_moved,
+        "moved": is_moved & ~is_renamed,
+        "renamed and moved": is_renamed & is_moved,
+    }
+    for verb, chosen in (verbs | {"removed": goes}).items():
+        for kind in distinct(fixes.kind[chosen]):
+            rows = fixes.row[chosen & (fixes.kind == kind)]
+            changes += region_changes(
+                dataset, verb, KINDS[kind], before[rows], None if verb == "removed" else after[rows]
+            )
+    idle = (fixes.kind != MISSING) & ~(is_moved | is_renamed | goes)
+    dataset = dataset.noting(tally("accepted fixes that change nothing", dataset.items.name[fixes.item[idle]]))
+    keep = ~np.isin(np.arange(len(before)), fixes.row[goes])
     if len(added) and dataset.format in FORMATS and FORMATS[dataset.format].for_tool:
         after = _with_scores_as_fields(after)
     result = replace(dataset, regions=Regions.join([after[keep], added]))

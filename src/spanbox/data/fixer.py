@@ -20,8 +20,10 @@ from spanbox.data.duplicates import find_duplicates
 from spanbox.data.links import connected_groups, group_sizes
 from spanbox.data.output_checks import claimed_for, refuse_losing_pictures
 from spanbox.data.validation import clipped, inspected
+from spanbox.formats.drawings.losses import OTHER_SHAPES, Loss, SetAside
 from spanbox.formats.loader import Data, read_dataset
 from spanbox.formats.options import ReadOptions, WriteOptions
+from spanbox.formats.writer import target_format
 from spanbox.io.files import kind_of, write_file
 from spanbox.media.durations import measured
 from spanbox.runtime.progress import Progress, silent
@@ -34,6 +36,7 @@ def fix(
     decisions: StrPath | None = None,
     *,
     changes: StrPath | None = None,
+    allow_loss: bool = False,
     to: str | None = None,
     labels_only: bool = False,
     workers: int | None = None,
@@ -52,6 +55,7 @@ def fix(
     """Apply the accepted `decisions` of an audit, clip what sticks out, and drop repeated labels and pictures.
 
     Every change is listed in the result, and in the table `changes`: by default `OUTPUT.changes.csv`.
+    An annotation tool's labels that cannot be written back are an error, unless `allow_loss` is set.
     """
     reading, writing = ReadOptions.among(locals()), WriteOptions.among(locals())
     dataset = read_dataset(data, reading)
@@ -59,6 +63,7 @@ def fix(
     dataset = replace(dataset, sources=(*dataset.sources, *([] if decisions is None else [str(decisions)])))
     with claimed_for(dataset, output, force=force, folder=True), claimed_for(dataset, table, force=force):
         refuse_losing_pictures(output, dataset)
+        dataset = _with_all_labels(dataset, to, allow_loss)
         dataset, made = (dataset, []) if decisions is None else _decided(dataset, decisions)
         dataset = _with_true_sizes(dataset, reading, labels_only, made)
         dataset = _within_items(dataset, made)
@@ -78,6 +83,29 @@ def _table_path(changes: StrPath | None, output: StrPath, dataset: Dataset) -> P
         if table.resolve().is_relative_to(Path(folder).resolve()):
             raise SpanboxError(f"would lie in the data set {folder}; name another place with --changes", table)
     return table
+
+
+def _with_all_labels(dataset: Dataset, to: str | None, allow_loss: bool) -> Dataset:
+    """The result takes the place of its input, so it must not lack what the tool's files hold beside regions."""
+    format = target_format(dataset, to)
+    is_own = format.name == dataset.format
+    items, losses = dataset.items, [note for note in dataset.notes if isinstance(note, Loss)]
+    fields = [None] * len(items) if items.extra is None else items.extra
+    if is_own and format.for_tool:
+        holds = format.part("holds_field")
+        unheld = (name for own in fields for name, value in (own or {}).items() if not holds("item", name, value))
+        losses += [Loss(**vars(note)) for note in tally(f"fields of {dataset.nouns[0]}, left out", unheld)]
+    if is_own and items.verbatim is not None:
+        shapes = items.verbatim
+        extra = ((own or {}) | {OTHER_SHAPES: kept} if kept else own for own, kept in zip(fields, shapes, strict=True))
+        notes = [note for note in dataset.notes if not isinstance(note, SetAside)]
+        notes.append(Note("shapes that are no regions, written back as they are", sum(map(len, filter(None, shapes)))))
+        dataset = replace(dataset, items=replace(items, extra=objects(extra)), notes=tuple(notes))
+        losses = [note for note in losses if not isinstance(note, SetAside)]
+    if losses and not allow_loss:
+        listed = "".join(f"\n  {loss}" for loss in losses)
+        raise SpanboxError(f"not all of its labels can be written back (--allow-loss goes on){listed}", dataset.source)
+    return dataset
 
 
 def _decided(dataset: Dataset, decisions: StrPath) -> tuple[Dataset, list[Change]]:
@@ -156,7 +184,8 @@ def _without_identical_pictures(dataset: Dataset, made: list[Change], progress: 
     versions: dict[int, dict[Hashable, int]] = {}  # of each picture, the first copy with each set of labels
     for row, labels in zip(rows.tolist(), pieces(region_keys(regions), starts), strict=True):
         known = versions.setdefault(group[row], {})
-        if (first := known.setdefault(frozenset(labels), row)) != row:
+        others = None if items.verbatim is None else repr(items.verbatim[row])
+        if (first := known.setdefault((frozenset(labels), others), row)) != row:
             keep[row] = False
             made.append(
                 Change(items.name[row], "removed", f"identical to {named(first)}, with equal labels", named(row))

@@ -14,15 +14,16 @@ from spanbox.io.files import bare_name, file_start, kind_of, read_text
 from spanbox.io.numbers import to_float
 
 _FREQUENCIES = ("low_frequency", "high_frequency")  # on a line of their own, after a backslash
-_TIME = rb" *-?\d+([.,]\d+)?([eE][-+]?\d+)? *"
+_TIME = rb' *"?-?\d+([.,]\d+)?([eE][-+]?\d+)?"? *'
 _LABEL = re.compile(rb"%s\t%s(\t[^\t]*)?\t*" % (_TIME, _TIME))
+_QUOTED = re.compile(r'^"(.*)"$')
 _LIKE_A_LABEL = re.compile(rb"(?m)^%s(\t|[ ,;]%s([\t ,;\r]|$))" % (_TIME, _TIME))
 
 
 def is_label_file(path: str) -> bool:
     """By its first line. If that is damaged, and is no header of some other table, by half of its lines."""
     lines = file_start(path).splitlines()[:100] if kind_of(path) == ".txt" else []
-    sound = [bool(_LABEL.fullmatch(line)) for line in lines if line.strip() and not line.startswith(b"\\")]
+    sound = [bool(_LABEL.fullmatch(line)) for line in lines if line.strip() and not line.startswith((b"\\", b'"\\'))]
     return any(sound) and (sound[0] or (bool(re.search(rb"\d", lines[0])) and 2 * sum(sound) >= len(sound)))
 
 
@@ -44,7 +45,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
     for item, file in enumerate(files):
         spans: list[Shape] = []
         for number, line in enumerate(read_text(file).splitlines(), 1):
-            first, second, third = [*line.split("\t", 2), "", ""][:3]
+            first, second, third = [*_cells(line), "", ""][:3]
             with drawings.record(file, number):
                 if first == "\\":
                     require(spans, "frequencies must follow their label")
@@ -55,6 +56,12 @@ def read(path: Path, job: ReadJob) -> Dataset:
         drawings.add_each(item, spans)
     names = [recording_id(re.sub(r"(?i)\.(audacity|labels?)$", "", bare_name(file))) for file in files]
     return with_videos(drawings.dataset(items_of([{"id": name} for name in names], 1), files), files, path, job)
+
+
+def _cells(line: str) -> list[str]:
+    """Audacity takes quotes as they are. But a quoted time shows that another program has quoted the whole line."""
+    cells = line.split("\t", 2)
+    return [_QUOTED.sub(r"\1", cell).replace('""', '"') for cell in cells] if line.startswith('"') else cells
 
 
 def _numbers(*words: str) -> list[float]:

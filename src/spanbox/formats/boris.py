@@ -31,13 +31,14 @@ _SPLIT = ("Split", "Subset")  # an independent variable of the user's
 _USED = {_ID, _OFFSET, _START, _STOP, "Time", "Behavior", "Duration (s)", "Source"}
 _USED |= {*_MEDIA, *_LENGTH, *_RATE, *_STATUS, *_SPLIT}
 _HEADINGS = {heading.lower(): heading for heading in (*_USED, "Subject")}
-_NOTHING = ("", "NA", "Not found", "Not defined", "No focal subject")
+_NOTHING = ("", "NA", "NaN", "nan", "Not found", "Not defined", "No focal subject")
 _Row = dict[str, str]
 
 
 @dataclass
 class _Observation:
     file: str
+    place: Place  # of its first event
     first: _Row
     media: dict[str, None] = field(default_factory=dict)  # those that its events name
     spans: list[Shape] = field(default_factory=list)
@@ -75,7 +76,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
     for file in files:
         started: dict[tuple[str, ...], Shape] = {}
         for place, row in _events(file):
-            own = observations.setdefault((file, row.get(_ID, "")), _Observation(file, row))
+            own = observations.setdefault((file, row.get(_ID, "")), _Observation(file, place, row))
             own.media |= dict.fromkeys(filter(None, [_cell(row, _MEDIA)]))
             with drawings.record(*place):
                 own.spans += _span(row, place, started)
@@ -162,7 +163,11 @@ def _videos(own: _Observation, drawings: Drawings) -> tuple[list[dict[str, Any]]
         return list(filter(None, cell.partition("|")[0].removeprefix("player #1:").split(";")))
 
     def numbers(headings: tuple[str, ...]) -> list[float]:
-        values = (to_float(cell.replace(",", ".")) for cell in of_first_player(_cell(row, headings)))
+        cells = of_first_player(_cell(row, headings))
+        values = [0 if cell.strip() in _NOTHING else to_float(cell.replace(",", ".")) for cell in cells]
+        with drawings.record(*own.place):
+            heading = next((name for name in headings if row.get(name, "") not in _NOTHING), "")
+            require(all(0 <= value < LENGTH_LIMIT for value in values), f"`{heading}` cannot be {row.get(heading)!r}")
         return [value if 0 < value < LENGTH_LIMIT else 0 for value in values] or [0]
 
     names = of_first_player(_cell(row, ("Source", "Player #1"))) or list(own.media) or [id_]

@@ -61,7 +61,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
         unread = {part.tag for part in root} - {"HEADER", "TIME_ORDER", "TIER", "LINGUISTIC_TYPE"}
         drawings.count("ELAN's settings, not carried", *sorted(unread))
         children = (tier.get("TIER_ID") for tier in root.iterfind("TIER[@PARENT_REF]"))
-        drawings.count("tiers whose link to a parent tier is not carried", *children)
+        drawings.lose("tiers whose link to a parent tier is not carried", *children)
         drawings.add_each(item, _spans(root, file, to_float(main.get("TIME_ORIGIN", "0")), drawings))
     return with_videos(drawings.dataset(items_of(rows, 1), files), files, path, job)
 

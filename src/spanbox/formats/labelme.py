@@ -17,7 +17,8 @@ import numpy as np
 from spanbox.core.arrays import Mask
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, require
-from spanbox.formats.drawings.reading import ELLIPSES, Drawings, items_of, label_files, popped_score, telling
+from spanbox.formats.drawings.losses import OTHER_SHAPES, Verbatim
+from spanbox.formats.drawings.reading import ELLIPSES, NO_REGION, Drawings, items_of, label_files, popped_score, telling
 from spanbox.formats.drawings.shape import GROUP, ORIENTED, OWN_FIELDS, SCORE, Shape, ellipse, finite, mask, polygon
 from spanbox.formats.drawings.writing import losses, shapes_by_item
 from spanbox.formats.records import ReadJob, write_label_files
@@ -72,6 +73,8 @@ def may_hold_labels(folder: Path) -> bool:
 
 
 def holds_field(level: str, name: str, value: object) -> bool:
+    if name == OTHER_SHAPES:
+        return isinstance(value, Verbatim)
     if name == "description":
         return level != "file" and isinstance(value, str)
     own = {"region": (*_SHAPE_KEYS, *OWN_FIELDS), "item": _FILE_KEYS}.get(level)
@@ -99,7 +102,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
         shapes = []
         for number, record in enumerate(content.shapes, 1):
             with drawings.record(*(place := (file, f"shape {number}"))):
-                if shape := _shape(record, size, base_name(name), drawings):
+                if shape := _shape(record, size, len(rows), base_name(name), drawings):
                     shape.place = place
                     shapes.append(shape)
         drawings.add(len(rows), shapes)
@@ -145,12 +148,12 @@ def _fields(record: dict[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
     return telling((record.get("flags") or {}) | others)
 
 
-def _shape(record: dict[str, Any], size: list[float], name: str, drawings: Drawings) -> Shape | None:
+def _shape(record: dict[str, Any], size: list[float], item: int, name: str, drawings: Drawings) -> Shape | None:
     own = msgspec.convert(record, _Shape, strict=False)
     kind, numbers = own.shape_type or "polygon", finite(chain.from_iterable(own.points))
     require(len(own.points) >= (1 if kind == "point" else 2), f"the {kind} has too few points")
     if own.label == _IGNORED:
-        drawings.count(f"shapes labelled {_IGNORED}, left out", name)
+        drawings.set_aside(f"shapes labelled {_IGNORED}, left out", name, item, record, own.group_id)
         return None
     if kind == "rectangle":  # drawn from any corner; X-AnyLabeling lists all four
         shape = Shape("box", own.label, Shape("polygon", "", numbers).bounds)
@@ -158,15 +161,15 @@ def _shape(record: dict[str, Any], size: list[float], name: str, drawings: Drawi
         shape = polygon(own.label, numbers)
         shape.fields = {ORIENTED: True} if kind != "polygon" else {}
     elif kind == "circle":
-        drawings.count(ELLIPSES, name)
+        drawings.lose(ELLIPSES, name)
         radius = math.dist(*own.points[:2])
         shape = ellipse(own.label, *own.points[0], radius, radius)
     elif kind == "mask":
         shape = mask(own.label, _decoded(own.mask or ""), int(min(numbers[::2])), int(min(numbers[1::2])), size)
     elif kind == "point":
-        shape = Shape("point", own.label, numbers[:2])
+        shape = Shape("point", own.label, numbers[:2], record=record)
     else:
-        drawings.leave_out(kind, name)
+        drawings.set_aside(NO_REGION.format(kind), name, item, record, own.group_id)
         return None
     shape.fields |= _fields(record, (*_SHAPE_KEYS, GROUP))
     if _OWN_GROUP in shape.fields:
@@ -195,13 +198,13 @@ def write(dataset: Dataset, folder: Path) -> tuple[Note, ...]:
 
     def text(item: int, shapes: list[Shape]) -> bytes:
         width, height = (int(side) or None for side in items.size[item])
+        fields = dict((items.extra is not None and items.extra[item]) or {})
         content: dict[str, Any] = {
             "version": _VERSION,
-            "shapes": list(map(_record, shapes)),
+            "shapes": [*map(_record, shapes), *fields.pop(OTHER_SHAPES, ())],
             "imagePath": base_name(items.name[item]),
         }
         content |= {"imageData": None, "imageHeight": height, "imageWidth": width}
-        fields = (items.extra is not None and items.extra[item]) or {}
         return msgspec.json.format(msgspec.json.encode(content | _with_flags(fields)))
 
     names = (f"images/{without_suffix(name)}.json" for name in items.name)

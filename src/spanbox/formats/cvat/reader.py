@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from html import unescape
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, tostring
 
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import SpanboxError
-from spanbox.formats.cvat.shapes import attributes, numbers, read_shape
+from spanbox.formats.cvat.shapes import attributes, group_of, numbers, read_shape
 from spanbox.formats.drawings.key_frames import interpolated
-from spanbox.formats.drawings.reading import Drawings, items_of, label_files
+from spanbox.formats.drawings.reading import NO_REGION, Drawings, items_of, label_files
 from spanbox.formats.drawings.shape import Shape
 from spanbox.formats.drawings.videos import recording_id, with_videos
 from spanbox.formats.records import ReadJob
@@ -122,7 +122,7 @@ def _pictures(root: Element, meta: Element, file: str, first_item: int, drawings
             size = numbers(image, "width", "height", default="0")
         if size is None:
             continue
-        shapes, fields = [], dict[str, Any]()
+        item, shapes, fields = first_item + len(rows), [], dict[str, Any]()
         for number, element in enumerate(image, 1):
             with drawings.record(*(place := (file, f"image {name}, shape {number}"))):
                 if element.tag == "tag":
@@ -131,7 +131,9 @@ def _pictures(root: Element, meta: Element, file: str, first_item: int, drawings
                     drawings.count("tags, which are no regions, kept as a field of their picture", name)
                 elif shape := read_shape(element, element, size, name, drawings):
                     shapes.append(replace(shape, place=place))
-        drawings.add(first_item + len(rows), shapes)
+                else:
+                    drawings.set_aside(NO_REGION.format(element.tag), name, item, tostring(element), group_of(element))
+        drawings.add(item, shapes)
         split = image.get("subset") or subset
         rows.append({"id": name, "name": name, "size": size, "split": split, "extra": fields, "path": ""})
     if drawings.job.details:  # a project's export has a folder for each subset
@@ -151,7 +153,7 @@ def _videos(root: Element, meta: Element, file: str, first_item: int, drawings: 
             tracks[key].append(track)
         else:
             drawings.job.bad.add("is in no task of the project", file, f"track {track.get('id')}")
-    drawings.count("tags of frames, left out", *(tag.get("label") for tag in root.iterfind("tag")))
+    drawings.lose("tags of frames, left out", *(tag.get("label") for tag in root.iterfind("tag")))
     passed: dict[str, int] = {}
     for item, element in enumerate(tasks, first_item):
         task, own = _Task.of(element, meta), tracks[element.findtext("id")]
@@ -179,6 +181,8 @@ def _track(track: Element, task: _Task, offset: int, name: str, file: str, drawi
     )
     shapes = [read_shape(element, track, task.size, name, drawings) for _, element in listed]
     if not all(shapes):
+        for shape, (_, element) in zip(shapes, listed, strict=True):
+            drawings.lose(NO_REGION.format(element.tag), *[name] * (shape is None))
         return
     keys = [shape for shape in shapes if shape]
     boxes = [[*(key.numbers if key.kind == "box" else key.bounds), key.degrees] for key in keys]

@@ -42,20 +42,24 @@ def _points(element: Element) -> list[float]:
     return listed
 
 
+def group_of(element: Element) -> int | None:
+    return int(numbers(element, "group_id", default="0")[0]) or None
+
+
 def attributes(element: Element) -> dict[str, Any]:
     listed = ((each.get("name", ""), each.text or "") for each in element.iterfind("attribute"))
     return telling({name + _NAMESAKE * (name in _BUILT_IN): typed_value(text) for name, text in listed})
 
 
 def read_shape(element: Element, owner: Element, size: Sequence[float], name: str, drawings: Drawings) -> Shape | None:
-    """`owner` is the track, or else the element itself."""
+    """`None` for a kind that is no region. `owner` is the track, or else the element itself."""
     label, (degrees,) = owner.get("label", ""), numbers(element, "rotation", default="0")
     if element.tag == "box":
         shape = Shape("box", label, numbers(element, *_CORNERS), degrees=degrees)
     elif element.tag == "polygon":
         shape = polygon(label, _points(element))
     elif element.tag == "ellipse":
-        drawings.count(ELLIPSES, name)
+        drawings.lose(ELLIPSES, name)
         x, y, radius_x, radius_y = numbers(element, "cx", "cy", "rx", "ry")
         shape = ellipse(label, x, y, radius_x, radius_y, degrees)
     elif element.tag == "mask":
@@ -67,14 +71,13 @@ def read_shape(element: Element, owner: Element, size: Sequence[float], name: st
     elif element.tag == "skeleton":
         parts = element.findall("points")
         shape = Shape("keypoints", label, keypoints={part.get("label", ""): _keypoint(part) for part in parts})
-        drawings.count("fields of points, left out", *(key for part in parts for key in attributes(part)))
+        drawings.lose("fields of points, left out", *(key for part in parts for key in attributes(part)))
     else:
-        drawings.leave_out(element.tag, name)
         return None
     stated = {key: element.get(key, owner.get(key, usual)) for key, usual in _BUILT_IN.items()}
     shape.fields = {key: typed_value(text) for key, text in stated.items() if text != _BUILT_IN[key]}
     shape.fields |= attributes(owner) | attributes(element)
-    shape.group = int(numbers(owner, "group_id", default="0")[0]) or None
+    shape.group = group_of(owner)
     # CVAT changes the source of what it imports, so the score of a reviewed shape stays a mere field.
     if stated[SOURCE] == BY_A_MODEL or drawings.job.detections:
         shape.fields = ({SCORE: typed_value(own)} if (own := element.get(SCORE)) else {}) | shape.fields

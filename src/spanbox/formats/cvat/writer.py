@@ -7,7 +7,7 @@ from html import escape
 from itertools import chain, count, pairwise
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element, SubElement, fromstring
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from spanbox.core.errors import Note, tally
 from spanbox.core.regions import NO_TRACK
 from spanbox.formats.cvat.reader import FIRST_FRAME, FRAME_STEP, NO_SUBSET, TAGS, USUAL_NAME
 from spanbox.formats.cvat.shapes import SOURCE, built_in, user_attributes, write_shape
+from spanbox.formats.cvat.shapes import attributes as read_attributes
 from spanbox.formats.drawings.key_frames import key_frames
+from spanbox.formats.drawings.losses import OTHER_SHAPES, Verbatim
 from spanbox.formats.drawings.shape import OWN_FIELDS, SCORE, Shape
 from spanbox.formats.drawings.videos import file_names, write_videos
 from spanbox.formats.drawings.writing import losses, point_names, runs_of, shapes_by_item, tracks_of
@@ -30,7 +32,9 @@ def holds_field(level: str, name: str, value: object) -> bool:
     if level == "item" and name == TAGS:
         return isinstance(value, list) and all(isinstance(tag, str) and tag.strip() for tag in value)
     if level == "item":
-        return name in (FIRST_FRAME, FRAME_STEP) and type(value) is int and value >= (name == FRAME_STEP)
+        return isinstance(value, Verbatim) or (
+            name in (FIRST_FRAME, FRAME_STEP) and type(value) is int and value >= (name == FRAME_STEP)
+        )
     is_free = name == SCORE or name not in OWN_FIELDS  # the source, not the attribute, marks a model's shape
     return level == "region" and bool(name) and is_free and not ILLEGAL.search(name + text_of(value))
 
@@ -80,12 +84,17 @@ def _pictures(dataset: Dataset, shapes: Iterator[list[Shape]]) -> Element:
         image = SubElement(root, "image", about, width=width, height=height)
         for shape in own:
             write_shape(image, shape, _identity(shape) | built_in(shape))
+        others = list(map(fromstring, _fields(dataset, item).get(OTHER_SHAPES, ())))
+        image.extend(others)
+        _note_attributes(
+            (Shape("box", each.get("label", ""), fields=read_attributes(each)) for each in others), attributes
+        )
         for tag in _fields(dataset, item).get(TAGS, ()):
             SubElement(image, "tag", label=tag, source="manual", subset=split)
             tags[tag] = None
         _note_attributes(own, attributes)
     labels = _labels(project, dataset, attributes)
-    for tag in [tag for tag in tags if tag not in dataset.classes]:
+    for tag in [tag for tag in tags if tag not in attributes]:
         _add(SubElement(labels, "label"), name=tag, type="tag", attributes="")
     return root
 
@@ -97,8 +106,10 @@ def _identity(shape: Shape) -> dict[str, str]:
 def _labels(parent: Element, dataset: Dataset, attributes: _Attributes) -> Element:
     """CVAT drops the attributes that are not declared."""
     labels, categories = SubElement(parent, "labels"), (dataset.extra or {}).get("categories", {})
-    for name, points in zip(dataset.classes, point_names(dataset), strict=True):
-        points = [] if dataset.in_frames else points
+    named = {} if dataset.in_frames else dict(zip(dataset.classes, point_names(dataset), strict=True))
+    # The shapes that are no regions may have labels of their own.
+    for name in dict.fromkeys([*dataset.classes, *attributes]):
+        points = named.get(name, [])
         label = _add(SubElement(labels, "label"), name=name, type="skeleton" if points else "any")
         listed = SubElement(label, "attributes")
         for key, is_check_box in attributes[name].items():

@@ -12,12 +12,13 @@ import numpy as np
 
 from spanbox.core.arrays import objects
 from spanbox.core.dataset import UNNAMED_CLASS, Dataset, Items
-from spanbox.core.errors import SpanboxError, StrPath
+from spanbox.core.errors import Note, SpanboxError, StrPath, tally
 from spanbox.core.keypoints import Keypoints
 from spanbox.core.masks import Masks
 from spanbox.core.oriented_boxes import OrientedBoxes
 from spanbox.core.polygons import Polygons
 from spanbox.core.regions import Regions
+from spanbox.formats.drawings.losses import Loss, SetAside, Verbatim
 from spanbox.formats.drawings.shape import (
     CROWD,
     DIFFICULT,
@@ -40,6 +41,7 @@ from spanbox.io.files import file_start
 from spanbox.io.names import files_below
 
 ELLIPSES = "circles and ellipses, read as polygons"
+NO_REGION = "shapes of the kind `{}`, which is no region, left out"
 _YES = (True, "1", "true", "True", "yes")
 
 
@@ -76,13 +78,23 @@ class Drawings:
         self.categories: dict[str, dict[str, Any]] = {}  # the classes that the file declares, with COCO's fields
         self._objects: list[_Object] = []
         self._lone_points: list[tuple[int, Shape]] = []
-        self._cases: dict[str, list[object]] = defaultdict(list)
+        self._cases: dict[tuple[str, type[Note]], list[object]] = defaultdict(list)
+        self._verbatim: dict[int, Verbatim] = defaultdict(Verbatim)
 
     def count(self, text: str, *cases: object) -> None:
-        self._cases[text] += cases
+        self._cases[text, Note] += cases
 
-    def leave_out(self, kind: str, name: str) -> None:
-        self.count(f"shapes of the kind `{kind}`, which is no region, left out", name)
+    def lose(self, text: str, *cases: object) -> None:
+        """Count what people have labelled, and the data set will lack."""
+        self._cases[text, Loss] += cases
+
+    def set_aside(self, text: str, case: str, item: int, record: object, group: object) -> None:
+        """Count a picture's shape, and keep its `record`. One in a group is lost, since groups are numbered anew."""
+        if record is None or group is not None:
+            self.lose(text, case)
+        else:
+            self._cases[text, SetAside].append(case)
+            self._verbatim[item].append(record)
 
     @contextmanager
     def record(self, path: StrPath, where: int | str | None = None) -> Iterator[None]:
@@ -96,7 +108,7 @@ class Drawings:
         """A video's spans, or its shapes in any frames. Each is a region of its own."""
         for shape in shapes:
             if len(shape.numbers) == 2 and shape.numbers[0] == shape.numbers[1]:
-                self.count("point events, which have no length, left out", shape.label)
+                self.lose("point events, which have no length, left out", shape.label)
             else:
                 self._objects.append(_Object.of(item, [shape]).with_group())
 
@@ -132,12 +144,13 @@ class Drawings:
             own[rows[0]].add(point)
             if point.group != own[rows[0]].parts[0].group or point.group is None:
                 self.count("points in no group, read as keypoints of the only object around them", point.label)
-            self.count("fields of points, left out", *(name for name in point.fields if name != OCCLUDED))
+            self.lose("fields of points, left out", *(name for name in point.fields if name != OCCLUDED))
 
     def dataset(self, items: Items, sources: Sequence[StrPath], *, is_results: bool = False) -> Dataset:
         if self._objects:
-            lone = (point.label for _, point in self._lone_points)
-            self.count("shapes of the kind `point` that belong to no one object, left out", *lone)
+            text = "shapes of the kind `point` that belong to no one object, left out"
+            for item, point in self._lone_points:
+                self.set_aside(text, point.label, item, point.record, point.group)
         else:  # a set of nothing but points
             for item, point in self._lone_points:
                 self._objects.append(_Object.of(item, [point]))
@@ -154,8 +167,10 @@ class Drawings:
             frame, track = np.array([(first.frame, first.track) for first in firsts], np.int64).reshape(-1, 2).T
             regions = replace(regions, frame=frame, track=track)
         regions = self._with_fields(regions, sources[0], in_frames)
-        for text, cases in self._cases.items():
-            self.job.count(text, cases)
+        for (text, kind), cases in self._cases.items():
+            self.job.notes.extend(kind(**vars(note)) for note in tally(text, cases))
+        if self._verbatim:
+            items = replace(items, verbatim=objects(map(self._verbatim.get, range(len(items)))))
         categories = {name: fields for name, fields in self.categories.items() if fields}
         return Dataset(
             items,

@@ -43,6 +43,7 @@ class Shape:
     frame: int = 0
     track: int = NO_TRACK
     place: Place = ("", None)
+    record: object = None  # of a point, as its file has it, in case it turns out to be of no object
 
     @property
     def bounds(self) -> list[float]:

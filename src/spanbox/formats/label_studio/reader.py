@@ -13,7 +13,7 @@ from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError, require
 from spanbox.formats.dataset_manifest import is_of_detections
 from spanbox.formats.drawings.key_frames import interpolated
-from spanbox.formats.drawings.reading import ELLIPSES, Drawings, items_of, telling
+from spanbox.formats.drawings.reading import ELLIPSES, NO_REGION, Drawings, items_of, telling
 from spanbox.formats.drawings.shape import SCORE, Shape, ellipse, finite, mask, polygon, turned_about
 from spanbox.formats.drawings.videos import recording_id, with_pictures_measured
 from spanbox.formats.label_studio import brush
@@ -128,7 +128,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
                 else:
                     made = _in_picture(region, sizes[item], items.name[item], drawings)
                 if not made:
-                    drawings.leave_out(region.first.type or region.first.from_name, items.name[item])
+                    drawings.lose(NO_REGION.format(region.first.type or region.first.from_name), items.name[item])
                 score = next((s for s in (region.first.score, task.annotation.score) if s is not None), None)
                 for shape in made:
                     shape.fields, shape.place, shape.group = dict(region.fields), place, groups[number]
@@ -232,7 +232,7 @@ def _in_picture(region: _Region, size: Any, name: str, drawings: Drawings) -> li
         points = msgspec.convert(region.value[kind], list[tuple[float, float]], strict=False)
         return [polygon(label, in_pixels(finite(number for point in points for number in point)))]
     if kind == "radiusX":
-        drawings.count(ELLIPSES, name)
+        drawings.lose(ELLIPSES, name)
         x, y, radius_x, radius_y = in_pixels(region.numbers("x", "y", "radiusX", "radiusY"))
         return [
             ellipse(label, x, y, radius_x, radius_y, *region.numbers("rotation") if "rotation" in region.value else ())

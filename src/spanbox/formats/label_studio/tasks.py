@@ -113,14 +113,14 @@ def chosen(tasks: list[Task], path: Path, drawings: Drawings, *, predictions: bo
             drawings.count("predictions, which are no truth, left out", *[name] * len(task.predictions))
             drawings.count("cancelled annotations, left out", *(name for own in made if own.was_cancelled))
             listed = [own for own in made if not own.was_cancelled]
-        drawings.count("drafts, left out", *[name] * len(task.drafts))
+        drawings.lose("drafts, left out", *[name] * len(task.drafts))
         if not listed:
-            drawings.count(f"tasks without {'a prediction' if predictions else 'an annotation'}, left out", name)
+            drawings.lose(f"tasks without {'a prediction' if predictions else 'an annotation'}, left out", name)
             continue
         *others, best = sorted(listed, key=lambda own: (bool(own.ground_truth), own.updated_at or own.created_at or ""))
         if others:
             what = "predictions" if predictions else "annotations"
-            drawings.count(
+            drawings.lose(
                 f"other {what} of a task than its ground truth or else its latest, left out", *[name] * len(others)
             )
             kinds = (own.get("type", "result") for other in others for own in other.result or ())
