@@ -58,6 +58,8 @@ def test_a_sequence_comes_back_through_csv_with_its_very_lines():
     [
         "2,7,11,21,30,40,1,-1,-1,-1\n",
         "2, 7, 11, 21, 30, 40, -1, -1, -1, -1\r\n\r\n",
+        '"2","7","11","21","30","40"\n',
+        "2;7;11,0;21,0;30,0;40;1\n",
         "2.0 7.0 11.0 21.0 30.0 40.0",
         "2.000e+00,7.000e+00,1.1e1,21,30,40,1,\n",
         "2\t7\t11\t21\t30\t40\t1\t4.5\t5.5\t0\n",
@@ -124,6 +126,19 @@ def test_a_table_of_boxes_in_a_video_is_known_by_its_columns(text):
     data = load(write("t.csv", text))
     assert (data.frame.tolist(), data.regions.track.tolist()) == ([2], [7])
     assert data.regions.corners.tolist() == [[1, 2, 4, 6]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "tracks"),
+    [
+        ("car-7,bus,car-7,,7", [1, 2, 1, -1, 3]),
+        ("4.0,NaN,-1,04,0", [4, -1, -1, 4, 0]),
+        (f"{10**18},{10**18 + 1}", [1, 2]),
+    ],
+)
+def test_tracks_may_have_names(cells, tracks):
+    rows = "".join(f"{frame},{cell},1,2,3,4\n" for frame, cell in enumerate(cells.split(",")))
+    assert load(write("t.csv", f"frame,track,x,y,w,h\n{rows}")).regions.track.tolist() == tracks
 
 
 def test_a_table_of_images_passes_its_frames_on():

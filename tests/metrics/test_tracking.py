@@ -1,11 +1,12 @@
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 import pytest
 from inputs import needs, notes_of, read_json, write
 from videos import boxes_in_video
 
-from spanbox import SpanboxError, compare, evaluate
+from spanbox import SpanboxError, compare, evaluate, exposure
 
 SPELT_OUT = {
     "CLR_TP": "true_positives",
@@ -157,8 +158,31 @@ def test_a_file_named_for_another_sequence_is_refused():
         evaluate("MOT17-02", write("MOT17-09.txt", lines), protocol="mot")
 
 
-def test_frames_that_one_side_skips_without_saying_so_are_noted():
-    every, fifth = walk("every.csv", range(30)), walk("fifth.csv", range(0, 30, 5))
-    missed, false = evaluate(every, fifth, protocol="mot"), evaluate(fifth, every, protocol="mot")
-    assert missed.false_negatives == 24 and "the detections skip frames" in notes_of(missed)
-    assert false.false_positives == 24 and "the truth skips frames" in notes_of(false)
+def test_only_a_file_that_names_no_video_is_of_the_truths_only_one():
+    write("street/gt/gt.txt", lines := "1,1,11,21,30,40,1,-1,-1,-1\n")
+    bare = evaluate("street", write("a.csv", "frame,id,x,y,w,h\n0,1,10,20,30,40\n"), protocol="mot")
+    assert bare.hota == 1 and "a.csv names no video, and is taken to be of 'street'" in notes_of(bare)
+    write("park/det/det.txt", lines), write("park.csv", "video,frame,id,x,y,w,h\npark,0,1,10,20,30,40\n")
+    for other in ("park", "park.csv"):
+        for call in (partial(evaluate, "street", protocol="mot"), partial(exposure, truth="street", fps=10)):
+            with pytest.raises(SpanboxError, match="park"):
+                call(other)
+
+
+@pytest.mark.parametrize("protocol", ["mot", None])
+def test_frames_that_one_side_skips_without_saying_so_are_refused(protocol):
+    every, fifth = walk("every.csv", range(50)), walk("fifth.csv", range(0, 50, 5))
+    with pytest.raises(SpanboxError, match=r"fifth\.csv, .*one frame in 5 has boxes"):
+        evaluate(every, fifth, protocol=protocol)
+    with pytest.raises(SpanboxError, match=r"fifth\.csv, .*one frame in 5 has labels"):
+        evaluate(fifth, every, protocol=protocol)
+    evaluate(fifth, walk("same.csv", range(0, 50, 5)), protocol=protocol)
+
+
+@pytest.mark.parametrize(("rate", "missed"), [(2, 0), (10, 40)])
+def test_a_stated_rate_settles_whether_frames_were_skipped_or_empty(rate, missed):
+    rows = "".join(f"{frame},1,{5 * frame},9,40,40,10,{rate}\n" for frame in range(0, 50, 5))
+    fifth, every = write("fifth.csv", f"frame,id,x,y,w,h,fps,sample_rate\n{rows}"), walk("every.csv", range(50))
+    assert evaluate(every, fifth, protocol="mot").false_negatives == missed
+    if missed:
+        assert evaluate(fifth, every, protocol="mot").false_positives == missed

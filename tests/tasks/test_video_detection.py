@@ -276,10 +276,23 @@ def test_searching_a_video_with_a_cascade_needs_no_pytorch():
     assert ran.stdout == "True False\n", ran.stderr
 
 
-def test_a_result_file_of_some_frames_says_what_it_cannot_hold():
-    video = film("a.mp4", GLIDE, 20)
-    assert "which frames were skipped" in notes_of(spanbox.detect(SquareFinder(), video, "a.txt", track=True))
-    assert not spanbox.detect(SquareFinder(), video, "b.txt", track=True, every_frame=True).notes
+@pytest.mark.parametrize("output", ["a.txt", "tracks"])
+def test_a_result_file_has_every_frame_and_scores_as_the_table_does(output):
+    video = film("a.mp4", [square_at(2 * frame if 10 <= frame < 35 else None) for frame in range(50)], 25)
+    write("a/gt/gt.txt", "".join(f"{n + 1},1,{2 * n + 1},17,32,32,1,-1,-1,-1\n" for n in range(10, 35)))
+    (
+        spanbox.detect(SquareFinder(), video, output, track=True),
+        spanbox.detect(SquareFinder(), video, "a.csv", track=True),
+    )
+    assert spanbox.load(output).frame.tolist() == list(range(8, 33))
+    assert spanbox.evaluate("a", output, protocol="mot").idf1 == 23 / 25
+    assert spanbox.exposure(output, fps=25).rows[0].seconds == spanbox.exposure("a.csv").rows[0].seconds == 1
+
+
+def test_a_result_file_is_refused_for_the_plain_boxes_of_some_frames():
+    with pytest.raises(SpanboxError, match="which frames were skipped"):
+        spanbox.detect(SquareFinder(stop_after=0), film("a.mp4", GLIDE, 20), "a.txt")
+    assert len(spanbox.detect(SquareFinder(), "a.mp4", "a.txt", rate=np.inf)) == 40
 
 
 @needs("onnxruntime")

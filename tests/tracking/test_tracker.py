@@ -11,6 +11,8 @@ from videos import boxes_in_video, film, frames_by_track, scene
 import spanbox
 from spanbox import SpanboxError, track
 from spanbox.tracking.motion import USUAL_NOISE, Boxes, Chains, smoothed
+from spanbox.tracking.options import TrackOptions
+from spanbox.tracking.tracker import link_tracks
 
 
 def crossing(fps, step=1):
@@ -42,6 +44,23 @@ def test_flickers_and_weak_boxes_go_on_any_scale_of_scores(scale):
     rows += [(frame, -1, 0, 300, 10, 0.15) for frame in range(20)] + [(5, -1, 0, 200, 200, 0.9)]
     tracks = track(boxes_in_video([(*row[:5], scale(row[5])) for row in rows]))
     assert frames_by_track(tracks) == [list(range(20))] and np.allclose(tracks.regions.low, 10)
+
+
+@pytest.mark.parametrize("frames", [12, 200])
+@pytest.mark.parametrize("scale", [lambda s: s / (1 - s), lambda s: np.log(s / (1 - s)), lambda s: np.exp(20 * s)])
+def test_a_few_huge_scores_hide_no_track_and_clutter_makes_none(scale, frames):
+    random = np.random.default_rng(0)
+    rows = [(f, -1, 0, f, y, 1 - 10 ** -random.uniform(0.5, 5)) for f in range(frames) for y in (0, 100)]
+    rows += [(f, -1, 0, *random.uniform(200, 900, 2), random.uniform(0.01, 0.2)) for f in range(frames)]
+    tracks = track(boxes_in_video([(*row[:5], scale(row[5])) for row in rows]))
+    assert frames_by_track(tracks) == [list(range(frames))] * 2
+
+
+def test_filled_frames_reach_halfway_to_the_next_searched_one_but_not_past_a_cut_or_an_end():
+    detections = boxes_in_video([(frame, -1, 0, 10, 10) for frame in range(0, 41, 5)], frames=[44])
+    options = TrackOptions(every_frame=True)
+    assert frames_by_track(link_tracks(detections, options, {0: [1.7]})) == [list(range(17)), list(range(18, 44))]
+    assert np.allclose((tracks := link_tracks(detections, options)).regions.time, tracks.frame / 10)
 
 
 def test_a_video_with_only_weak_boxes_has_no_track_unless_the_user_says():
@@ -104,6 +123,11 @@ def test_times_alone_give_the_rate_and_a_wrong_one_is_refused():
     backwards = crossing(10)
     with pytest.raises(SpanboxError, match="do not rise"):
         track(replace(backwards, regions=replace(backwards.regions, time=9.0 - backwards.frame)))
+
+
+def test_frames_that_are_ages_apart_are_not_filled():
+    with pytest.raises(SpanboxError, match="too few to follow"):
+        track(boxes_in_video([(frame * 10**9, -1, 0, 0, 0) for frame in range(4)]), "t.txt")
 
 
 @pytest.mark.parametrize("rows", [[], [(0, -1, 0, 0, 0)]])

@@ -1,15 +1,14 @@
 """What aligning detections with their truth needs when their boxes are in the frames of videos."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from spanbox.core.arrays import Floats, Ints, distinct, pieces
 from spanbox.core.dataset import UNNAMED_CLASS, Dataset, Items
-from spanbox.core.errors import Note, SpanboxError, some, tally
+from spanbox.core.errors import Note, SpanboxError, some
 from spanbox.core.frames import (
     FRAME_LIMIT,
     FROM_0_ASSUMED,
@@ -20,17 +19,17 @@ from spanbox.core.frames import (
     usual_step,
 )
 from spanbox.data.rivals import Rivals
-from spanbox.io.files import bare_name
 
 _SAMPLE_FRAMES = 150
+_PATTERN = 8  # the frames with boxes that it takes to show that the frames between them were skipped
+_ALL_FRAMES = "If the others are truly empty, let `sample_rate` equal `fps`"
 _FROM_1 = "if the table counts from 1, name its column `frame (from 1)`"
 
 
 def with_implied_names(detections: Dataset, truth: Dataset) -> Dataset:
     """A file that names no video is of the truth's only one, and boxes without a class are of the only one too."""
-    is_named_as_file = detections.items.id.tolist() == [bare_name(detections.source or "")]
-    if is_named_as_file and len(truth.items) == 1 and not _is_other_sequence(str(detections.items.id[0]), truth):
-        detections = replace(detections, items=replace(detections.items, id=truth.items.id, name=truth.items.name))
+    if detections.is_unnamed and len(truth.items) == 1:
+        detections = _in_only_video(detections, truth)
     labels = distinct(truth.regions.label[~truth.regions.ignored])
     counted = [truth.classes[label] for label in labels]
     if counted == [UNNAMED_CLASS] and len(detections.classes) > 1:
@@ -45,11 +44,16 @@ def with_implied_names(detections: Dataset, truth: Dataset) -> Dataset:
     return replace(detections, classes=tuple(counted), class_ids=None, regions=regions)
 
 
-def _is_other_sequence(name: str, truth: Dataset) -> bool:
-    """`MOT17-09.txt` beside the sequence MOT17-02 does name a video."""
-    own = str(truth.items.id[0])
-    is_sibling = name != own and re.sub(r"\d", "0", name) == re.sub(r"\d", "0", own)
-    return is_sibling and not (Path(truth.source or "").is_file() and own == bare_name(truth.source or ""))
+def _in_only_video(detections: Dataset, truth: Dataset) -> Dataset:
+    """But `MOT17-09.txt` beside the sequence MOT17-02 does name a video."""
+    if len(detections.items) != 1:
+        return detections
+    name, own = str(detections.items.id[0]), str(truth.items.id[0])
+    if name != own and not truth.is_unnamed:
+        if re.sub(r"\d", "0", name) == re.sub(r"\d", "0", own):
+            return detections
+        detections = detections.noting([Note(f"{detections.source} names no video, and is taken to be of {own!r}")])
+    return replace(detections, items=replace(detections.items, id=truth.items.id, name=truth.items.name))
 
 
 def refuse_other_videos(detections: Dataset, truth: Dataset, item_of: Ints) -> None:
@@ -103,7 +107,7 @@ def _in_videos_of(truth: Dataset, detections: Dataset, item_of: Ints) -> Dataset
 def with_sample_rates(items: Items, detections: Dataset, rows: Ints) -> Items:
     """The truth's videos, with the rates at which the detections say that they were searched."""
     steps = stated_steps(detections.items)
-    if not (steps > 1).any():
+    if not steps.any():
         return items if items.sample_rate is None else replace(items, sample_rate=None)
     fps, rates = items.fps.copy(), np.zeros(len(items))
     for own, row in zip(np.flatnonzero(rows >= 0), rows[rows >= 0], strict=True):
@@ -129,8 +133,10 @@ def in_searched_frames(truth: Dataset, detectors: Sequence[Dataset]) -> Dataset:
     steps, *others = (stated_steps(detections.items).clip(1) for detections in detectors)
     if not all(np.allclose(steps, other, rtol=0.02) for other in others):
         raise SpanboxError("the detectors searched different frames; give all one --rate, or track with --every-frame")
+    for detections in detectors:
+        _refuse_unstated_gaps(truth, detections)
     if (steps == 1).all():
-        return truth.noting([note for own in detectors for note in _unstated_gaps(truth, own)])
+        return truth
     last = np.zeros(len(steps), np.int64)
     np.maximum.at(last, truth.regions.item, truth.frame)
     searched = []
@@ -144,18 +150,25 @@ def in_searched_frames(truth: Dataset, detectors: Sequence[Dataset]) -> Dataset:
     return kept.noting([Note("true boxes in frames that the detector skipped, left out", skipped)] * bool(skipped))
 
 
-def _unstated_gaps(truth: Dataset, detections: Dataset) -> Iterator[Note]:
-    """Nothing tells frames that were skipped from empty ones, but boxes in every fifth frame alone suggest it."""
-    true, found = (_usual_steps(side) for side in (truth, detections))
-    skipped = "videos in which the detections skip frames, which count as missed; see --every-frame or `sample_rate`"
-    yield from tally(skipped, truth.items.id[(true == 1) & (found > 1)])
-    unlabelled = "videos in which the truth skips frames, whose detections count as false"
-    yield from tally(unlabelled, truth.items.id[(true > 1) & (found == 1)])
+def _refuse_unstated_gaps(truth: Dataset, detections: Dataset) -> None:
+    """Nothing tells a frame that was skipped from an empty one, but boxes in every fifth frame alone do."""
+    true_steps, found_steps = stated_steps(truth.items), stated_steps(detections.items)
+    for item, (true, found) in enumerate(zip(_by_video([truth]), _by_video([detections]), strict=True)):
+        if not len(true):
+            continue
+        video, true_step = f"video {truth.items.id[item]}", true_steps[item] or _evident_step(true)
+        within = found[(true[0] < found) & (found < true[-1])]
+        if true_step > 1 and 4 * len(np.setdiff1d(within, searched_frames(true, true_step))) > len(within):
+            cause = f"only one frame in {true_step:.3g} has labels, so detections in the others would count as false"
+            raise SpanboxError(f"{cause}; keep those of the labelled frames. {_ALL_FRAMES}", truth.source, video)
+        if not found_steps[item] and (step := _evident_step(found)) > 1.25 * true_step:
+            cause = f"only one frame in {step:.3g} has boxes, so the labels in the others would count as missed"
+            hint = "give a table with `fps` and `sample_rate`, or fill the frames with `track --every-frame`"
+            raise SpanboxError(f"{cause}; {hint}. {_ALL_FRAMES}", detections.source, video)
 
 
-def _usual_steps(dataset: Dataset) -> Floats:
-    """For each video; 0 for one without boxes."""
-    return np.array([usual_step(frames) if len(frames) else 0 for frames in _by_video([dataset])])
+def _evident_step(frames: Ints) -> float:
+    return usual_step(frames) if len(frames) >= _PATTERN else 1.0
 
 
 def _by_video(datasets: Sequence[Dataset]) -> list[Ints]:

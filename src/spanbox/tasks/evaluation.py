@@ -79,7 +79,7 @@ def evaluate(
     time_unit: str | None = None,
     skip_bad: bool = False,
     progress: Progress = silent,
-) -> Scores | TrackScores:
+) -> "Scores | TrackScores":  # noqa: UP037  # `help` would fail on a name that is not imported
     """Score the detections `found` against their `truth`, each a data set or a path in any format.
 
     `matches=True` adds the table `Matches`, and a path also writes it as CSV. `html` is a page to write.

@@ -12,7 +12,7 @@ import numpy as np
 from spanbox.core.arrays import grouped, objects, pieces
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, StrPath, require, some
-from spanbox.core.frames import rates_by_times, stated_steps
+from spanbox.core.frames import rates_by_times
 from spanbox.core.options import with_help_of
 from spanbox.core.regions import checked
 from spanbox.data.output_checks import claimed_for
@@ -52,12 +52,21 @@ def track(
 
     `fps` is the rate of the numbered frames. `output` is a `.csv` file, or MOTChallenge's `.txt` file or folder.
     """
-    options = TrackOptions.among(locals())
+    options = for_output(TrackOptions.among(locals()), output)
     reading = ReadOptions(columns=columns, skip_bad=skip_bad, progress=progress)
     dataset = read_boxes(detections, reading, format, fps, videos)
     with track_writer(dataset, output, force=force) as write:
         dataset, footage = watched(dataset, progress)
         return write(linked_within_shots(dataset, footage, options, progress))
+
+
+def is_mot_output(output: StrPath | None) -> bool:
+    return output is not None and kind_of(output) != ".csv"
+
+
+def for_output(options: TrackOptions, output: StrPath | None) -> TrackOptions:
+    """MOTChallenge's files cannot say that a frame was skipped, so any tool would score its objects as missed."""
+    return replace(options, every_frame=True) if is_mot_output(output) else options
 
 
 @contextmanager
@@ -77,7 +86,7 @@ def track_writer(
             with output_folder(output) as folder:
                 write_results(tracks, folder)
                 write_manifest(folder, Manifest(VERSION, "mot", pixels=False))
-        return tracks if kind_of(output) == ".csv" else tracks.noting(list(_lost_in_mot_files(tracks)))
+        return tracks.noting(_lost_in_mot_files(tracks)) if is_mot_output(output) else tracks
 
     with claimed_for(dataset, output, *inputs, force=force, folder=to_folder):
         yield write
@@ -87,9 +96,6 @@ def _lost_in_mot_files(tracks: Dataset) -> Iterator[Note]:
     if len(tracks.classes) > 1 and not all(map(str.isdecimal, tracks.classes)):
         classes = some(tracks.classes)
         yield Note(f"MOTChallenge's files number the classes {classes} from 1; a .csv file keeps their names")
-    if (stated_steps(tracks.items) > 1).any():
-        loss = "MOTChallenge's files do not say which frames were skipped, so `eval` counts those as missed"
-        yield Note(f"{loss}; write a .csv file, or track with --every-frame")
 
 
 def read_boxes(

@@ -22,7 +22,7 @@ from spanbox.media.cuts import cuts_among
 from spanbox.media.footage import Footage, open_footage
 from spanbox.runtime.digests import content_digest, digest, stamps
 from spanbox.runtime.workers import in_threads
-from spanbox.tasks.tracking import track_writer, with_stamps
+from spanbox.tasks.tracking import for_output, is_mot_output, track_writer, with_stamps
 from spanbox.tracking.options import TrackOptions
 from spanbox.tracking.tracker import faintest_scores, link_tracks
 
@@ -73,10 +73,14 @@ def detect_in_videos(
     ):
         footage, faults = _opened(videos.items, job)
         skip_or_refuse(_BAD, list(faults.values()), None, job.skip_bad and bool(footage))
+        frames = {row: video.timeline.sampled(job.rate) for row, video in footage.items()}
+        if is_mot_output(output) and not job.tracking:
+            are_all = all(len(frames[row]) == video.timeline.frames for row, video in footage.items())
+            cause = "MOTChallenge's files cannot say which frames were skipped"
+            require(are_all, f"{cause}; write a .csv file, add --track, or search every frame with --rate inf")
         floors = job.floors(videos.classes)
         log = _log_for(output, job, floors, footage)
         with log.kept_until_done():
-            frames = {row: video.timeline.sampled(job.rate) for row, video in footage.items()}
             faults |= _search(job, footage, frames, floors, log, len(videos.items))
             rows = [row for row in footage if row not in faults]
             notes = skip_or_refuse(_BAD, list(faults.values()), None, job.skip_bad and bool(rows))
@@ -87,9 +91,13 @@ def detect_in_videos(
             found = replace(found, items=replace(found.items, sample_rate=found.items.fps.clip(max=job.rate)))
             if job.tracking:
                 changes = log.changes(len(videos.items))
-                cuts = [cuts_among(footage[row].timeline.starts[frames[row]], changes[row]) for row in rows]
+                cuts = [
+                    cuts_among(footage[row].timeline.starts[_first_stood_for(frames[row])], changes[row])
+                    for row in rows
+                ]
                 thresholds = None if job.thresholds is None else job.thresholds.for_classes(found.classes)
-                found = link_tracks(found, job.tracking, dict(enumerate(cuts)), job.options.progress, thresholds)
+                options = for_output(job.tracking, output)
+                found = link_tracks(found, options, dict(enumerate(cuts)), job.options.progress, thresholds)
             found = found.noting(tally("videos without boxes", found.items.name[found.regions_per_item() == 0]))
             if draw is not None:  # first, so that the same command can resume until all is written
                 from spanbox.report.annotated_videos import save_drawn_videos
@@ -97,6 +105,11 @@ def detect_in_videos(
                 shown = found if job.tracking else found.keep_regions(job.drawn.keeps(found.classes, found.regions))
                 save_drawn_videos(shown, readable, draw, to_file, job.options.progress)
             return replace(write(found), sources=(), format="")  # those were the videos'
+
+
+def _first_stood_for(searched: Ints) -> Ints:
+    """A cut between two searched frames is taken to lie midway."""
+    return searched - (np.diff(searched, prepend=searched[0] - 1) - 1) // 2
 
 
 def _refuse_read_back(videos: Dataset, *outputs: StrPath | None) -> None:

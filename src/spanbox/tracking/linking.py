@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Mask
+from spanbox.core.arrays import Array, Floats, Ints, Mask
 from spanbox.core.assignment import best_pairs
 from spanbox.core.jit import inlined, kernel
 from spanbox.tracking.motion import VALUE, VARIANCE, Boxes, Chains, Noise, advanced, predicted, started, state_at, store
@@ -20,6 +20,7 @@ _DEGREES_OF_FREEDOM = 12  # real errors have heavier tails than a normal distrib
 _HOPELESS = 60  # a squared distance in standard deviations
 _STRAY = -0.8  # the prior of a lone weak box. There may be very many, and they bridge no gap.
 _OPEN_MIND = 1e4  # times the variance of an unknown velocity
+_NO_LINKS: list[Array] = [np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)]
 
 
 class Round(NamedTuple):
@@ -49,15 +50,20 @@ def linked(boxes: Boxes, rounds: Sequence[Round]) -> tuple[Chains, Ints]:
     lead, prior = np.empty((2, count))
     end, beginning = np.empty((2, count, 4, 5))
     chains = _Linked(following, preceding, np.ones(count, bool), last, label, lead, prior, end, beginning)
-    described_with = rounds[0].noise
+    described_with, links, last_gap = rounds[0].noise, _NO_LINKS, -1.0
     for gap, margin, noise in rounds:
         chains.is_stale[:] |= noise is not described_with
-        firsts, described_with = np.flatnonzero(preceding < 0), noise
+        is_new = chains.is_stale | (gap != last_gap)
+        firsts, described_with, last_gap = np.flatnonzero(preceding < 0), noise, gap
         _describe(boxes, chains, firsts, noise, classes)
         firsts = firsts[prior[firsts] > _STRAY] if gap else firsts
-        earlier, later, gain = _likely_links(boxes, chains, firsts, noise, float(gap))
+        # Between two chains that are as they were, the last round's odds hold.
+        is_same = (preceding < 0) & ~is_new
+        hold = is_same[links[0]] & is_same[links[1]]
+        new = _likely_links(boxes, chains, firsts, is_new[firsts], noise, float(gap))
+        earlier, later, gain = links = [np.concatenate([old[hold], own]) for old, own in zip(links, new, strict=True)]
         chosen = _clear_winners(earlier, later, gain, margin) if margin else best_pairs(earlier, later, gain)
-        earlier, later = firsts[earlier[chosen]], firsts[later[chosen]]
+        earlier, later = earlier[chosen], later[chosen]
         following[last[earlier]], preceding[later] = later, last[earlier]
         chains.is_stale[earlier] = True
     firsts = np.flatnonzero(preceding < 0)
@@ -113,8 +119,10 @@ def _filter(boxes: Boxes, row: int, onward: Ints, noise: Noise, speed: float, st
 
 
 @kernel
-def _likely_links(boxes: Boxes, chains: _Linked, firsts: Ints, noise: Noise, gap: float) -> tuple[Ints, Ints, Floats]:
-    """Pairs of chains, by their place in `firsts`, that are likelier one object than two; and those log odds."""
+def _likely_links(
+    boxes: Boxes, chains: _Linked, firsts: Ints, is_new: Mask, noise: Noise, gap: float
+) -> tuple[Ints, Ints, Floats]:
+    """Pairs of the chains at `firsts`, one of them new, that are likelier one object than two; and those log odds."""
     earlier, later, gains = [0][:0], [0][:0], [0.0][:0]
     time, shot = boxes.time[firsts], boxes.shot[firsts]
     x, x_unit = chains.beginning[:, 0, VALUE][firsts], boxes.units[:, 0][firsts]
@@ -137,14 +145,16 @@ def _likely_links(boxes: Boxes, chains: _Linked, firsts: Ints, noise: Noise, gap
             seconds = time[other] - ended
             if seconds > longest or shot[other] != own_shot:
                 break
+            if not (is_new[one] or is_new[other]):
+                continue
             unit = (own_unit + x_unit[other]) / 2
             ahead = predicted(end, seconds, wander * unit, drift * unit)  # x alone rules out most pairs
             if seconds <= 0 or (x[other] - ahead[VALUE]) ** 2 > _HOPELESS * (ahead[VARIANCE] + x_variance[other]):
                 continue
             gain = _log_odds(boxes, chains, a, firsts[other], seconds, noise)
             if gain > 0:
-                earlier.append(one)
-                later.append(other)
+                earlier.append(a)
+                later.append(firsts[other])
                 gains.append(gain)
     return np.array(earlier), np.array(later), np.array(gains)
 

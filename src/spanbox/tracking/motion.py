@@ -43,6 +43,9 @@ class Boxes(NamedTuple):
     shot: Ints  # how many cuts came before
     step: float  # seconds from one searched frame to the next
 
+    def take(self, rows: Ints) -> Boxes:
+        return self._make([*(column[rows] for column in self[:-1]), self.step])
+
 
 class Chains(NamedTuple):
     """Rows of boxes in the order of their chains, and within each by time."""

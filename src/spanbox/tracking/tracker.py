@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,30 @@ from spanbox.tracking.calibration import measured_noise, steadied
 from spanbox.tracking.linking import Round, linked
 from spanbox.tracking.motion import USUAL_NOISE, Boxes, Chains, Noise, coordinates, corners, smoothed
 from spanbox.tracking.options import TrackOptions
+from spanbox.tracking.strength import FAINT, STRONG, against, strengths
 
-_STRONG = 1 / 3  # the strength that a track must reach
-_FAINT = 0.1  # weaker boxes are not even linked
 _SAME_BOX = 0.8  # the IoU from which two boxes are one object, whatever their classes
 _FIRST_GAP = 0.3  # seconds that the tracks bridge from which the noise is measured
 _CLEAR = 2.6  # the log odds by which a link must beat its rivals in the first rounds
+_SPARSEST = 10_000  # frames from one searched frame to the next
 _ROUNDING = 1e-4  # of times in a table
 _NO_TRACKS = Regions.empty(2, score=[], frame=[], time=[], track=[])
+
+
+class _Clock(NamedTuple):
+    """The time of a video's frames, going by those that have boxes."""
+
+    frames: Ints
+    stamps: Floats
+    fps: float
+    cuts: Floats
+
+    def seconds(self, frame: Ints) -> Floats:
+        beyond = frame - frame.clip(self.frames[0], self.frames[-1])
+        return np.asarray(np.interp(frame, self.frames, self.stamps) + beyond / self.fps)
+
+    def shots(self, frame: Ints) -> Ints:
+        return np.searchsorted(self.cuts, self.seconds(frame) + _ROUNDING)
 
 
 def link_tracks(
@@ -46,14 +63,15 @@ def link_tracks(
     order = np.argsort(keys, kind="stable")
     regions = Regions(given.item, given.label, given.low, given.high, score, frame=given.frame, time=time)[order]
     if thresholds is None:
-        zero, top = _score_scale(score[order], keys[order], options.min_score)
-        tops = np.full(len(detections.classes), top)
+        strength = strengths(regions, np.cumsum(np.diff(keys[order], prepend=-1) > 0), options.min_score)
     else:
-        zero, tops = 0, thresholds.clip(1e-9) / _STRONG * (1 - 1e-12)
+        strength = against(score[order], thresholds.clip(1e-9)[regions.label])
     is_stated = thresholds is not None or options.min_score is not None
 
     parts, fps, steps = [_NO_TRACKS], items.fps.copy(), stated_steps(items)
-    for item, own in tracked(enumerate(pieces(*regions.by_item(len(items)))), len(items), "Tracking", progress):
+    starts = offsets(detections.regions_per_item())
+    videos = zip(pieces(regions, starts), pieces(strength, starts), strict=True)
+    for item, (own, own_strength) in tracked(enumerate(videos), len(items), "Tracking", progress):
         frames, first, position = np.unique(np.asarray(own.frame), return_index=True, return_inverse=True)
         stamps = np.asarray(own.time)[first]
         if len(backwards := frames[1:][np.diff(stamps) <= 0]):
@@ -62,23 +80,28 @@ def link_tracks(
         if not fps[item] and len(frames) > 1:
             fps[item] = round((frames[-1] - frames[0]) / (stamps[-1] - stamps[0]), 3)
         step = steps[item] = steps[item] or usual_step(frames)
-        strength = ((np.asarray(own.score) - zero) / (tops[own.label] - zero)).clip(max=1)
-        if not len(rows := _usable(own, position, strength)) or not fps[item]:
+        if step > _SPARSEST:
+            cause = f"only one frame in {step:.3g} was searched, which is too few to follow anything"
+            raise SpanboxError(cause, detections.source, f"video {items.id[item]}")
+        if not len(rows := _usable(own, position, own_strength)) or not fps[item]:
             continue
         own, seconds = own[rows], stamps[position[rows]]
-        shot = np.searchsorted(np.sort((cuts or {}).get(item, [])), seconds + _ROUNDING)
-        boxes = Boxes(*coordinates(own.low, own.high), seconds, own.label, strength[rows], shot, step / fps[item])
+        clock = _Clock(frames, stamps, fps[item], np.sort((cuts or {}).get(item, [])))
+        shot = clock.shots(np.asarray(own.frame))
+        boxes = Boxes(*coordinates(own.low, own.high), seconds, own.label, own_strength[rows], shot, step / fps[item])
         longest = 10 * (options.max_gap * fps[item] + step)  # no track bridges more, even where the rate varies
         wanted = searched_frames(frames, 1 if options.every_frame else step, longest)
         found = _tracks(own, boxes, wanted, options, is_stated)
-        parts.append(replace(found, time=np.interp(np.asarray(found.frame), frames, stamps).round(6)))
+        if options.every_frame and step > 1 and len(found):
+            found = _with_margins(found, step, int(items.frames[item] or frames[-1] + 1), clock)
+        parts.append(replace(found, time=clock.seconds(np.asarray(found.frame)).round(6)))
 
     is_sampled = (steps > 1) & (not options.every_frame)
     items = replace(items, fps=fps, sample_rate=(is_sampled * fps / steps).round(6) if is_sampled.any() else None)
-    notes, needed = [], zero + _STRONG * (tops - zero)
-    if weak := np.count_nonzero(score < needed[given.label]):
-        limit = f"{needed[0]:.3g} (--min-score)" if thresholds is None else "their threshold"
-        notes.append(Note(f"boxes that score under {limit}, kept only within a track", int(weak)))
+    notes = []
+    if len(weak := score[order][strength < STRONG]):
+        limit = f"{weak.max():.3g} or less (--min-score)" if thresholds is None else "under their threshold"
+        notes.append(Note(f"boxes that score {limit}, kept only within a track", len(weak)))
     if given.extra is not None or any(getattr(given, shape) for shape in SHAPES):
         notes.append(Note("a track has only boxes, so the detections' shapes and other fields are left out"))
     return replace(detections, items=items, regions=Regions.join(parts), unaligned=None).noting(notes)
@@ -86,28 +109,12 @@ def link_tracks(
 
 def faintest_scores(thresholds: Floats) -> Floats:
     """Boxes that score less are of no use to tracks that must reach these `thresholds`."""
-    return thresholds * _FAINT / _STRONG
-
-
-def _score_scale(score: Floats, frame: Ints, min_score: float | None) -> tuple[float, float]:
-    """The scores that stand for no strength and for all of it. The boxes are in the order of their frames."""
-    zero = float(score.min(initial=0))
-    if min_score is not None:
-        zero = zero if zero < min_score else min_score - 1
-        return zero, zero + (min_score - zero) / _STRONG * (1 - 1e-12)
-    if not len(score):
-        return 0, 1
-    best_in_frame = np.maximum.reduceat(score, np.flatnonzero(np.diff(frame, prepend=-1)))
-    top = float(np.quantile(best_in_frame, 0.99))
-    if top == zero:  # the scores say nothing
-        return top - 1, top
-    # Probabilities that are all low mean a video without objects, and not a modest detector.
-    return zero, max(top, 0.6) if zero == 0 and score.max() <= 1 else top
+    return thresholds * FAINT / STRONG
 
 
 def _usable(regions: Regions, frame: Ints, strength: Floats) -> Ints:
     """The rows that have a size and some strength, and repeat no better box of their frame."""
-    rows = np.flatnonzero((strength >= _FAINT) & (regions.size > 0).all(1))
+    rows = np.flatnonzero((strength >= FAINT) & (regions.size > 0).all(1))
     own = replace(regions, item=frame)[rows]
     pairs, score = overlapping_pairs(own, own, floor=_SAME_BOX), np.asarray(own.score)
     return np.delete(rows, pairs.query[score[pairs.query] < score[pairs.target]])
@@ -116,10 +123,11 @@ def _usable(regions: Regions, frame: Ints, strength: Floats) -> Ints:
 def _calibrated(boxes: Boxes) -> tuple[Boxes, Noise, Noise]:
     """The boxes to link, which are less the camera's motion if that calms them; their noise; and that of the given."""
     chosen, noise = boxes, USUAL_NOISE
+    rows = np.flatnonzero(boxes.strength >= min(STRONG, boxes.strength.max()))  # clutter would only cost time
     for _ in range(2):
-        chains, _ = linked(
-            chosen, [Round(0, _CLEAR, noise), Round(_FIRST_GAP, _CLEAR / 2, noise), Round(_FIRST_GAP, 0, noise)]
-        )
+        rounds = [Round(0, _CLEAR, noise), Round(_FIRST_GAP, _CLEAR / 2, noise), Round(_FIRST_GAP, 0, noise)]
+        chains, _ = linked(chosen.take(rows), rounds)
+        chains = chains._replace(rows=rows[chains.rows])
         calmed = steadied(boxes, chains)
         plain, calm = measured_noise(boxes, chains), measured_noise(calmed, chains)
         chosen, found = (calmed, calm) if _unrest(calm) < _unrest(plain) else (boxes, plain)
@@ -166,15 +174,30 @@ def _tracks(regions: Regions, boxes: Boxes, frames: Ints, options: TrackOptions,
     return tracks[np.argsort(frame, kind="stable")]
 
 
+def _with_margins(tracks: Regions, step: float, length: int, clock: _Clock) -> Regions:
+    """A searched frame stands for the nearer half of the skipped ones, so each track's end boxes are held there."""
+    frame, track, skipped = np.asarray(tracks.frame), np.asarray(tracks.track), round(step) - 1
+    firsts = np.unique(track, return_index=True)[1]
+    lasts = len(track) - 1 - np.unique(track[::-1], return_index=True)[1]
+    before, left = np.minimum(frame[firsts], skipped // 2), length - 1 - frame[lasts]
+    after = np.where(left <= skipped, left, skipped - skipped // 2)  # no searched frame follows the last
+    counts = np.concatenate([before, after])
+    rows = np.concatenate([firsts, lasts]).repeat(counts)
+    held = ranges(np.concatenate([frame[firsts] - before, frame[lasts] + 1]), counts)
+    margins = replace(tracks[rows], frame=held)[clock.shots(held) == clock.shots(frame[rows])]
+    whole = Regions.join([tracks, margins])
+    return whole[np.lexsort((np.asarray(whole.track), np.asarray(whole.frame)))]
+
+
 def _without_flickers(boxes: Boxes, chains: Chains, min_length: float, has_min_score: bool) -> Chains:
     """The chains from their first strong box to their last, if they are seen for long enough."""
     owner, strength = chains.owner, boxes.strength[chains.rows]
-    strong_so_far = offsets(strength >= _STRONG)
+    strong_so_far = offsets(strength >= STRONG)
     starts = offsets(np.bincount(owner))
     after_first = strong_so_far[1:] > strong_so_far[starts[owner]]
     before_last = strong_so_far[:-1] < strong_so_far[starts[owner + 1]]
     inside: Mask = after_first & before_last
-    weight = strength >= _STRONG if has_min_score else strength**2
+    weight = strength >= STRONG if has_min_score else strength**2
     seconds = np.bincount(owner, inside * weight) * boxes.step
     kept = inside & (seconds >= min_length - 1e-9)[owner]
     return Chains(chains.rows[kept], owner[kept])

@@ -9,7 +9,7 @@ import numpy as np
 
 from spanbox.core.arrays import Floats, Ints
 from spanbox.core.dataset import UNNAMED_CLASS
-from spanbox.core.errors import Note, SpanboxError
+from spanbox.core.errors import Note, SpanboxError, tally
 from spanbox.core.frames import FRAME_LIMIT, FROM_0_ASSUMED, rates_by_times
 from spanbox.core.regions import NO_TRACK
 from spanbox.io.files import bare_name
@@ -23,6 +23,8 @@ SPELLINGS = {
     "sample rate": ("samplerate",),
 }
 _STATED_FIRST = re.compile(r"(?i)from\W*([01])|([01])\W*(?:based|indexed)")
+_WHOLE = re.compile(r"(\d{1,15})(?:[.,]0*)?")  # a column with gaps comes out of pandas as decimals
+_NO_TRACK = re.compile(r"(?i)-[\d.,e+]*|nan|n/?a|none|null|")
 _SLOWEST = 4  # seconds a frame. In milliseconds, that is 250 frames a second.
 
 
@@ -79,7 +81,7 @@ def frame_columns(sheet: Sheet, item: Ints, videos: dict[str, Any], notes: list[
     sheet.refuse(frame >= length, f"the frame is past the video's end; frames count from {first}")
     if time is not None and "time" not in sheet.units:
         _refuse_other_unit(sheet, item, frame, time, videos["fps"])
-    return {"frame": np.where(sheet.bad, 0, frame), "time": time, "track": _tracks(sheet)}
+    return {"frame": np.where(sheet.bad, 0, frame), "time": time, "track": _tracks(sheet, notes)}
 
 
 def _first_frame(
@@ -112,7 +114,13 @@ def _refuse_other_unit(sheet: Sheet, item: Ints, frame: Floats, time: Floats, fp
         raise SpanboxError(f"{cause}; name the column `{heading} (ms)` or `{heading} (s)`", sheet.path)
 
 
-def _tracks(sheet: Sheet) -> Floats | None:
-    track = sheet.numbers("track", NO_TRACK).clip(NO_TRACK)
-    sheet.refuse((track != np.rint(track)) | (track > 2**53), "the track must be a whole number")
+def _tracks(sheet: Sheet, notes: list[Note]) -> Floats | None:
+    """Ids that are not all whole numbers are names, and are numbered in the order of their first rows."""
+    cells = sheet.text("track", required=False)
+    ids = [cell for cell in dict.fromkeys(cells) if not _NO_TRACK.fullmatch(cell)]
+    wholes = {cell: int(whole[1]) for cell in ids if (whole := _WHOLE.fullmatch(cell))}
+    if len(wholes) < len(ids):
+        wholes = {name: number for number, name in enumerate(ids, 1)}
+        notes += tally("tracks with names, numbered from 1 in this order", ids)
+    track = np.array([wholes.get(cell, NO_TRACK) for cell in cells], np.float64)
     return np.where(sheet.bad, NO_TRACK, track) if (track != NO_TRACK).any() else None

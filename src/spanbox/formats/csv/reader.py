@@ -106,6 +106,7 @@ def read(path: Path, job: ReadJob) -> Dataset:
     assert columns is not None
     axes = len(columns) // 2
     in_frames = axes == 2 and in_videos.is_in_frames(whole)
+    is_unnamed = "file" not in whole
     whole = _with_splits_and_units(in_videos.with_defaults(whole) if in_frames else in_videos.as_other_fields(whole))
     whole, class_numbers = _with_class_names(whole)
     if "class" not in whole and (axes == 2 or not job.detections) and not job.unnamed:
@@ -171,7 +172,9 @@ def read(path: Path, job: ReadJob) -> Dataset:
     regions = job.usable(regions, sheet.place, sheet.bad | whole.bad[filled])
     items, sources = Items.of(names, axes, **known), (str(path),)
     class_ids = tuple(class_numbers[name] for name in classes) if set(classes) <= class_numbers.keys() else None
-    dataset = Dataset(items, classes, regions, class_ids or None, "csv", sources=sources, unit=unit)
+    dataset = Dataset(
+        items, classes, regions, class_ids or None, "csv", sources=sources, unit=unit, is_unnamed=is_unnamed
+    )
     dataset = dataset.keep_classes(objects(classes) != "")  # of bad rows
     return replace(dataset, unaligned=unaligned) if job.detections else dataset
 

@@ -36,9 +36,16 @@ class Sequence:
         return next((place / name for place in places if (place / name).is_file()), None)
 
 
+def unsheeted(text: bytes) -> bytes:
+    """Less what a spreadsheet does to it: quotes, or semicolons between numbers with decimal commas."""
+    text = text.translate(bytes.maketrans(b";,", b",.")) if re.match(rb"[^,\r\n]*;", text) else text
+    return re.sub(rb'"([^",]*)"', rb"\1", text) if b'"' in text else text
+
+
 def recognise(start: bytes, path: Path) -> bool:
     if kind_of(path) == ".txt" and bare_name(path) == path.absolute().parent.name in ("gt", "det"):
         return True
+    start = unsheeted(start)
     if header := _HEADER.match(start):
         start = start[header.end() :]
     spaced = _WITH_SPACES.match(start)

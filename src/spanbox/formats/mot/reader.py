@@ -14,7 +14,7 @@ from spanbox.core.dataset import UNNAMED_CLASS, Dataset, Items, Unaligned
 from spanbox.core.errors import Note, Place, SpanboxError, some
 from spanbox.core.frames import FRAME_LIMIT
 from spanbox.core.regions import NO_TRACK, Regions
-from spanbox.formats.mot.layout import CLASS_LIST, INFO, read_info, sequences_in
+from spanbox.formats.mot.layout import CLASS_LIST, INFO, read_info, sequences_in, unsheeted
 from spanbox.formats.records import CLASS_LIMIT, ReadJob, flags
 from spanbox.io.class_list import read_class_list
 from spanbox.io.files import read_utf8
@@ -76,13 +76,14 @@ def read(path: Path, job: ReadJob) -> Dataset:
         known["path"] = locate(names, path, job.media, videos=True)
     items = Items.of(names, 2, kind="video", **known)
     sources = tuple(str(file) for file in (*(s.file for s in sequences), *infos, *class_lists) if file)
-    dataset = Dataset(items, classes, regions, class_ids, "mot", sources=sources)
+    is_unnamed = path.is_file() and not sequences[0].folder
+    dataset = Dataset(items, classes, regions, class_ids, "mot", sources=sources, is_unnamed=is_unnamed)
     return replace(dataset, unaligned=Unaligned("xywh", offset=-1)) if job.detections else dataset
 
 
 def _read_table(file: Path, job: ReadJob) -> tuple[Floats, Ints]:
     """Ten numbers for each good line, and the number of that line."""
-    data = read_utf8(file)
+    data = unsheeted(read_utf8(file))
     table, rows, counts = _numbers(data.replace(b"\r\n", b"\n").translate(_AS_SPACES_AND_LINES))
     among = partial(job.bad.among, place=lambda row: (file, int(rows[row]) + 1))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbox.core.arrays import Ints, grouped, offsets
+from spanbox.core.arrays import Ints, grouped, offsets, pieces
 from spanbox.core.dataset import SPLIT_ROLES, UNNAMED_CLASS, Dataset, split_role
 from spanbox.core.errors import Note, SpanboxError, StrPath, tally
 from spanbox.core.regions import NO_TRACK
@@ -101,4 +101,4 @@ def _texts(dataset: Dataset, class_numbers: Ints) -> list[bytes]:
         blocks = (rows[start : start + _LINES_AT_ONCE] for start in range(0, len(rows), _LINES_AT_ONCE))
         return "".join(line * len(block) % tuple(block.ravel().tolist()) for block in blocks).encode()
 
-    return [text(rows) for rows in np.split(table, offsets(dataset.regions_per_item())[1:-1])]
+    return [text(rows) for rows in pieces(table, offsets(dataset.regions_per_item()))]
