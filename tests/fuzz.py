@@ -20,12 +20,15 @@ def fuzz(name, seconds):
     import atheris
 
     packages = ["spanbox.io", "spanbox.formats"]
-    with atheris.instrument_imports(include=[*packages, "spanbox.boost.vec_file", "spanbox.boost.bin_file"]):
+    modules = ["spanbox.boost.vec_file", "spanbox.boost.bin_file", "spanbox.data.decisions"]
+    with atheris.instrument_imports(include=[*packages, *modules]):
         import spanbox
 
         for package in packages:
             for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
                 importlib.import_module(module.name)
+        for name_of_module in modules:
+            importlib.import_module(name_of_module)
     import parsers
 
     (corpus := WORK / name.replace("/", "-") / "corpus").mkdir(parents=True, exist_ok=True)

@@ -74,6 +74,13 @@ SAMPLES = {
     "audacity.txt": "0.5\t2.5\tx\n\\\t100.0\t900.0\n3\t3\ty\n",
     "boris.csv": "Observation id,Source,Time offset (s),Media duration (s),FPS,Behavior,Behavior type,Time\n"
     "o,player #1:a.mp4;b.mp4,0,9;9,25;25,x,START,10\no,player #1:a.mp4;b.mp4,0,9;9,25;25,x,STOP,12\n",
+    "mot.txt": "1,1,11,21,30,40,1,1,0.5\n2,1,12,21,30,40,1,1,1\n4,2,-4,21,30,40,0,7,1\n",
+    "sequence/seqinfo.ini": "[Sequence]\nframeRate=10\nseqLength=9\nimWidth=96\nimHeight=64\nsampleRate=5\n",
+    "frames.csv": "video,frame,time,track,class,score,x1,y1,x2,y2,width,height,fps,frame_count,sample_rate\n"
+    + "".join(f"v,{2 * n},{n / 5},t,x,0.9,{n},2,30,40,96,64,10,9,5\n" for n in range(3)),
+    "decisions.json": (STORED / "decisions/decisions.json").read_bytes(),
+    "issues.csv": (STORED / "decisions/issues.csv").read_bytes(),
+    "thresholds.json": (STORED / "thresholds.json").read_bytes().replace(b'"a"', b'"x"'),
     "a.vec": bytes([2, 2, 1, 2, 3, 4, 255, 5, 6, 7, 8, 1]),
     "m.bin": b"\1\0\0\0" + np.array([((0, 1), (1, 0), 0.5, 1, 0, 0.5, 0.5)], ROUND).tobytes(),
 }
@@ -95,6 +102,9 @@ TOOLS = {
     "audacity.txt": "elan",
     "boris.csv": "label-studio",
 }
+IN_VIDEOS = ("mot.txt", "sequence/seqinfo.ini", "frames.csv")
+DECISIONS = ("decisions.json", "issues.csv")
+_HIDDEN = (*TOOLS, *IN_VIDEOS, *DECISIONS, "thresholds.json")
 TRUTHS = {"found-pose": "pose/a.yaml", "found-obb": "obb/a.yaml", "found-dota": "labelTxt"}
 # The models' header lengths are put right after the damage, which lets it reach past the safetensors library.
 MODELS = ("classifier.safetensors", "cascade.safetensors")
@@ -112,7 +122,7 @@ def sample(name):
 
 
 def _place(name):
-    return f".shapes/{name}" if "/" in name else f".tools/{name}" if name in TOOLS else name
+    return f".shapes/{name}" if "/" in name else f".tools/{name}" if name in _HIDDEN else name
 
 
 def prepare():
@@ -122,6 +132,7 @@ def prepare():
         write(_place(name), sample(name))
     for folder in ("pose", "obb"):
         photo(0).save(f".shapes/{folder}/a.png")
+    write(".shapes/sequence/gt/gt.txt", sample("mot.txt"))
     np.savez("features.npz", v=np.random.default_rng(0).random((50, 3)))
 
 
@@ -151,6 +162,14 @@ def use(name, data):
         spanbox.data.convert(f".shapes/{folder}/{labels}", ".out", force=True, to=to)
     elif name in TOOLS:
         spanbox.data.convert(_place(name), ".out", force=True, to=TOOLS[name])
+    elif name in IN_VIDEOS:
+        boxes, fps = f".shapes/{folder}" if folder else _place(name), 10 if name == "mot.txt" else None
+        spanbox.track(boxes, ".out", fps=fps, min_length=0, force=True)
+        spanbox.exposure(boxes, fps=fps), spanbox.evaluate(boxes, boxes, protocol="mot")
+    elif name in DECISIONS:
+        spanbox.data.fix(STORED / "decisions/labels.csv", ".out", _place(name), force=True)
+    elif name == "thresholds.json":
+        spanbox.evaluate("a.json", "found.json", threshold=_place(name))
     elif folder in TRUTHS:
         shapes = {"iou_type": "keypoints", "sigmas": [0.1, 0.1]} if folder == "found-pose" else {}
         spanbox.evaluate(f".shapes/{TRUTHS[folder]}", f".shapes/{folder}", **shapes)

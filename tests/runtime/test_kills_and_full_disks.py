@@ -12,15 +12,24 @@ from parsers import STORED
 
 import spanbox
 
-NETWORK = needs("timm")
+NETWORK, VIDEO = needs("timm"), needs("av")
 WRITERS = [
     "data build in/pets -o out --recipe in/tilt.toml",
     *(f"data convert in/pets -o out --to {format}" for format in ("tsv", "voc", "yolo", "csv")),
-    "data convert in/actions.csv -o out --to activitynet",
+    *(f"data convert in/pets -o out --to {tool}" for tool in ("cvat", "label-studio", "labelme")),
+    *(f"data convert in/actions.csv -o out --to {format}" for format in ("activitynet", "elan", "audacity")),
+    "data convert in/boxes.csv -o out --to mot",
+    "data fix in/decisions/labels.csv in/decisions/decisions.json -o out",
     "data split in/pets -o out --val 0.3",
     "data merge in/pets in/pets -o out",
     "data preview in/pets -o out.png",
     "eval in/pets in/found.json --html out.html",
+    "eval in/pets in/found.json --matches out.csv --save-thresholds out.json",
+    "audit in/pets in/found.json -o out.csv --html out.html",
+    "track in/boxes.csv -o out.csv",
+    "track in/boxes.csv -o out",
+    "exposure in/boxes.csv -o out.csv --spans out.srt --html out.html",
+    "export in/cascade.safetensors -o out.c",
     "compare in/pets in/found.json in/found.json --resamples 100 --html out.html",
     "proposals generate in/actions.csv -o out.txt",
     "proposals convert in/list.txt -o out.json --fps 5",
@@ -33,6 +42,9 @@ WRITERS = [
     "train in/pets -o out.safetensors --detector cascade --steps 3",
     "detect in/cascade.safetensors in/pets -o out.csv",
     "detect in/cascade.safetensors in/pets -o out.csv --draw out",
+    pytest.param("detect in/cascade.safetensors in/clips -o out.csv --track --min-score -9 --draw out", marks=VIDEO),
+    pytest.param("detect in/cascade.safetensors in/clips/a.mp4 -o out.csv --draw out.mp4", marks=VIDEO),
+    pytest.param("train in/pets -o out.pt --detector dense --from in/dense-2.safetensors --steps 1", marks=NETWORK),
     pytest.param("features in/clips -o out --backbone in/backbone --image-size 32", marks=NETWORK),
     pytest.param(
         "train in/pets -o out.pt --detector dense --backbone in/backbone --image-size 64 --steps 1", marks=NETWORK
@@ -49,10 +61,14 @@ def make_inputs(line=""):
     spanbox.proposals.generate("in/actions.csv", "in/list.txt")
     spanbox.write_vec("in/bars.vec", *(part[np.arange(40) * 7 % 40] for part in bars(40)))
     np.savez("in/features.npz", v=np.random.default_rng(0).random((100, 3)))
-    for name in ("classifier.safetensors", "cascade.safetensors"):
+    boxes = "".join(f"v,{frame},a,0.9,{frame},1,{frame + 40},41,10\n" for frame in range(0, 40, 2))
+    write("in/boxes.csv", f"video,frame,class,score,x1,y1,x2,y2,fps\n{boxes}")
+    shutil.copytree(STORED / "decisions", "in/decisions")
+    for name in ("classifier.safetensors", "cascade.safetensors", "dense-2.safetensors"):
         shutil.copy(STORED / name, "in")
     if "backbone" in line:
         tiny_backbone("in/backbone")
+    if "clips" in line:
         Path("in/clips").mkdir()
         for name in "ab":
             video(f"in/clips/{name}.mp4", np.arange(10) / 25)
@@ -106,7 +122,7 @@ def test_a_kill_or_a_full_disk_leaves_the_old_output_or_the_new(line, command):
     largest = max(max(map(len, [made] if isinstance(made, bytes) else made.values())) for made in new.values())
     ending = mishaps.run(arguments, file_bytes=largest // 2)
     assert ending.status == 2 and "cannot be written" in ending.err
-    left = {name: content for name, content in written().items() if name != "out.partial"}
+    left = {name: content for name, content in written().items() if not name.endswith(".partial")}
     assert left.keys() == old.keys() and old != new != left
     assert all(left[name] in (old[name], new[name]) for name in old)
     command(*arguments)
