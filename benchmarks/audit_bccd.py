@@ -1,5 +1,7 @@
 """Audit BCCD without detections, and hold the suspects against a second labelling of some of its pictures.
 
+The model that it trains on the first labels is also tried on a mosaic of test pictures.
+
 python -m benchmarks.audit_bccd [MINUTES_TO_AUDIT [MINUTES_TO_TRAIN [DETECTOR]]]
 """
 
@@ -11,9 +13,11 @@ from dataclasses import replace
 import numpy as np
 
 import spanbox
+from benchmarks.shipping import montages
 from benchmarks.timing import SHARED, WORK
 from spanbox.core.error_kinds import BADLY_PLACED, KINDS, MISSING, ON_NOTHING, REPEATED, WRONG_CLASS
 from spanbox.core.iou import best_iou
+from spanbox.core.thresholds import Thresholds
 
 FOLDER = WORK / "audit_bccd"
 
@@ -53,6 +57,20 @@ def marked(table, accepted):
     return text.getvalue()
 
 
+def mosaic(model, truth):
+    """The cells that the model finds at its own threshold in 36 pictures, one by one and as one picture."""
+    truth = truth.take_items(np.arange(36))
+    thresholds = spanbox.load_detector(model).thresholds or Thresholds.of(0.5)  # if it has validated none
+    pictures, joined = montages(truth, 6)
+    whole = "a mosaic of {1} x {0}".format(*pictures[0].shape)
+    for name, labels, source in (("one by one", truth, truth), (whole, joined, pictures)):
+        found = spanbox.detect(model, source)
+        kept = found.regions[thresholds.keeps(found.classes, found.regions)]
+        cells = best_iou(labels.regions, kept, same_class=True)[1] >= 0.5
+        score = spanbox.evaluate(labels, found, iou=0.5).map
+        print(f"  {name}: {cells.sum()} of {len(cells)} cells found, by {len(kept)} boxes; mAP {score:.3f}", flush=True)
+
+
 def main(audit_minutes=15, train_minutes=5, detector="dense"):
     bccd = spanbox.load(SHARED / "bccd")
     second, covered = second_labelling(bccd)
@@ -82,6 +100,8 @@ def main(audit_minutes=15, train_minutes=5, detector="dense"):
             f"{name}: test mAP at IoU 0.5 {scores[0]:.3f} on the first labels, {scores[1]:.3f} on the second",
             flush=True,
         )
+        if data is bccd:
+            mosaic(model, bccd.keep_items(test))
 
 
 if __name__ == "__main__":

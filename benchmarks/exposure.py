@@ -1,8 +1,9 @@
 """Exposure on a video that pans over held-out logo photos: its error, and the speed and memory of `detect --track`.
 
-python -m benchmarks.exposure [MODEL [MINUTES]]
+python -m benchmarks.exposure [MINUTES [MODEL]]
 
-The model is by default the one that the `logos` benchmark leaves. `MINUTES` is the length of the long video.
+`MINUTES` is the length of the video that is held against one of a minute: 60 for an hour, and 3 by default. The model
+is by default the one that the `dense` benchmark leaves for the logos.
 """
 
 import sys
@@ -81,7 +82,7 @@ def worst_end(truth, rate):
     return max(errors) * rate, result
 
 
-def main(model=WORK / "logos.safetensors", minutes=3):
+def main(minutes=3, model=WORK / "logos.safetensors"):
     WORK.mkdir(exist_ok=True)
     model, video, exported = Path(model).resolve(), WORK / "pans.mp4", WORK / "logos.onnx"
     truth = film_pans(spanbox.load(SHARED / "logos/test.json"), video, per_class=2)
@@ -103,6 +104,7 @@ def main(model=WORK / "logos.safetensors", minutes=3):
     for length in (1, float(minutes)):
         taken, memory = detect(exported, repeated(video, WORK / "long.mp4", 60 * length))
         print(f"{length:g} min: {memory:.0f} MB, {60 * length / taken:.1f}x real time", flush=True)
+    (WORK / "long.mp4").unlink()
 
 
 if __name__ == "__main__":
