@@ -109,7 +109,7 @@ def detect_in_videos(
 
 def _first_stood_for(searched: Ints) -> Ints:
     """A cut between two searched frames is taken to lie midway."""
-    return searched - (np.diff(searched, prepend=searched[0] - 1) - 1) // 2
+    return np.asarray(searched - (np.diff(searched, prepend=searched[0] - 1) - 1) // 2)
 
 
 def _refuse_read_back(videos: Dataset, *outputs: StrPath | None) -> None:

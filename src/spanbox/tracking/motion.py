@@ -44,7 +44,8 @@ class Boxes(NamedTuple):
     step: float  # seconds from one searched frame to the next
 
     def take(self, rows: Ints) -> Boxes:
-        return self._make([*(column[rows] for column in self[:-1]), self.step])
+        values, units, time, label, strength, shot, step = self
+        return Boxes(values[rows], units[rows], time[rows], label[rows], strength[rows], shot[rows], step)
 
 
 class Chains(NamedTuple):

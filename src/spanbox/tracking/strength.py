@@ -33,7 +33,7 @@ def strengths(boxes: Regions, frame: Ints, min_score: float | None) -> Floats:
     if top == zero:  # the scores say nothing
         return np.ones(len(score))
     if zero == 0 and score.max() <= 1:
-        return (score / max(top, _MODEST)).clip(max=1)
+        return np.asarray(score / max(top, _MODEST)).clip(max=1)
     # A few huge scores would make all others look weak, so the order of the scores sets a floor.
     linear = ((score - zero) / (top - zero)).clip(max=1)
     floor = _steadiness(boxes, frame) if len(score) >= _ENOUGH else np.searchsorted(np.sort(score), score) / len(score)
