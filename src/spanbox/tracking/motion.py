@@ -43,10 +43,6 @@ class Boxes(NamedTuple):
     shot: Ints  # how many cuts came before
     step: float  # seconds from one searched frame to the next
 
-    def take(self, rows: Ints) -> Boxes:
-        values, units, time, label, strength, shot, step = self
-        return Boxes(values[rows], units[rows], time[rows], label[rows], strength[rows], shot[rows], step)
-
 
 class Chains(NamedTuple):
     """Rows of boxes in the order of their chains, and within each by time."""

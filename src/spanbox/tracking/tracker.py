@@ -123,11 +123,9 @@ def _usable(regions: Regions, frame: Ints, strength: Floats) -> Ints:
 def _calibrated(boxes: Boxes) -> tuple[Boxes, Noise, Noise]:
     """The boxes to link, which are less the camera's motion if that calms them; their noise; and that of the given."""
     chosen, noise = boxes, USUAL_NOISE
-    rows = np.flatnonzero(boxes.strength >= min(STRONG, boxes.strength.max()))  # clutter would only cost time
     for _ in range(2):
         rounds = [Round(0, _CLEAR, noise), Round(_FIRST_GAP, _CLEAR / 2, noise), Round(_FIRST_GAP, 0, noise)]
-        chains, _ = linked(chosen.take(rows), rounds)
-        chains = chains._replace(rows=rows[chains.rows])
+        chains, _ = linked(chosen, rounds)
         calmed = steadied(boxes, chains)
         plain, calm = measured_noise(boxes, chains), measured_noise(calmed, chains)
         chosen, found = (calmed, calm) if _unrest(calm) < _unrest(plain) else (boxes, plain)
