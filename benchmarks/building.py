@@ -9,6 +9,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+from benchmarks.peers import without
 from benchmarks.timing import SHARED, SPANBOX, WORK, peer, process, race
 
 
@@ -32,6 +33,7 @@ def _augmented(job):
 
 
 def with_albumentations(labels):
+    without("torch")
     import albumentations  # noqa: F401  # once, before the fork
 
     content, by_image = json.loads(Path(labels).read_text()), {}
@@ -79,6 +81,7 @@ def _augmented_masks(job):
 
 
 def masks_with_albumentations(labels):
+    without("torch")
     import albumentations  # noqa: F401  # once, before the fork
 
     content, by_image = json.loads(Path(labels).read_text()), {}

@@ -6,7 +6,7 @@ A peer's time must be its own. So each function imports what it needs, and none 
 import sys
 
 
-def _without(*names):
+def without(*names):
     """Hide packages that a peer imports only because they are installed. It would be timed for loading them."""
 
     class Hider:
@@ -36,6 +36,10 @@ def _files(iou_type):
     if iou_type == "bbox":
         return "truth/annotations.json", "old.json"
     return f"{iou_type}-truth.json", f"{iou_type}.json"
+
+
+def coco_eval(tool, *files):
+    _scored(__import__(tool), *files)
 
 
 def ultrafast_eval(iou_type):
@@ -71,7 +75,7 @@ def trackeval_eval():
 
 
 def trackers_track(tracker_name):
-    _without("torch")
+    without("torch")
     import os
 
     import numpy as np
@@ -92,7 +96,7 @@ def trackers_track(tracker_name):
 
 
 def cleanlab_audit():
-    _without("torch")
+    without("torch")
     import numpy as np
     from cleanlab.object_detection.rank import get_label_quality_scores
 
@@ -118,7 +122,6 @@ def cleanlab_audit():
 
 
 def albumentations_build():
-    _without("torch")
     from benchmarks.building import with_albumentations
 
     with_albumentations("scenes.json")
@@ -170,7 +173,7 @@ def _samples():
 
 
 def _lightgbm():
-    _without("sklearn", "pandas", "dask", "matplotlib")
+    without("sklearn", "pandas", "dask", "matplotlib")
     import lightgbm
 
     return lightgbm

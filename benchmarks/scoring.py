@@ -33,10 +33,6 @@ def scored(module, truth, found):
     return evaluation
 
 
-def whole(name, truth, found):
-    scored(*loaded(name, truth, found))
-
-
 def conventions(*files):
     """What the check of conventions adds to `evaluate`, which reads both files."""
     import spanbox
@@ -71,17 +67,12 @@ def main():
         theirs = {name: partial(scored, *loaded(name, *files)) for name in PEERS}
         assert max(abs(a - b) for a, b in zip(ours().coco, theirs[PEERS[0]]().stats, strict=True)) < 1e-9
         race(f"{shape}, in memory", {"spanbox": ours} | theirs, 5)
-        commands = {name: partial(peer, "scoring", "whole", name, *files) for name in PEERS}
-        race(
-            f"{shape}, whole process",
-            {"spanbox": partial(process, *SPANBOX, "eval", *files, "--protocol", "coco")} | commands,
-        )
+    for shape, scale in (("coco", 0.01), ("coco", 1), ("coco", 10), ("logos", 1)):
+        files = case(shape, scale)
+        commands = {"spanbox": partial(process, *SPANBOX, "eval", *files, "--protocol", "coco")}
+        commands |= {name: partial(peer, "peers", "coco_eval", name, *files) for name in PEERS}
+        race(f"{shape} x {scale}, whole process", commands, 3 if scale > 1 else 7)
     conventions(*case("coco"))
-    race(
-        "scale, whole process",
-        {f"x{s}": partial(process, *SPANBOX, "eval", *case("coco", s), "--protocol", "coco") for s in (1, 10)},
-        2,
-    )
 
     for name in ("gt", "yolov2.dt"):
         (WORK / f"{name}.json").write_bytes(gzip.decompress((SHARED / f"voc2007/{name}.json.gz").read_bytes()))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from statistics import median_high
 from typing import Literal
 
 import numpy as np
@@ -26,7 +25,8 @@ def choose_thresholds(matching: Matching, scoring: ScoreOptions) -> tuple[Thresh
     The target is the wanted recall if there is one, or else the wanted precision; of several, the middle one.
     """
     measure: Literal["precision", "recall"] = "recall" if scoring.recalls else "precision"
-    target, confidence = median_high(scoring.recalls or scoring.targets), scoring.confidence or 0.95
+    targets = sorted(scoring.recalls or scoring.targets)
+    target, confidence = targets[len(targets) // 2], scoring.confidence or 0.95
     cutter, bit = Cutter(len(matching.truth.items), confidence), matching.main_iou
 
     def choice(curve: Curve, object_items: Ints, for_all: float | None = None) -> tuple[float, str]:

@@ -118,45 +118,59 @@ def _filter(boxes: Boxes, row: int, onward: Ints, noise: Noise, speed: float, st
         row = onward[row]
 
 
-@kernel
 def _likely_links(
     boxes: Boxes, chains: _Linked, firsts: Ints, is_new: Mask, noise: Noise, gap: float
 ) -> tuple[Ints, Ints, Floats]:
     """Pairs of the chains at `firsts`, one of them new, that are likelier one object than two; and those log odds."""
-    earlier, later, gains = [0][:0], [0][:0], [0.0][:0]
-    time, shot = boxes.time[firsts], boxes.shot[firsts]
-    x, x_unit = chains.beginning[:, 0, VALUE][firsts], boxes.units[:, 0][firsts]
-    x_variance = chains.beginning[:, 0, VARIANCE][firsts]
-    soonest = np.full(len(boxes.time) + 1, len(firsts))  # the first chain that starts at or after each row
-    soonest[firsts] = np.arange(len(firsts))
-    for row in range(len(boxes.time) - 1, -1, -1):
-        soonest[row] = min(soonest[row], soonest[row + 1])
-    longest, wander, drift = gap + 1.5 * boxes.step, noise.wander[0], noise.drift[0]
+    x, soonest = chains.beginning[firsts, 0], np.searchsorted(firsts, chains.last[firsts])
+    starts = np.column_stack([boxes.time[firsts], boxes.shot[firsts], x[:, [VALUE, VARIANCE]], boxes.units[firsts, 0]])
+    room, count = -1, 32 * len(firsts)
+    while count > room:
+        links = np.empty(room := count, np.int64), np.empty(room, np.int64), np.empty(room)
+        count = _fill_links(boxes, chains, firsts, is_new, soonest, np.ascontiguousarray(starts), noise, gap, *links)
+    return links[0][:count], links[1][:count], links[2][:count]
+
+
+@kernel
+def _fill_links(
+    boxes: Boxes,
+    chains: _Linked,
+    firsts: Ints,
+    is_new: Mask,
+    soonest: Ints,
+    starts: Floats,
+    noise: Noise,
+    gap: float,
+    earlier: Ints,
+    later: Ints,
+    gains: Floats,
+) -> int:
+    """Fill the outputs as far as they reach, and return how many links there are.
+
+    `soonest` is the first chain to start after each one ends. `starts` has each one's time, shot, and x with its
+    variance and unit.
+    """
+    longest, wander, drift, count = gap + 1.5 * boxes.step, noise.wander[0], noise.drift[0], 0
     for one in range(len(firsts)):
         a = firsts[one]
-        last = chains.last[a]
-        end, ended, own_shot, own_unit = (
-            state_at(chains.end, a, 0),
-            boxes.time[last],
-            boxes.shot[last],
-            boxes.units[last, 0],
-        )
-        for other in range(soonest[last], len(firsts)):
-            seconds = time[other] - ended
-            if seconds > longest or shot[other] != own_shot:
+        last, end = chains.last[a], state_at(chains.end, a, 0)
+        ended, own_shot, own_unit = boxes.time[last], boxes.shot[last], boxes.units[last, 0]
+        for other in range(np.uint64(soonest[one]), np.uint64(len(firsts))):
+            seconds = starts[other, 0] - ended
+            if seconds > longest or starts[other, 1] != own_shot:
                 break
             if not (is_new[one] or is_new[other]):
                 continue
-            unit = (own_unit + x_unit[other]) / 2
+            x, x_variance, unit = starts[other, 2], starts[other, 3], (own_unit + starts[other, 4]) / 2
             ahead = predicted(end, seconds, wander * unit, drift * unit)  # x alone rules out most pairs
-            if seconds <= 0 or (x[other] - ahead[VALUE]) ** 2 > _HOPELESS * (ahead[VARIANCE] + x_variance[other]):
+            if seconds <= 0 or (x - ahead[VALUE]) ** 2 > _HOPELESS * (ahead[VARIANCE] + x_variance):
                 continue
             gain = _log_odds(boxes, chains, a, firsts[other], seconds, noise)
             if gain > 0:
-                earlier.append(a)
-                later.append(firsts[other])
-                gains.append(gain)
-    return np.array(earlier), np.array(later), np.array(gains)
+                if count < len(gains):
+                    earlier[count], later[count], gains[count] = a, firsts[other], gain
+                count += 1
+    return count
 
 
 @inlined

@@ -1,7 +1,14 @@
 """Label Studio's JSON and JSON-MIN: a list of tasks, with coordinates in percent of the picture."""
 
-from spanbox.formats.label_studio.reader import read, recognise_folder
-from spanbox.formats.label_studio.tasks import LABELS, is_label_file
-from spanbox.formats.label_studio.writer import holds_field, write
+import lazy_loader
 
-__all__ = ["LABELS", "holds_field", "is_label_file", "read", "recognise_folder", "write"]
+# Every JSON file is asked whether it is Label Studio's, which needs none of the rest.
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "recognition": ["is_label_file"],
+        "reader": ["read", "recognise_folder"],
+        "tasks": ["LABELS"],
+        "writer": ["holds_field", "write"],
+    },
+)

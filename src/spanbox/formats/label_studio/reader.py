@@ -17,6 +17,7 @@ from spanbox.formats.drawings.reading import ELLIPSES, NO_REGION, Drawings, item
 from spanbox.formats.drawings.shape import SCORE, Shape, ellipse, finite, mask, polygon, turned_about
 from spanbox.formats.drawings.videos import recording_id, with_pictures_measured
 from spanbox.formats.label_studio import brush
+from spanbox.formats.label_studio.recognition import is_label_file
 from spanbox.formats.label_studio.tasks import (
     CONFIG,
     LABELS,
@@ -25,7 +26,6 @@ from spanbox.formats.label_studio.tasks import (
     chosen,
     file_name,
     has_only_predictions,
-    is_label_file,
     read_tasks,
 )
 from spanbox.formats.records import ReadJob

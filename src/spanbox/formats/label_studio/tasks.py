@@ -9,7 +9,7 @@ import msgspec
 
 from spanbox.core.errors import SpanboxError
 from spanbox.formats.drawings.reading import Drawings, telling
-from spanbox.io.files import file_start, kind_of, parse_json, read_utf8
+from spanbox.io.files import parse_json, read_utf8
 from spanbox.io.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, base_name, suffix
 
 LABELS, CONFIG = "tasks.json", "label_config.xml"
@@ -43,15 +43,6 @@ class Chosen(NamedTuple):
     address: str
     fields: _Record
     annotation: Annotation
-
-
-def is_label_file(path: str) -> bool:
-    start = file_start(path) if kind_of(path) == ".json" else b""
-    keys = set(re.findall(rb'"(\w+)"\s*:', start[:20_000]))
-    if keys & {b"category_id", b"categories", b"database"} and b"from_name" not in keys:
-        return False
-    is_task = b"data" in keys and bool(keys & {b"annotations", b"predictions"}) and start.startswith(b"[")
-    return is_task or {b"from_name", b"to_name"} <= keys or {b"annotator", b"annotation_id"} <= keys
 
 
 def read_tasks(path: Path, drawings: Drawings) -> list[Task]:
