@@ -14,7 +14,7 @@ from spanbox.cli.parser import Command, CommandParser, Parser, suggestion
 from spanbox.cli.terminal import BAR
 from spanbox.core.errors import SpanboxError
 
-_ABOUT = "Audit labels, train and score detectors, pick thresholds that hold, ship, and measure in video.\n\nExample: spanbox demo"
+_ABOUT = "Audit labels, train and score detectors, pick thresholds that hold, ship, and measure in video."
 _GROUPS = {
     "data": "Build, convert, split, merge, check and look at data sets.",
     "proposals": "Convert, label, generate and check temporal proposal lists.",
@@ -69,8 +69,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 def _overview(group: str | None) -> Parser:
     """Only for its help."""
-    about = f"{_GROUPS[group]}\n\nExample: {_module(group).EXAMPLE}" if group else _ABOUT
-    parser = Parser([group] if group else [], about, "Commands")
+    about, example = (_GROUPS[group], _module(group).EXAMPLE) if group else (_ABOUT, "spanbox demo")
+    parser = Parser([group] if group else [], f"{about}\n\nExample: {example}", "Commands")
     summaries = {name: str(command.__doc__).partition("\n")[0] for name, command in commands_of(group).items()}
     for name, summary in (summaries if group else _GROUPS | summaries).items():
         parser.arguments.add_argument(name, help=summary)

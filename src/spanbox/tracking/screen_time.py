@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spanbox.core.arrays import Floats, Ints, Mask, distinct, grouped, pieces
+from spanbox.core.arrays import Floats, Ints, Mask, distinct, grouped, owners, pieces
 from spanbox.core.dataset import Dataset, Items
 from spanbox.core.errors import SpanboxError, some
 from spanbox.core.frames import box_times, rates_by_times, stated_steps, usual_step
@@ -122,18 +122,23 @@ def _shares(boxes: Regions, firsts: Ints, sizes: Floats) -> Floats:
     return np.where(np.isnan(size[firsts, 0]), np.nan, areas)
 
 
-@kernel
 def union_areas(corners: Floats, starts: Ints) -> Floats:
-    """For each group of boxes, strip by strip between their left and right sides."""
+    """For each group of boxes. The sorting is done here, since a kernel that sorts takes seconds to compile."""
+    group, sides = owners(np.diff(starts)), corners[:, ::2].ravel()
+    from_top = corners[np.lexsort((corners[:, 1], group))]
+    return _strip_by_strip(from_top, sides[np.lexsort((sides, group.repeat(2)))], starts)
+
+
+@kernel
+def _strip_by_strip(corners: Floats, sides: Floats, starts: Ints) -> Floats:
+    """Within each group, the boxes are in order from the top, and their left and right sides from the left."""
     areas = np.zeros(len(starts) - 1)
     for group in range(len(areas)):
-        own = corners[starts[group] : starts[group + 1]]
-        sides, from_top = np.sort(np.concatenate((own[:, 0], own[:, 2]))), np.argsort(own[:, 1])
-        for strip in range(len(sides) - 1):
+        for strip in range(2 * starts[group], 2 * starts[group + 1] - 1):
             left, right, reached = sides[strip], sides[strip + 1], -np.inf
-            for row in from_top:
-                top, bottom = max(own[row, 1], reached), own[row, 3]
-                if own[row, 0] <= left and right <= own[row, 2] and bottom > top:
+            for row in range(starts[group], starts[group + 1]):
+                top, bottom = max(corners[row, 1], reached), corners[row, 3]
+                if corners[row, 0] <= left and right <= corners[row, 2] and bottom > top:
                     areas[group] += (right - left) * (bottom - top)
                     reached = bottom
     return areas
