@@ -72,6 +72,12 @@ def test_kept_kernels_run_without_numba_until_their_code_changes():
     assert totals(factor=4) == ["60", "40", "15.0", "True"]
 
 
+def test_a_program_that_outlives_an_upgrade_leaves_no_old_code_for_the_new_source():
+    upgrade = "import kernels; new = open('helpers.py').read().replace('2', '4'); open('helpers.py', 'w').write(new)"
+    assert totals(upgrade)[0] == "30"
+    assert totals(factor=4)[0] == "60"
+
+
 def test_an_unknown_numba_keeps_kernels_in_its_own_way():
     assert totals("import numba; numba.__version__ = '0.99.0'") == ["30", "20", "7.5", "True"]
     assert {file.suffix for file in Path("__pycache__").iterdir()} == {".nbi", ".nbc"}

@@ -46,6 +46,8 @@ class _Kernel:
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         functools.update_wrapper(self, function)
         self._function = function
+        # Now, since an upgrade may change the file under a running program.
+        self._source_hash = kernel_cache.file_hash(function.__code__.co_filename)
         self._options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
         self._loaded: dict[Hashable, Callable[..., Any]] = {}
 
@@ -80,7 +82,7 @@ class _Kernel:
         return cast(Callable[..., Any], dispatcher)
 
     def _load_or_compile(self, signature: Hashable, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-        entry = kernel_cache.Entry(self._function, signature, self._source_files())
+        entry = kernel_cache.Entry(self._function, signature, self._source_hashes())
         if code := entry.load():
             return machine_code.linked(code, self._function)
         import numba
@@ -94,15 +96,15 @@ class _Kernel:
         entry.save(machine_code.extracted(result))
         return compiled
 
-    def _source_files(self) -> list[str]:
-        """Its own file, and those of the kernels and helpers that it may call."""
-        functions = {self._function.__code__.co_filename: self._function}
-        for function in (waiting := [self._function]):
-            for value in list(function.__globals__.values()):
-                if issubclass(type(value), _Kernel) and (file := value._function.__code__.co_filename) not in functions:
-                    functions[file] = value._function
-                    waiting.append(value._function)
-        return sorted(functions)
+    def _source_hashes(self) -> list[bytes]:
+        """Of its own file, and of those of the kernels and helpers that it may call."""
+        hashes = {self._source_hash}
+        for caller in (waiting := [self]):
+            for value in list(caller._function.__globals__.values()):
+                if issubclass(type(value), _Kernel) and value._source_hash not in hashes:
+                    hashes.add(value._source_hash)
+                    waiting.append(value)
+        return sorted(hashes)
 
 
 class _Intrinsic(_Kernel):

@@ -21,11 +21,11 @@ _HASH_BYTES = 8
 class Entry:
     """The file for one kernel, signature and machine. It starts with a hash of the source and of its own content."""
 
-    def __init__(self, function: Callable[..., Any], signature: Hashable, source_files: Sequence[str]) -> None:
+    def __init__(self, function: Callable[..., Any], signature: Hashable, source_hashes: Sequence[bytes]) -> None:
         variant = source_hash(repr((signature, _machine())).encode()).hex()
         name = f"{function.__module__}.{function.__name__}.{variant}.kernel"
         self._files = [folder / name for folder in _folders(Path(function.__code__.co_filename).parent)]
-        self._sources = b"".join(map(_file_hash, source_files))
+        self._sources = b"".join(source_hashes)
 
     def load(self) -> MachineCode | None:
         for file in self._files:
@@ -60,8 +60,7 @@ def _folders(package: Path) -> list[Path]:
     return [Path(chosen) if chosen else package / "__pycache__", Path(users, "spanbox")]
 
 
-@functools.cache
-def _file_hash(file: str) -> bytes:
+def file_hash(file: str) -> bytes:
     return source_hash(Path(file).read_bytes())
 
 
@@ -72,6 +71,6 @@ def _machine() -> tuple[object, ...]:
     from llvmlite import binding
 
     settings = [pair for pair in os.environ.items() if pair[0].startswith("NUMBA_") and pair[0] != "NUMBA_CACHE_DIR"]
-    releases = sys.version, np.__version__, llvmlite.__version__, _file_hash(f"{numba_folder()}/_version.py")
-    recipe = [_file_hash(str(Path(__file__).with_name(name))) for name in ("jit.py", "machine_code.py")]
+    releases = sys.version, np.__version__, llvmlite.__version__, file_hash(f"{numba_folder()}/_version.py")
+    recipe = [file_hash(str(Path(__file__).with_name(name))) for name in ("jit.py", "machine_code.py")]
     return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), sorted(settings), releases, recipe
