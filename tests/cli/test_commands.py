@@ -45,6 +45,13 @@ def test_options_stand_anywhere_and_in_pythons_spelling():
     assert keywords == {"seed": -3, "scoring": scoring, "detections": {}, "reading": {}}
 
 
+def test_every_flag_takes_hyphens_and_underscores():
+    _, keywords = CommandParser(["bsip"], boost.bsip).parse(["--data-filename=a_b-c", "--num_classifiers", "3"])
+    assert keywords == {"data_filename": Path("a_b-c"), "num_classifiers": 3}
+    _, keywords = CommandParser(["data", "split"], data.split).parse(["all", "-o", "parts", "--no_near_copies"])
+    assert keywords["near_copies"] is False
+
+
 def test_commands_have_the_defaults_of_their_functions():
     """The commands repeat them, since `--help` must not import the library."""
     renamed = {"preview": spanbox.preview, "show": spanbox.show_model, "eval_": spanbox.boost.evaluate}
@@ -118,6 +125,7 @@ def test_a_missing_extra_is_named(command, monkeypatch):
         ("eval pets pets --iuo 0.5", 2, "there is no option --iuo; did you mean --iou?"),
         ("eval pets pets --per", 2, "there is no option --per"),
         ("eval pets pets --iou 0.5 --iou 0.75", 2, "--iou is given twice"),
+        ("train pets -o model --mirror --no-mirror", 2, "give only one of --mirror and --no-mirror"),
         ("eval pets pets --iou half", 2, "--iou: takes numbers between commas"),
         ("eval pets", 2, "required: PRED"),
         ("eval pets pets", 2, "a data set without scores"),

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 def side_by_side[T, U](work: Callable[[], T], meanwhile: Callable[[], U]) -> tuple[T, U]:
     """Both hold the GIL, so `work` runs in a child process where forking is safe."""
-    if sys.platform != "linux" or "llvmlite.binding" in sys.modules:
+    if sys.platform != "linux" or "llvmlite.binding" in sys.modules:  # kernels may have started threads
         other = meanwhile()
         return work(), other
     reading, writing = os.pipe()

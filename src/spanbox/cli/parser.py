@@ -66,6 +66,13 @@ class _Once(argparse.Action):
         setattr(given, self.dest, value)
 
 
+class _OnOrOff(argparse.BooleanOptionalAction):
+    def __call__(self, parser: Any, given: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        if self.dest in given:
+            parser.error(f"give only one of {' and '.join(self.option_strings)}")
+        super().__call__(parser, given, value, flag)
+
+
 class CommandParser(Parser):
     def __init__(self, path: Sequence[str], command: Command) -> None:
         description, _, documented = inspect.cleandoc(command.__doc__ or "").partition("\n\nArgs:")
@@ -92,7 +99,7 @@ class CommandParser(Parser):
 
     def parse(self, words: Sequence[str]) -> tuple[list[Any], dict[str, Any]]:
         """The command's arguments and keywords."""
-        namespace, left_over = self.parse_known_intermixed_args(list(map(self._with_hyphens, words)))
+        namespace, left_over = self.parse_known_intermixed_args(list(map(self._respelt, words)))
         if left_over:
             self.error(self._explained(left_over))
         given, positional = vars(namespace), []
@@ -127,20 +134,22 @@ class CommandParser(Parser):
 
     def _add_option(self, section: Any, name: str, flags: Sequence[str], kind: Any, default: Any, help: str) -> None:
         """One that is not given leaves the default of the function."""
-        self._flags += flags
         if kind is bool:
-            action = "store_true" if default is False else argparse.BooleanOptionalAction
-            section.add_argument(*flags, dest=name, action=action, help=_with_default(help, default or None))
+            action = "store_true" if default is False else _OnOrOff
+            switch = section.add_argument(*flags, dest=name, action=action, help=_with_default(help, default or None))
+            self._flags += switch.option_strings  # with its `--no-` twin
             return
+        self._flags += flags
         value, is_required = _VALUE_NAMES.get(kind, "A,B"), default is inspect.Parameter.empty
         help = _with_default(help, default)
         section.add_argument(*flags, dest=name, action=_Once, type=kind, metavar=value, required=is_required, help=help)
         self._usage += [f"{min(flags, key=len)} {value}"] * is_required
 
-    def _with_hyphens(self, word: str) -> str:
-        """`--per_class`, as Python spells it, is `--per-class`."""
+    def _respelt(self, word: str) -> str:
+        """Between the words of a flag, `_` and `-` are the same: `--per_class` is `--per-class`."""
         flag, equals, value = word.partition("=")
-        return flag.replace("_", "-") + equals + value if flag.replace("_", "-") in self._flags else word
+        known = (own for own in self._flags if own.replace("_", "-") == flag.replace("_", "-"))
+        return next(known, flag) + equals + value
 
     def _explained(self, left_over: list[str]) -> str:
         if unknown := next((word.partition("=")[0] for word in left_over if re.match(r"--?[a-zA-Z]", word)), None):
