@@ -1,13 +1,17 @@
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from inputs import write
 
 import spanbox
+
+pytestmark = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="Numba keeps kernels")
 
 
 def recall(shell="", **environment):
@@ -78,6 +82,7 @@ def test_a_program_that_outlives_an_upgrade_leaves_no_old_code_for_the_new_sourc
     assert totals(factor=4)[0] == "60"
 
 
-def test_an_unknown_numba_keeps_kernels_in_its_own_way():
-    assert totals("import numba; numba.__version__ = '0.99.0'") == ["30", "20", "7.5", "True"]
+@pytest.mark.parametrize("change", ["numba.__version__ = '0.99.0'", "platform.machine = lambda: 'aarch64'"])
+def test_an_unknown_numba_or_platform_keeps_kernels_in_numbas_way(change):
+    assert totals(f"import numba, platform; {change}") == ["30", "20", "7.5", "True"]
     assert {file.suffix for file in Path("__pycache__").iterdir()} == {".nbi", ".nbc"}

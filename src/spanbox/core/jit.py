@@ -87,7 +87,7 @@ class _Kernel:
             return machine_code.linked(code, self._function)
         import numba
 
-        if not numba.__version__.startswith(machine_code.KNOWN_NUMBA) or numba.config.DISABLE_JIT:
+        if not machine_code.can_link(numba.__version__) or numba.config.DISABLE_JIT:
             return self._with_numbas_cache
         kernel_cache.tell("Compiling kernels for this machine.")
         dispatcher = numba.njit(**self._options)(self._function)

@@ -1,7 +1,7 @@
 """Take a kernel's machine code out of Numba, and make it a function again without starting Numba.
 
 This needs parts that are private to Numba: the compile result, and three small C modules that compiled code calls.
-So it is done only for the releases in `KNOWN_NUMBA`.
+So it is done only for the releases and platforms on which it is tested.
 """
 
 import ctypes
@@ -10,12 +10,13 @@ import importlib.machinery
 import importlib.util
 import itertools
 import pickle
+import platform
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-KNOWN_NUMBA = ("0.68.",)
+_KNOWN_NUMBA = ("0.68.",)
 _numbers = itertools.count()
 
 
@@ -25,6 +26,11 @@ class MachineCode(NamedTuple):
     environment: str  # that of the variable through which it finds its constants
     constants: list[Any]  # the dtypes of the arrays that it returns
     imports: list[str]  # the symbols that it needs
+
+
+def can_link(numba_version: str) -> bool:
+    """Numba's own linker differs from this one on other platforms: on Arm it keeps a kernel's sections in reach."""
+    return numba_version.startswith(_KNOWN_NUMBA) and (sys.platform, platform.machine()) == ("linux", "x86_64")
 
 
 def extracted(result: Any) -> MachineCode:
