@@ -141,6 +141,11 @@ def test_tracks_may_have_names(cells, tracks):
     assert load(write("t.csv", f"frame,track,x,y,w,h\n{rows}")).regions.track.tolist() == tracks
 
 
+def test_a_track_with_a_comma_for_its_thousand_stays_apart_from_track_1():
+    table = write("t.csv", 'frame,track,x,y,w,h\n0,1,1,2,3,4\n0,"1,000",5,6,7,8\n')
+    assert load(table).regions.track.tolist() == [1, 2]
+
+
 def test_a_table_of_images_passes_its_frames_on():
     data = load(write("t.csv", "filename,frame,id,class,x1,y1,x2,y2\na.jpg,2,7,x,1,2,4,6\n"))
     assert not data.in_frames and data.regions.extra.tolist() == [{"frame": 2, "id": 7}]

@@ -23,7 +23,8 @@ SPELLINGS = {
     "sample rate": ("samplerate",),
 }
 _STATED_FIRST = re.compile(r"(?i)from\W*([01])|([01])\W*(?:based|indexed)")
-_WHOLE = re.compile(r"(\d{1,15})(?:[.,]0*)?")  # a column with gaps comes out of pandas as decimals
+# A column with gaps comes out of pandas as decimals. But `1,000` may be a thousand.
+_WHOLE = re.compile(r"(\d{1,15})(?:\.0*|,0{0,2})?")
 _NO_TRACK = re.compile(r"(?i)-[\d.,e+]*|nan|n/?a|none|null|")
 _SLOWEST = 4  # seconds a frame. In milliseconds, that is 250 frames a second.
 
