@@ -84,17 +84,15 @@ def _pictures(dataset: Dataset, shapes: Iterator[list[Shape]]) -> Element:
         image = SubElement(root, "image", about, width=width, height=height)
         for shape in own:
             write_shape(image, shape, _identity(shape) | built_in(shape))
-        others = list(map(fromstring, _fields(dataset, item).get(OTHER_SHAPES, ())))
-        image.extend(others)
-        _note_attributes(
-            (Shape("box", each.get("label", ""), fields=read_attributes(each)) for each in others), attributes
-        )
+        for other in map(fromstring, _fields(dataset, item).get(OTHER_SHAPES, ())):
+            image.append(other)
+            _note_attributes([Shape("box", other.get("label", ""), fields=read_attributes(other))], attributes)
         for tag in _fields(dataset, item).get(TAGS, ()):
             SubElement(image, "tag", label=tag, source="manual", subset=split)
             tags[tag] = None
         _note_attributes(own, attributes)
     labels = _labels(project, dataset, attributes)
-    for tag in [tag for tag in tags if tag not in attributes]:
+    for tag in [tag for tag in tags if tag not in dataset.classes and tag not in attributes]:
         _add(SubElement(labels, "label"), name=tag, type="tag", attributes="")
     return root
 
