@@ -186,3 +186,11 @@ def test_a_stated_rate_settles_whether_frames_were_skipped_or_empty(rate, missed
     assert evaluate(every, fifth, protocol="mot").false_negatives == missed
     if missed:
         assert evaluate(fifth, every, protocol="mot").false_positives == missed
+
+
+@pytest.mark.parametrize("frames", [range(0, 50, 5), range(0, 20, 5)])
+def test_a_stated_rate_needs_no_fps_where_the_truth_has_one(frames):
+    truth = "".join(f"{frame},1,{5 * frame},9,40,40,10\n" for frame in range(frames[-1] + 1))
+    found = "".join(f"{frame},1,{5 * frame},9,40,40,2\n" for frame in frames)
+    tables = write("t.csv", f"frame,id,x,y,w,h,fps\n{truth}"), write("f.csv", f"frame,id,x,y,w,h,sample_rate\n{found}")
+    assert evaluate(*tables, protocol="mot").hota == 1

@@ -209,3 +209,9 @@ def test_true_tracks_have_no_error_against_themselves():
     lines = [f"{frame},1,1,1,40,40,{int(frame <= 5)},1,1\n{frame},2,99,1,40,40,0,8,1\n" for frame in range(1, 21)]
     result = spanbox.exposure(write("s/gt/gt.txt", "".join(lines)), truth="s")
     assert [(row.name, row.seconds, row.error_seconds) for row in result.rows] == [("pedestrian", 0.5, 0)]
+
+
+def test_a_stated_sample_rate_holds_where_only_the_times_give_the_fps():
+    rows = "".join(f"{frame},{frame / 10},5,{frame},1,1,41,41\n" for frame in range(10, 41, 10))
+    (row,) = spanbox.exposure(write("t.csv", f"frame,time,sample_rate,track,x1,y1,x2,y2\n{rows}")).rows
+    assert (row.appearances, row.seconds) == (4, pytest.approx(0.8))

@@ -114,6 +114,12 @@ def test_no_track_crosses_a_cut_when_the_video_is_at_hand(command):
     assert "has 20 frames" in command("track", "long.txt", "-o", "c.csv", "--videos", "clip.mp4", status=2).err
 
 
+def test_a_stated_sample_rate_holds_where_only_the_times_give_the_fps():
+    rows = "".join(f"{frame},{frame / 25},5,1,1,41,41\n" for frame in range(0, 41, 10))
+    tracks = track(write("d.csv", f"frame,time,sample_rate,x1,y1,x2,y2\n{rows}"))
+    assert (tracks.items.sample_rate[0], frames_by_track(tracks)) == (5, [[*range(0, 41, 5)]])
+
+
 def test_times_alone_give_the_rate_and_a_wrong_one_is_refused():
     rows = "".join(f"v.mp4,{frame},{frame / 25},a,0.9,1,1,41,41\n" for frame in (0, 5, 10, 20, 25))
     tracks = track(write("d.csv", f"video,frame,time,class,score,x1,y1,x2,y2\n{rows}"))

@@ -18,6 +18,7 @@ from spanbox.core.frames import (
     stated_steps,
     usual_step,
 )
+from spanbox.core.iou import overlapping_pairs
 from spanbox.data.rivals import Rivals
 
 _SAMPLE_FRAMES = 150
@@ -89,8 +90,6 @@ def _refuse_shifted_frames(detections: Dataset, truth: Dataset) -> None:
 
 def _best_ious(boxes: Dataset, other: Dataset, shift: int) -> Floats:
     """Of each box, with those that the `other` has `shift` frames earlier."""
-    from spanbox.core.iou import overlapping_pairs  # light commands must not start Numba
-
     _, frame = np.unique(np.concatenate([frame_keys(boxes), frame_keys(other) + shift]), return_inverse=True)
     own, others = np.split(frame, [len(boxes)])
     pairs = overlapping_pairs(replace(boxes.regions, item=own), replace(other.regions, item=others), floor=0.3)
@@ -106,12 +105,13 @@ def _in_videos_of(truth: Dataset, detections: Dataset, item_of: Ints) -> Dataset
 
 def with_sample_rates(items: Items, detections: Dataset, rows: Ints) -> Items:
     """The truth's videos, with the rates at which the detections say that they were searched."""
-    steps = stated_steps(detections.items)
+    own_fps = np.where(detections.items.fps > 0, detections.items.fps, np.append(items.fps, 0)[rows])
+    steps = stated_steps(replace(detections.items, fps=own_fps))
     if not steps.any():
         return items if items.sample_rate is None else replace(items, sample_rate=None)
     fps, rates = items.fps.copy(), np.zeros(len(items))
     for own, row in zip(np.flatnonzero(rows >= 0), rows[rows >= 0], strict=True):
-        fps[row] = fps[row] or detections.items.fps[own]
+        fps[row] = fps[row] or own_fps[own]
         rates[row] = fps[row] / steps[own] if steps[own] else 0
     return replace(items, fps=fps, sample_rate=rates)
 

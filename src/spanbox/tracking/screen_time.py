@@ -59,9 +59,10 @@ def _changes(*keys: Ints) -> Mask:
 
 def _with_rates(tracks: Dataset) -> Dataset:
     """Each video with its `fps` and `sample_rate`, from the boxes' frames and times where it does not state them."""
-    items, steps = tracks.items, stated_steps(tracks.items)
+    items = tracks.items
     by_times = rates_by_times(tracks.regions.item, tracks.frame, box_times(tracks), len(items))
     fps = np.where(items.fps > 0, items.fps, by_times)
+    steps = stated_steps(replace(items, fps=fps))
     for item, rows in enumerate(pieces(*grouped(tracks.regions.item, len(items)))):
         steps[item] = steps[item] or usual_step(distinct(tracks.frame[rows]))
     if unknown := items.id[(fps == 0) & (tracks.regions_per_item() > 0)].tolist():

@@ -9,7 +9,7 @@ import numpy as np
 from spanbox.core.arrays import Floats, Ints, Mask, distinct, offsets, owners, pieces, ranges
 from spanbox.core.dataset import Dataset
 from spanbox.core.errors import Note, SpanboxError, some
-from spanbox.core.frames import box_times, frame_keys, searched_frames, stated_steps, usual_step
+from spanbox.core.frames import box_times, frame_keys, rates_by_times, searched_frames, stated_steps, usual_step
 from spanbox.core.iou import overlapping_pairs
 from spanbox.core.regions import SHAPES, Regions
 from spanbox.runtime.progress import Progress, silent, tracked
@@ -68,7 +68,8 @@ def link_tracks(
         strength = against(score[order], thresholds.clip(1e-9)[regions.label])
     is_stated = thresholds is not None or options.min_score is not None
 
-    parts, fps, steps = [_NO_TRACKS], items.fps.copy(), stated_steps(items)
+    fps = np.where(items.fps > 0, items.fps, rates_by_times(given.item, detections.frame, time, len(items)).round(3))
+    parts, steps = [_NO_TRACKS], stated_steps(replace(items, fps=fps))
     starts = offsets(detections.regions_per_item())
     videos = zip(pieces(regions, starts), pieces(strength, starts), strict=True)
     for item, (own, own_strength) in tracked(enumerate(videos), len(items), "Tracking", progress):
@@ -77,8 +78,6 @@ def link_tracks(
         if len(backwards := frames[1:][np.diff(stamps) <= 0]):
             cause = f"the times do not rise with the frames, at frame {backwards[0]}"
             raise SpanboxError(cause, detections.source, f"video {items.id[item]}")
-        if not fps[item] and len(frames) > 1:
-            fps[item] = round((frames[-1] - frames[0]) / (stamps[-1] - stamps[0]), 3)
         step = steps[item] = steps[item] or usual_step(frames)
         if step > _SPARSEST:
             cause = f"only one frame in {step:.3g} was searched, which is too few to follow anything"
