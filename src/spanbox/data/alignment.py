@@ -11,6 +11,7 @@ from spanbox.core.errors import Note, SpanboxError, StrPath, require, some, tall
 from spanbox.core.layouts import reread
 from spanbox.core.options import with_help_of
 from spanbox.core.regions import Regions, checked
+from spanbox.data.conventions import check_conventions
 from spanbox.data.frame_alignment import refuse_other_videos, sample_as_images, with_implied_names, with_sample_rates
 from spanbox.data.interpretation import Interpretation, interpret
 from spanbox.data.item_matching import match_items
@@ -97,8 +98,6 @@ def aligned(
         refuse_other_videos(detections, truth, taken.item_of)
         items = with_sample_rates(items, detections, taken.item_of)
     if detections.unaligned and detections.regions.score is not None and not unnamed:
-        from spanbox.data.conventions import check_conventions  # it has kernels, which lists do not need
-
         tried = detections, truth, rival_readings(detections, truth, taken, pred, reading.classes)
         check_conventions(*(sample_as_images(*tried) if truth.in_frames else tried))
     require(not taken.doubt, taken.doubt)
