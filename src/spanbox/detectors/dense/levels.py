@@ -18,7 +18,7 @@ _SAME_OBJECT = 0.4
 _TOO_LARGE = 1.15  # times a large object of the training pictures
 _POWER = 4  # of the scores that add up to a level's evidence, so that one sure box outweighs many long shots
 _NO_EVIDENCE = 0.1**_POWER
-_CHANCE = 1.4  # a level that is n times finer has more room for false alarms: its evidence is divided by n**_CHANCE
+_CHANCE = 1.7  # a level that is n times finer has more room for false alarms: its evidence is divided by n**_CHANCE
 _LEAST_TRUST = 0.5  # since a picture may hold objects of very different sizes
 _PART = 0.3  # the share of its score that a part of an object keeps
 
