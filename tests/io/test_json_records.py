@@ -58,14 +58,16 @@ def test_other_numbers_are_left_to_msgspec(word):
         numbers([word])
 
 
-def outcome(monkeypatch, data, large_bytes):
+def outcome(monkeypatch, data, large_bytes, shapes=True):
     monkeypatch.setattr(results, "_LARGE_BYTES", large_bytes)
     Path("found.json").write_bytes(data)
     try:
-        found = read_detections("found.json", ReadOptions(), PredOptions(), shapes=False)
+        found = read_detections("found.json", ReadOptions(), PredOptions(), shapes=shapes)
     except SpanboxError as error:
         return str(error)
     columns = {name: values.tolist() for name, values in found.regions.columns().items() if hasattr(values, "tolist")}
+    keypoints, oriented = found.regions.keypoints, found.regions.oriented
+    columns["shapes"] = keypoints and keypoints.points.tolist(), oriented and oriented.corners.tolist()
     return found.items.id.tolist(), found.classes, found.class_ids, found.unaligned, found.notes, columns
 
 
@@ -81,6 +83,9 @@ def written(seed):
         "category_name": lambda row: draw.choice(["cat", "cats", "dog"]),
         "segmentation": lambda row: [],
         "id": lambda row: row,
+        "keypoints": lambda row: [own for _ in range(3) for own in (draw.random(), draw.uniform(0, 99), 2)],
+        "obb": lambda row: [draw.uniform(1, 99) for _ in range(5)],
+        "poly": lambda row: [draw.uniform(1, 99) for _ in range(8)],
         "other": lambda row: {"score": -row, "note": None},
     }
     fields = {
@@ -89,18 +94,20 @@ def written(seed):
         "bbox": lambda row: [number(draw.uniform(0, 500)) for _ in range(4)],
         "score": lambda row: number(draw.random() ** 9),
     } | dict(draw.sample(sorted(more.items()), draw.randrange(4)))
+    if fields.keys() & {"keypoints", "obb", "poly"} and draw.random() < 0.5:
+        del fields["bbox"]
     names = draw.sample(sorted(fields), len(fields))
     style = draw.choice([{}, {"indent": 1}, {"separators": (",", ":")}])
     text = json.dumps([{name: fields[name](row) for name in names} for row in range(40)], ensure_ascii=False, **style)
     return (draw.choice(["", "\ufeff", "\n"]) + text + draw.choice(["", "\r\n"])).encode()
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_regular_results_are_read_by_the_kernel_as_msgspec_reads_them(monkeypatch, seed):
-    expected = outcome(monkeypatch, written(seed), 1 << 40)
-    monkeypatch.setattr(json_records, "_BLOCK_BYTES", 900)
+    expected = outcome(monkeypatch, written(seed), 1 << 40, shapes=seed % 4 > 0)
+    monkeypatch.setattr(json_records, "_BLOCK_BYTES", 2000)
     monkeypatch.delattr(results, "_read_any")
-    assert outcome(monkeypatch, written(seed), 0) == expected and not isinstance(expected, str)
+    assert outcome(monkeypatch, written(seed), 0, shapes=seed % 4 > 0) == expected and not isinstance(expected, str)
 
 
 @settings(max_examples=400)
@@ -110,5 +117,5 @@ def test_damaged_results_give_what_msgspec_alone_gives(seed, share, removed, add
     at = int(share * len(data))
     data = data[:at] + added.encode() + data[at + removed :]
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr(json_records, "_BLOCK_BYTES", 900)
+        monkeypatch.setattr(json_records, "_BLOCK_BYTES", 2000)
         assert outcome(monkeypatch, data, 0) == outcome(monkeypatch, data, 1 << 40)

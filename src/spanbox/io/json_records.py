@@ -19,7 +19,7 @@ from spanbox.core.jit import inlined, kernel
 from spanbox.io.files import JSON_ERRORS, opened
 from spanbox.runtime.workers import pool
 
-_BLOCK_BYTES, _LONGEST_RECORD = 1 << 20, 1 << 12
+_BLOCK_BYTES, _LONGEST_RECORD = 1 << 20, 1 << 14
 _FIRST_RECORD = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*\[[ \t\r\n]*(\{.*?\})([ \t\r\n]*,[ \t\r\n]*)\{", re.DOTALL)
 _KEY_OR_VALUE = re.compile(rb'"(?:[^"\\]|\\.)*"(\s*:)?|-?\d[\d.eE+-]*')
 _WORD_BYTES = 8  # fixed text is compared so many bytes at a time

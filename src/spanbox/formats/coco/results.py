@@ -15,9 +15,11 @@ from spanbox.core.arrays import Array, Floats, Ints, Mask, factorize, objects
 from spanbox.core.dataset import Dataset, Id, Items, Unaligned
 from spanbox.core.errors import Place
 from spanbox.core.regions import Regions
+from spanbox.formats.coco.regular_results import read_regular
 from spanbox.formats.coco.shapes import Segmentation, boxed_by_shapes, with_shapes
 from spanbox.formats.records import ReadJob, optional, other_fields
 from spanbox.io.files import JSON_ERRORS, SIZE_LIMIT, decoder, opened, parse_json, read_utf8
+from spanbox.io.json_records import Irregular, Template
 from spanbox.io.numbers import gather
 from spanbox.runtime.workers import pool
 
@@ -104,7 +106,7 @@ def read_results(path: Path, job: ReadJob) -> Dataset:
     fields = result_fields(path)
     is_shaped = bool(fields.iou_types) and (job.shapes or not fields.has_boxes)
     shape: Any = _Shaped if is_shaped else _Named if fields.has_names else _Result
-    regular = None if is_shaped or (job.details and job.detections) else _read_regular(path, shape, job)
+    regular = None if job.details and job.detections else _read_regular(path, shape, job)
     regions, ids, classes = regular or _read_any(path, shape, job)
     return Dataset(
         Items.of(ids, 2),
@@ -121,43 +123,18 @@ def read_results(path: Path, job: ReadJob) -> Dataset:
 
 def _read_regular(path: Path, shape: Any, job: ReadJob) -> tuple[Regions, list[Id], list[Id]] | None:
     """The regions, image ids and class ids of a large file whose results are all written alike."""
-    if not _LARGE_BYTES <= (file_size := path.stat().st_size) <= SIZE_LIMIT or path.suffix.lower() == ".gz":
+    if not _LARGE_BYTES <= path.stat().st_size <= SIZE_LIMIT or path.suffix.lower() == ".gz":
         return None
-    from spanbox.io.json_records import Irregular, Template
-
     try:
         template = Template.of(path, shape)
-        slots, room, count = template.record, template.most_records(file_size), 0
-        id_slots = [column[0] for column in _ids([slots])]
-        box_slots, score_slot = list(map(int, slots.bbox)), int(slots.score)
-        # Room that is never written takes no memory.
-        ids, score = [np.empty(room, np.int64) for _ in id_slots], np.empty(room)
-        low, size, high = (np.empty((room, 2)) for _ in range(3))
-        names: list[dict[Id, int]] = [{}, {}]
-        integers = [slot for slot in (slots.image_id, slots.category_id) if isinstance(slot, int)]
-        with closing(template.blocks(integers)) as blocks:
-            for block in blocks:
-                rows = slice(count, count := count + len(block.values))
-                score[rows] = block.values[:, score_slot]
-                for axis in (0, 1):
-                    low[rows, axis] = block.values[:, box_slots[axis]]
-                    size[rows, axis] = block.values[:, box_slots[2 + axis]]
-                np.add(low[rows], size[rows], out=high[rows])
-                for slot, column, known in zip(id_slots, ids, names, strict=True):
-                    if isinstance(slot, int):
-                        column[rows] = block.values[:, slot]
-                    else:
-                        runs, lengths = block.strings(int(slot))
-                        column[rows] = np.repeat([known.setdefault(name, len(known)) for name in runs], lengths)
-        if any("" in known for known in names):  # an empty name gives way to the id
-            return None
+        regions, names = read_regular(template, [column[0] for column in _ids([template.record])])
     except Irregular:
         return None
     (item, image_ids), (label, class_ids) = (
-        (column[:count], list(known)) if known else _distinct(column[:count])
-        for column, known in zip(ids, names, strict=True)
+        (column, known) if known else _distinct(column)
+        for column, known in zip((regions.item, regions.label), names, strict=True)
     )
-    regions = Regions(item, label, low[:count], high[:count], score=score[:count], stated_size=size[:count])
+    regions = replace(regions, item=item, label=label)
     return job.usable(regions, lambda row: (path, f"result [{row}]")), image_ids, class_ids
 
 

@@ -88,10 +88,17 @@ def _masks(shapes: list[Any], refuse: Callable[..., None]) -> Masks:
 
 def _oriented(rows: list[Sequence[float]]) -> OrientedBoxes:
     corners, lengths = OrientedBoxes.blank(len(rows)).corners, np.fromiter(map(len, rows), np.int64, len(rows))
-    whole, flat = (np.fromiter(chain.from_iterable(compress(rows, lengths == n)), np.float64) for n in (8, 5))
-    corners[lengths == 8], turned = whole.reshape(-1, 4, 2), flat.reshape(-1, 5)
-    corners[lengths == 5] = OrientedBoxes.from_angles(turned[:, :2], turned[:, 2:4], turned[:, 4]).corners
+    for length in (8, 5):
+        numbers = np.fromiter(chain.from_iterable(compress(rows, lengths == length)), np.float64)
+        corners[lengths == length] = oriented_boxes(numbers.reshape(-1, length)).corners
     return OrientedBoxes(corners)
+
+
+def oriented_boxes(table: Floats) -> OrientedBoxes:
+    """From rows of four corners, or of cx, cy, w, h and radians."""
+    if table.shape[1] == 8:
+        return OrientedBoxes(table.reshape(-1, 4, 2))
+    return OrientedBoxes.from_angles(table[:, :2], table[:, 2:4], table[:, 4])
 
 
 def misfits(regions: Regions, sizes: Floats, points: Ints, place: Callable[[int], Place], job: ReadJob) -> Mask:
