@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 import spanbox
-from benchmarks.shipping import montages
+from benchmarks.shipping import in_montages
 from benchmarks.timing import SHARED, WORK
 from spanbox.core.error_kinds import BADLY_PLACED, KINDS, MISSING, ON_NOTHING, REPEATED, WRONG_CLASS
 from spanbox.core.iou import best_iou
@@ -61,13 +61,14 @@ def mosaic(model, truth):
     """The cells that the model finds at its own threshold in 36 pictures, one by one and as one picture."""
     truth = truth.take_items(np.arange(36))
     thresholds = spanbox.load_detector(model).thresholds or Thresholds.of(0.5)  # if it has validated none
-    pictures, joined = montages(truth, 6)
-    whole = "a mosaic of {1} x {0}".format(*pictures[0].shape)
-    for name, labels, source in (("one by one", truth, truth), (whole, joined, pictures)):
-        found = spanbox.detect(model, source)
+    ways = {
+        "one by one": spanbox.detect(model, truth),
+        "as one 3840 x 2880 mosaic": in_montages(model, truth, 6, "auto"),
+    }
+    for name, found in ways.items():
         kept = found.regions[thresholds.keeps(found.classes, found.regions)]
-        cells = best_iou(labels.regions, kept, same_class=True)[1] >= 0.5
-        score = spanbox.evaluate(labels, found, iou=0.5).map
+        cells = best_iou(truth.regions, kept, same_class=True)[1] >= 0.5
+        score = spanbox.evaluate(truth, found, iou=0.5).map
         print(f"  {name}: {cells.sum()} of {len(cells)} cells found, by {len(kept)} boxes; mAP {score:.3f}", flush=True)
 
 

@@ -186,4 +186,5 @@ def lightgbm_train():
 
 
 def lightgbm_predict():
-    print(*_lightgbm().Booster(model_file="lightgbm.txt").predict(_samples()[0]), sep="\n")
+    # The small input's model serves every size, since training on the largest may have been spared.
+    print(*_lightgbm().Booster(model_file="../small/lightgbm.txt").predict(_samples()[0]), sep="\n")
