@@ -19,6 +19,7 @@ _CACHE_BYTES = 4e9
 _MOSAIC_SHARE = 0.7
 _MIRROR_SHARE = {True: 0.5, None: 0.25, False: 0.0}
 _ZOOM = (0.35, 1.7)
+_LEAST_SIDE, _ZOOM_OF_SMALL = 24, 0.8  # an object is not shrunk to fewer pixels, or else by just a little
 _STRETCH = 0.13
 _BORDER = 16
 
@@ -95,10 +96,12 @@ class Mosaics:
 
     def _placement(self, tile: Array, random: np.random.Generator) -> tuple[int, Floats, Floats]:
         """An image, and the zoom and shift that bring a random object, or now and then any place, into the tile."""
-        zoom = np.exp(random.uniform(*np.log(_ZOOM)) + random.normal(0, _STRETCH) * np.array([1, -1]))
+        row = np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right")
+        low, high = self.boxes[row, :2], self.boxes[row, 2:]
+        least = np.clip(_LEAST_SIDE / np.sqrt((high - low).prod()), _ZOOM[0], _ZOOM_OF_SMALL)
+        zoom = np.exp(random.uniform(*np.log([least, _ZOOM[1]])) + random.normal(0, _STRETCH) * np.array([1, -1]))
         if random.random() < 0.85:
-            row = np.searchsorted(self.ladder, random.random() * self.ladder[-1], "right")
-            item, low, high = self.owner[row], self.boxes[row, :2], self.boxes[row, 2:]
+            item = self.owner[row]
             room = (tile / ((high - low) * zoom)).min()
             zoom *= min(room * random.uniform(0.7, 1.05), 1)
         else:

@@ -36,7 +36,7 @@ _CLOSE_PIXELS = 36  # what the closest view gives the small objects, within thos
 _CONTINUED_PACE = 0.5  # of the learning rates, when a model goes on with classes that it knows
 _FROZEN_STRIDE = 4
 _TRIAL_SIZES = ((32, 32), (96, 160), (224, 64))  # `detect` pads a picture to any multiple of 32
-_BACKBONE_RATE, _HEAD_RATE = 2e-4, 2e-3
+_BACKBONE_RATE, _HEAD_RATE = 2e-4, 3e-3
 
 
 def image_size_for(dataset: Dataset) -> int:
