@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from threadpoolctl import threadpool_limits
 
 from spanbox.core.arrays import Ints, Mask, Pixels, ranks_in_groups
 from spanbox.data.links import connected_groups, group_sizes

@@ -9,6 +9,7 @@ Network and rates are fitted together, by telling real rows from planted ones.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from spanbox.core.arrays import Array, Floats, Ints
 
@@ -146,10 +147,11 @@ def cross_fit(real: Examples, planting: Planting, random: np.random.Generator) -
     fold = np.arange(len(real)) % _FOLDS
     log_odds, rates = np.zeros(real.guess.shape), []
     for_fewer_rows = replace(planting, planted_rate=planting.planted_rate / (1 - 1 / _FOLDS))
-    for held in range(_FOLDS):
-        model = fit(real[fold != held], for_fewer_rows, random)
-        say = np.where(fold == held, 0.5, 0.5 / (_FOLDS - 1))
-        log_odds += say[:, None] * np.log(model.odds(real))
-        rates.append(model.rate)
-    rate = np.asarray(np.mean(rates, 0), np.float64)
+    with threadpool_limits(1, "blas"):  # the products are small, so more threads would only spin
+        for held in range(_FOLDS):
+            model = fit(real[fold != held], for_fewer_rows, random)
+            say = np.where(fold == held, 0.5, 0.5 / (_FOLDS - 1))
+            log_odds += say[:, None] * np.log(model.odds(real))
+            rates.append(model.rate)
+        rate = np.asarray(np.mean(rates, 0), np.float64)
     return Odds(np.exp(log_odds) * rate, model.odds(planting.examples) * rate, rate)
