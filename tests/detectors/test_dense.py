@@ -49,7 +49,7 @@ def test_a_training_learns_and_can_be_watched(trained):
     result = trained.result
     assert map_of(trained.test, spanbox.detect(trained.model, trained.test)) > 0.5
     assert [check.step for check in result.checks] == [63, 125, 188, 250, 313, 375, 438, 500]
-    assert result.checks[-1].loss < result.checks[0].loss and result.kept.map > result.checks[0].map
+    assert result.checks[-1].loss < result.checks[0].loss and result.kept.map > result.checks[0].map + 0.1
     last = [stage for stage in trained.stages if stage == "Training"][-1]
     assert last.checks == result.checks and "held out of training" in notes_of(result)
     log = Path(result.log).read_text()
@@ -130,13 +130,8 @@ def test_finer_pictures_of_the_same_scenes_score_as_the_coarse_do(trained, tile)
     test = trained.test.keep_items(np.arange(36) < 16)
     large = [cv2.resize(cv2.imread(path), None, fx=3, fy=3) for path in test.items.path]
     truth = Dataset(Items.of(map(str, range(16)), 2), test.classes, test.regions.scaled(np.full((16, 2), 3.0)))
-    coarse, fine = (test, spanbox.detect(trained.model, test)), (truth, spanbox.detect(trained.model, large, tile=tile))
-    # Picture by picture: so weak a model may be sure of a sign's parts in a few, which would decide a pooled AP.
-    alone, enlarged = (
-        np.array([located(*(side.keep_items(np.arange(16) == row) for side in pair)) for row in range(16)])
-        for pair in (coarse, fine)
-    )
-    assert np.count_nonzero(enlarged < alone - 0.2) <= 3 and np.median(enlarged) > np.median(alone) - 0.05
+    alone = located(test, spanbox.detect(trained.model, test))
+    assert located(truth, spanbox.detect(trained.model, large, tile=tile)) > alone - 0.03
 
 
 @needs("onnxruntime")
