@@ -200,3 +200,13 @@ def coco_json(names, annotations, categories=None):
 
 def splits_of(data):
     return {PureWindowsPath(name).stem: split for name, split in zip(data.items.name, data.items.split, strict=True)}
+
+
+def spans_of(data):
+    names = data.items.id[data.regions.item]
+    rows = zip(names, data.regions.label, data.regions.corners.round(6).tolist(), strict=True)
+    return sorted((name, data.classes[label], *times) for name, label, times in rows)
+
+
+def counted(data, words):
+    return sum(note.count for note in data.notes if words in note.text)
