@@ -1,17 +1,18 @@
 import json
 import os
-import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 from inputs import write
 
 import spanbox
+from spanbox.core.machine_code import can_link
 
-pytestmark = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="Numba keeps kernels")
+pytestmark = pytest.mark.skipif(not can_link(numba.__version__), reason="Numba keeps kernels")
 
 
 def recall(shell="", **environment):

@@ -30,17 +30,14 @@ def read_regular(template: Template, id_slots: Sequence[Id]) -> tuple[Regions, l
     with closing(template.blocks(integers)) as blocks:
         for block in blocks:
             rows, values = slice(count, count := count + len(block.values)), block.values
-            score[rows], keypoints[rows], oriented[rows] = (
-                values[:, int(slots.score)],
-                values[:, points],
-                values[:, corners],
-            )
+            score[rows] = values[:, int(slots.score)]
+            keypoints[rows], oriented[rows] = values[:, points], values[:, corners]
             for axis in (0, 1):
                 low[rows, axis] = values[:, box[axis]] if box else np.nan
                 size[rows, axis] = values[:, box[2 + axis]] if box else np.nan
             np.add(low[rows], size[rows], out=high[rows])
             for slot, column, known in zip(id_slots, ids, names, strict=True):
-                column[rows] = _ids(block, slot, known)
+                column[rows] = _id_column(block, slot, known)
     regions = Regions(
         ids[0][:count], ids[1][:count], low[:count], high[:count], score[:count], stated_size=size[:count]
     )
@@ -72,7 +69,7 @@ def _slots_of_shapes(slots: Any) -> tuple[list[int], list[int], list[int]]:
     return box, points, corners
 
 
-def _ids(block: Block, slot: Id, known: dict[Id, int]) -> Floats | Ints:
+def _id_column(block: Block, slot: Id, known: dict[Id, int]) -> Floats | Ints:
     if isinstance(slot, int):
         return block.values[:, slot]
     runs, lengths = block.strings(int(slot))
